@@ -1,0 +1,3 @@
+from numaward.cli.main import main
+
+main()

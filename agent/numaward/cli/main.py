@@ -1,0 +1,75 @@
+"""The entry point: lists the commands, and turns errors into one line and an exit status.
+
+A command's file imports gRPC, YAML and other slow modules inside its function, so that `--help` stays quick.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from numaward import __version__
+from numaward.cli.output import printable
+from numaward.model.errors import AgentUnreachable, InputError
+
+EXIT_BAD_INPUT = 2
+EXIT_UNREACHABLE = 3
+
+COMMANDS = ()
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"numaward {__version__}")
+        raise typer.Exit
+
+
+def _numaward(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Why is a pod slow, unpinned or rejected on this node?
+
+    Exit status: 0 yes or done, 1 a well-formed no, 2 bad input or usage, 3 agent unreachable.
+    """
+
+
+def build() -> TyperGroup:
+    app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback()(_numaward)
+    for function in COMMANDS:
+        app.command(function.__name__.rstrip("_"))(function)
+    group = typer.main.get_group(app)
+    for command in group.commands.values():
+        for option in command.params:
+            if isinstance(option, TyperOption):
+                option.envvar = "NUMAWARD_" + max(option.opts, key=len).lstrip("-").replace("-", "_").upper()
+                option.show_envvar = True
+    return group
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:] or ["--help"]
+    try:
+        status = build().main(arguments, prog_name="numaward", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        _fail(str(error), EXIT_BAD_INPUT)
+    except AgentUnreachable as error:
+        _fail(str(error), EXIT_UNREACHABLE)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "numaward"
+        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", EXIT_BAD_INPUT)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"numaward: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    sys.exit(status)

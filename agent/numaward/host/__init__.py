@@ -1,0 +1,1 @@
+"""Reads Linux. Every read goes through a `Root`."""

@@ -1,0 +1,60 @@
+"""Opens what `--root` names. An archive is read into memory, so nothing in it ever reaches the disk."""
+
+from __future__ import annotations
+
+import lzma
+import posixpath
+import tarfile
+import zlib
+from pathlib import Path
+
+from numaward.host.root import DirectoryRoot, MemoryRoot, Root
+from numaward.model.errors import InputError
+
+MAX_ARCHIVE_BYTES = 256 << 20  # unpacked
+MAX_ARCHIVE_ENTRIES = 500_000
+
+_WAY_OUT = "--root takes a folder that holds sys/ and proc/, or a tar archive of one"
+
+
+def open_root(path: Path) -> Root:
+    root = DirectoryRoot(path) if path.is_dir() else read_archive(path)
+    if not root.exists("sys"):
+        raise InputError(f"{path}: it holds no sys/ folder; {_WAY_OUT}")
+    return root
+
+
+def read_archive(path: Path) -> MemoryRoot:
+    try:
+        with tarfile.open(path) as archive:
+            return _load(archive, path)
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror}; {_WAY_OUT}") from error
+    except (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError) as error:
+        raise InputError(f"{path}: not a tar archive, or one that was cut short; {_WAY_OUT}") from error
+
+
+def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
+    files: dict[str, str] = {}
+    links: dict[str, str] = {}
+    folders: list[str] = []
+    size = 0
+    for count, entry in enumerate(archive):
+        size += entry.size
+        if size > MAX_ARCHIVE_BYTES or count >= MAX_ARCHIVE_ENTRIES:
+            limits = f"{MAX_ARCHIVE_BYTES >> 20} MiB or {MAX_ARCHIVE_ENTRIES:,} entries"
+            raise InputError(f"{path}: unpacks to more than {limits}; unpack it and pass the folder")
+        name = _inside(entry.name)
+        if entry.isdir():
+            folders.append(name)
+        elif entry.issym():
+            links[name] = entry.linkname
+        elif entry.islnk():
+            links[name] = "/" + _inside(entry.linkname)
+        elif entry.isfile() and (content := archive.extractfile(entry)):
+            files[name] = content.read().decode(errors="replace")
+    return MemoryRoot(files, links, tuple(folders), name=str(path))
+
+
+def _inside(name: str) -> str:
+    return posixpath.normpath("/" + name).lstrip("/")

@@ -1,0 +1,1 @@
+"""Reads Kubernetes: manifests, the kubelet's configuration and state, container names."""

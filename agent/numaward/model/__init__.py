@@ -1,0 +1,1 @@
+"""Immutable values that the other packages pass around. Imports nothing of ours."""

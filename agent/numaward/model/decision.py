@@ -1,0 +1,100 @@
+"""What placement hands out, and its answer to one request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.pod import Amounts, ContainerKind, PodRef
+
+
+@dataclass(frozen=True)
+class PluginDevice:
+    """A device as a device plugin advertises it."""
+
+    resource: str
+    id: str
+    numa_nodes: IdSet = EMPTY  # empty: no locality
+
+
+@dataclass(frozen=True)
+class MemoryBlock:
+    resource: str  # "memory" or "hugepages-<size>"
+    size: int  # bytes, over all of the nodes together
+    numa_nodes: IdSet
+
+
+@dataclass(frozen=True)
+class ContainerPlacement:
+    name: str
+    kind: ContainerKind = ContainerKind.APP
+    cpus: IdSet | None = None  # exclusive CPUs; None in the shared pool
+    memory: tuple[MemoryBlock, ...] = ()
+    devices: tuple[PluginDevice, ...] = ()
+    numa_nodes: IdSet | None = None  # where its exclusive CPUs, memory blocks and devices lie; None without any
+
+    @property
+    def mems(self) -> IdSet | None:
+        return IdSet.union(block.numa_nodes for block in self.memory) or None
+
+
+@dataclass(frozen=True)
+class PlacedPod:
+    ref: PodRef
+    containers: tuple[ContainerPlacement, ...]
+    requests: Amounts | None = None  # its effective request; None where only its assignments are known
+
+    @property
+    def cpus(self) -> IdSet:
+        return IdSet.union(container.cpus for container in self.containers if container.cpus)
+
+
+class CauseCode(StrEnum):
+    INSUFFICIENT = "insufficient"  # the whole node has too little of the resource free
+    FRAGMENTED = "fragmented"  # enough is free, but not on as few NUMA nodes as the policy demands
+    NO_COMMON_NODE = "no_common_node"  # each resource fits somewhere, but not on the same nodes
+    MIXED_WIDTHS = "mixed_widths"  # the resources need different numbers of nodes
+    TIED_TO_INIT = "tied_to_init"  # it must include the nodes of what an init container took
+    MEMORY_GROUPS = "memory_groups"  # the nodes with free memory may not be combined
+    PARTIAL_CORE = "partial_core"  # full-pcpus-only: not a whole number of cores
+    NO_WHOLE_CORES = "no_whole_cores"  # full-pcpus-only: too few untouched cores
+    INVALID = "invalid"  # the API server would refuse the pod
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: CauseCode
+    resource: str | None = None
+    container: str | None = None  # None where the pod was judged as a whole
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer as users see it, in JSON and over gRPC."""
+
+    admitted: bool
+    shared_cpus: IdSet  # the pool afterwards
+    containers: tuple[ContainerPlacement, ...] = ()
+    reason: str | None = None  # the kubelet's word, such as TopologyAffinityError
+    message: str | None = None
+    cause: Cause | None = None
+    unchecked: tuple[str, ...] = ()  # checks that lacked their input, a sentence each
+    allocation_id: str | None = None
+    enforced: bool = False
+
+
+@dataclass(frozen=True)
+class Hint:
+    """NUMA nodes on which a request could be met."""
+
+    numa_nodes: IdSet | None  # None: anywhere
+    preferred: bool
+
+
+@dataclass(frozen=True)
+class ResourceHints:
+    container: str | None  # None in pod scope
+    resource: str
+    hints: tuple[Hint, ...]  # narrowest first
+    truncated: bool

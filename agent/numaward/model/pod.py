@@ -1,0 +1,112 @@
+"""A pod as placement sees it, with Kubernetes' rules for its QoS class and its total request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from numaward.model.quantity import ZERO, Quantity
+
+CPU = "cpu"
+MEMORY = "memory"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+PODS = "pods"
+HUGE_PAGES_PREFIX = "hugepages-"
+NVIDIA_GPU = "nvidia.com/gpu"
+
+Amounts = Mapping[str, Quantity]
+
+
+class ContainerKind(StrEnum):
+    INIT = "init"
+    SIDECAR = "sidecar"  # an init container with restartPolicy: Always
+    APP = "app"
+
+
+class Qos(StrEnum):
+    GUARANTEED = "Guaranteed"
+    BURSTABLE = "Burstable"
+    BEST_EFFORT = "BestEffort"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Requests and limits, after the API server's defaults."""
+
+    requests: Amounts = field(default_factory=dict)
+    limits: Amounts = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    resources: Resources = field(default_factory=Resources)
+    kind: ContainerKind = ContainerKind.APP
+
+
+@dataclass(frozen=True, order=True)
+class PodRef:
+    namespace: str
+    name: str
+    uid: str = ""  # empty where it is not known
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True)
+class Pod:
+    ref: PodRef
+    containers: tuple[Container, ...]  # in starting order: init containers and sidecars as listed, then apps
+    resources: Resources | None = None  # pod-level `spec.resources`
+    overhead: Amounts = field(default_factory=dict)
+
+    @cached_property
+    def qos(self) -> Qos:
+        """Pod-level resources, even empty ones, decide alone."""
+        parts = [c.resources for c in self.containers] if self.resources is None else [self.resources]
+        pairs = [(part.requests.get(name), part.limits.get(name)) for part in parts for name in (CPU, MEMORY)]
+        if not any(request or limit for request, limit in pairs):
+            return Qos.BEST_EFFORT
+        if all(limit and request == limit for request, limit in pairs):
+            return Qos.GUARANTEED
+        return Qos.BURSTABLE
+
+    def peak(self, amount: Callable[[Container], int]) -> int:
+        """The most that the containers need at one time. An init container runs beside the sidecars before it."""
+        running = most = 0
+        for container in self.containers:
+            if container.kind is ContainerKind.INIT:
+                most = max(most, running + amount(container))
+            else:
+                running += amount(container)
+        return max(most, running)
+
+    def aggregate(self, side: Callable[[Resources], Amounts]) -> dict[str, Quantity]:
+        """The containers' peak requests or limits, for each resource that one of them names."""
+
+        def peak_of(name: str) -> Quantity:
+            return Quantity(self.peak(lambda container: side(container.resources).get(name, ZERO).milli))
+
+        return {name: peak_of(name) for container in self.containers for name in side(container.resources)}
+
+    @cached_property
+    def effective_request(self) -> Amounts:
+        """What the scheduler and the kubelet's `OutOf*` checks charge for the pod."""
+        total = self.aggregate(lambda resources: resources.requests)
+        if self.resources:
+            total.update(self.resources.requests)
+        for name, extra in self.overhead.items():
+            total[name] = total.get(name, ZERO) + extra
+        return total
+
+
+def is_memory(resource: str) -> bool:
+    return resource == MEMORY or resource.startswith(HUGE_PAGES_PREFIX)
+
+
+def is_extended(resource: str) -> bool:
+    """A resource such as a device plugin offers: `domain/name`, outside kubernetes.io."""
+    return "/" in resource and "kubernetes.io/" not in resource

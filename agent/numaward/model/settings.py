@@ -1,0 +1,66 @@
+"""The kubelet's settings that bear on placement, as configured. `placement.startup` judges them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.pod import CPU, Amounts
+from numaward.model.quantity import Quantity
+
+DEFAULT_EVICTION_HARD = {
+    "memory.available": "100Mi",
+    "nodefs.available": "10%",
+    "nodefs.inodesFree": "5%",
+    "imagefs.available": "15%",
+    "imagefs.inodesFree": "5%",
+}
+
+
+@dataclass(frozen=True)
+class MemoryReservation:
+    numa_node: int
+    limits: Amounts
+
+
+@dataclass(frozen=True)
+class KubeletSettings:
+    """The defaults are the kubelet's. Names of policies and options are kept as written, even wrong ones."""
+
+    cpu_policy: str = "none"
+    cpu_options: Mapping[str, str] = field(default_factory=dict)
+    memory_policy: str = "None"
+    topology_policy: str = "none"
+    topology_scope: str = "container"
+    topology_options: Mapping[str, str] = field(default_factory=dict)
+    reserved_cpus: IdSet = EMPTY
+    kube_reserved: Amounts = field(default_factory=dict)
+    system_reserved: Amounts = field(default_factory=dict)
+    reserved_memory: tuple[MemoryReservation, ...] = ()
+    kube_reserved_cgroup: str = ""
+    system_reserved_cgroup: str = ""
+    eviction_hard: Mapping[str, str] = field(default_factory=lambda: DEFAULT_EVICTION_HARD)
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)
+    max_pods: int = 110
+    pods_per_core: int = 0
+    cpu_cfs_quota: bool = True
+
+
+# What an agent that owns the CPUs uses without --policy, and what a bare machine archive is judged by.
+DEFAULT_POLICY = KubeletSettings(
+    cpu_policy="static",
+    topology_policy="single-numa-node",
+    topology_scope="pod",
+    topology_options={"max-allowable-numa-nodes": "1024"},
+    kube_reserved={CPU: Quantity.of(1)},
+)
+
+
+@dataclass(frozen=True)
+class CpuCheckpoint:
+    """The kubelet's `cpu_manager_state`."""
+
+    policy: str
+    shared_cpus: IdSet
+    entries: Mapping[str, Mapping[str, IdSet]] = field(default_factory=dict)  # pod UID -> container -> CPUs

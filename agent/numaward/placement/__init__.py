@@ -1,0 +1,1 @@
+"""The kubelet's placement decisions, as pure functions."""
