@@ -1,0 +1,1 @@
+"""Generated code for the kubelet's services. `tools/generate_protos.py` writes it."""

@@ -1,0 +1,63 @@
+"""Who hands out a node's CPUs, what a caller asks the agent for, and what the agent then holds for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from numaward.model.decision import ContainerPlacement, PlacedPod
+from numaward.model.pod import Pod, PodRef
+
+
+class Owner(StrEnum):
+    KUBELET = "kubelet"
+    AGENT = "agent"
+
+
+class HolderKind(StrEnum):
+    CALLER = "caller"
+    NRI = "nri"
+    PROCESS = "process"
+
+
+@dataclass(frozen=True)
+class ProcessId:
+    """One process for all time: pids are reused, and start times repeat from boot to boot."""
+
+    boot_id: str
+    pid: int
+    start_time: int  # clock ticks since boot, as in /proc/PID/stat
+
+
+@dataclass(frozen=True)
+class Holder:
+    kind: HolderKind = HolderKind.CALLER
+    process: ProcessId | None = None  # with the kind PROCESS, and only then
+
+
+CALLER = Holder()
+
+
+@dataclass(frozen=True)
+class AllocationRequest:
+    pod: Pod
+    names_pod: bool = True  # False: `pod.ref` means nothing, and every such request is a new one
+    ttl: float | None = None  # seconds
+    dry_run: bool = False
+    holder: Holder = CALLER
+
+
+@dataclass(frozen=True)
+class Allocation:
+    id: str
+    pod: PodRef | None
+    request: Pod  # its `ref` is the allocation's key in placement; `pod` is the one to show
+    containers: tuple[ContainerPlacement, ...]
+    holder: Holder
+    created_at: float  # Unix time
+    expires_at: float | None = None  # Unix time; None without a ttl, and once its containers have been seen
+    seen: bool = False  # containers of its pod have run
+
+    @property
+    def placed(self) -> PlacedPod:
+        return PlacedPod(self.request.ref, self.containers, self.request.effective_request)
