@@ -1,11 +1,19 @@
-"""The kubelet's picture of a machine, which on odd hardware is not the kernel's."""
+"""The kubelet's picture of a machine, which on odd hardware is not the kernel's.
+
+The kubelet learns the machine from cAdvisor, which goes by raw ids where the kernel offers sibling lists, and walks
+folders in the order of their names (`cpu10` before `cpu2`).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from numaward.model.idset import IdSet
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.machine import Cpu, Machine, NumaNode
+
+ASSUMED_MEMORY_BYTES = 64 << 30  # for a capture that gives no memory size at all
 
 
 @dataclass(frozen=True)
@@ -28,3 +36,78 @@ class KubeletView:
     socket_count: int
     memory_bytes: int
     huge_pages: Mapping[int, int]  # of the whole machine
+
+
+@dataclass(frozen=True)
+class _Core:
+    cpus: IdSet
+    node: int
+    socket: int
+    uncore_cache: int
+
+
+def kubelet_view(machine: Machine) -> KubeletView:
+    nodes = machine.numa_nodes if machine.has_node_directory else _packages_as_nodes(machine)
+    cores = [core for node in sorted(nodes, key=str) for core in _cores_of(nodes[node], machine)]
+    core_of = {cpu: core for core in cores for cpu in core.cpus}  # a CPU that several nodes claim goes to the last
+    node_cpus = _grouped((core.node, cpu) for cpu, core in core_of.items())
+    return KubeletView(
+        nodes={
+            node.id: NodeView(node_cpus.get(node.id, EMPTY), node.memory_bytes or 0, node.huge_pages, node.distance_row)
+            for node in nodes.values()
+        },
+        sockets=_grouped((core.socket, cpu) for cpu, core in core_of.items()),
+        uncore_caches=_grouped((core.uncore_cache, cpu) for cpu, core in core_of.items()),
+        cores=_grouped((core.cpus.lowest, cpu) for cpu, core in core_of.items()),
+        cpu_count=sum(len(core.cpus) for core in cores) if machine.has_node_directory else len(machine.cpus),
+        core_count=len(cores),
+        socket_count=machine.cpuinfo_socket_count or _package_count(machine),
+        memory_bytes=machine.memory_bytes or ASSUMED_MEMORY_BYTES,
+        huge_pages=machine.huge_pages,
+    )
+
+
+def _packages_as_nodes(machine: Machine) -> dict[int, NumaNode]:
+    """Without a node directory each package stands in for a node, with the package's id (even -1) and no memory."""
+    packages = _grouped((cpu.package_id, cpu.id) for cpu in machine.cpus.values() if cpu.package_id is not None)
+    return {
+        package: NumaNode(package, cpus, memory_bytes=None, huge_pages={}, distances=None, linked_cpus=cpus)
+        for package, cpus in packages.items()
+    }
+
+
+def _cores_of(node: NumaNode, machine: Machine) -> Iterator[_Core]:
+    """A core is those of a node's CPUs that have the same package id and core id."""
+    threads_of: dict[tuple[int, int], list[Cpu]] = defaultdict(list)
+    for cpu_id in sorted(node.linked_cpus & _taken_for_online(machine), key=str):
+        cpu = machine.cpus[cpu_id]
+        if cpu.package_id is not None and cpu.core_id is not None:
+            threads_of[cpu.package_id, cpu.core_id].append(cpu)
+
+    caches_known = True
+    for (socket, _), threads in threads_of.items():
+        # The first core with a gap in its cache files ends the reading of caches for the whole node.
+        caches_known = caches_known and threads[0].caches_complete
+        uncore = _uncore_cache(threads[0], node_size=len(threads_of) * len(threads)) if caches_known else None
+        yield _Core(IdSet(cpu.id for cpu in threads), node.id, socket, socket if uncore is None else uncore)
+
+
+def _uncore_cache(cpu: Cpu, node_size: int) -> int | None:
+    """A cache as large as the node is the node's. The size assumes that every core has as many threads as this one."""
+    return next((cache.id for cache in cpu.outer_caches if len(cache.cpus) != node_size), None)
+
+
+def _package_count(machine: Machine) -> int:
+    return len({machine.cpus[cpu].package_id or 0 for cpu in _taken_for_online(machine)})
+
+
+def _taken_for_online(machine: Machine) -> IdSet:
+    present = IdSet(machine.cpus)
+    return present if machine.online_list is None else present & machine.online_list
+
+
+def _grouped(pairs: Iterable[tuple[int, int]]) -> dict[int, IdSet]:
+    groups = defaultdict(list)
+    for key, cpu in pairs:
+        groups[key].append(cpu)
+    return {key: IdSet(groups[key]) for key in sorted(groups)}
