@@ -1,0 +1,211 @@
+"""Finds and reads the kubelet's configuration, with its precedence: the file, then drop-ins, then flags."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from numaward.host.root import DirectoryRoot, Root
+from numaward.kubernetes import kubelet_flags
+from numaward.kubernetes.documents import is_folder, name_of, parse_documents, read_bytes
+from numaward.kubernetes.fields import Field
+from numaward.kubernetes.kubelet_flags import Flag
+from numaward.model.errors import InputError
+from numaward.model.idset import MAX_ID
+from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
+
+_KIND = "KubeletConfiguration"
+_CONFIGZ_KEY = "kubeletconfig"
+_KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
+_DEFAULTS = KubeletSettings()
+
+
+class _Location(NamedTuple):
+    file: str = ""
+    drop_ins: str = ""
+
+
+# The narrower paths come first: a node may keep an unused file at kubeadm's.
+_USUAL_LOCATIONS = (
+    _Location("etc/kubernetes/kubelet/config.json", "etc/kubernetes/kubelet/config.json.d"),  # EKS
+    _Location("etc/kubernetes/kubelet/kubelet-config.json"),  # EKS on Amazon Linux 2
+    _Location("etc/kubernetes/kubelet/config"),  # Bottlerocket
+    _Location("home/kubernetes/kubelet-config.yaml"),  # GKE
+    _Location("etc/default/kubeletconfig.json"),  # AKS
+    _Location("etc/kubernetes/kubelet.yaml"),  # Talos
+    _Location("var/lib/microshift/resources/kubelet/config/config.yaml"),
+    _Location(drop_ins="var/lib/rancher/k3s/agent/etc/kubelet.conf.d"),
+    _Location(drop_ins="var/lib/rancher/rke2/agent/etc/kubelet.conf.d"),
+    _Location("var/lib/kubelet/config.yaml"),  # kubeadm
+)
+_OPENSHIFT_FILE = "etc/kubernetes/kubelet.conf"  # on kubeadm, this is a kubeconfig
+_USUAL_FLAGS_FILES = ("var/lib/kubelet/kubeadm-flags.env", "etc/default/kubelet", "etc/sysconfig/kubelet")
+
+
+def parse_kubelet_settings(document: object) -> KubeletSettings:
+    """From one configuration, or saved /configz output."""
+    field = Field.of(document, "kubelet configuration")
+    return _merged(_configuration([field], field.place), [], [])
+
+
+def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
+    """Each path is a configuration, a folder of drop-ins or a file of flags. A further file counts as a drop-in."""
+    files: list[Field] = []
+    drop_ins: list[Field] = []
+    flags: list[Flag] = []
+    for path in paths:
+        name = name_of(path)
+        if is_folder(path):
+            found = [path / each for each in _drop_in_paths(DirectoryRoot(path), "")]
+            if not found and len(paths) == 1:
+                raise InputError(f"{name}: holds no drop-ins (*.conf); name the configuration file itself")
+            drop_ins += [_configuration_in(read_bytes(each), str(each)) for each in found]
+            continue
+        data = read_bytes(path)
+        if kubelet_flags.is_flags_file(text := data.decode("utf-8-sig", errors="replace")):
+            flags += kubelet_flags.parse_flags_file(text, name)
+        else:
+            files.append(_configuration_in(data, name))
+    return _merged(files[0] if files else None, files[1:] + drop_ins, flags)
+
+
+def find_kubelet_settings(root: Root) -> KubeletSettings | None:
+    """None when they cannot be learnt under this root. Raises InputError when a file is there but malformed."""
+    flags = _running_kubelet_flags(root)
+    running = flags is not None
+    if flags is None:
+        texts = {_name(root, path): root.read(path) or "" for path in _USUAL_FLAGS_FILES}
+        flags = [flag for name, text in texts.items() for flag in kubelet_flags.parse_flags_file(text, name)]
+    location = _Location(*(kubelet_flags.last_value(flags, name).lstrip("/") for name in ("config", "config-dir")))
+    if not running and not location.file:
+        usual = _usual_location(root)
+        location = _Location(usual.file, location.drop_ins or usual.drop_ins)
+        if not any(location) and not kubelet_flags.configuration_of(flags):
+            return None
+    if location.drop_ins and not root.exists(location.drop_ins):
+        return None
+    paths = [location.file] if location.file else []
+    paths += _drop_in_paths(root, location.drop_ins) if location.drop_ins else []
+    documents = []
+    for path in paths:
+        if (text := root.read(path)) is None:
+            return None
+        documents.append(_configuration_in(text.encode(), _name(root, path)))
+    return _merged(documents.pop(0) if location.file else None, documents, flags)
+
+
+def _name(root: Root, path: str) -> str:
+    return posixpath.join(root.name, path)
+
+
+def _usual_location(root: Root) -> _Location:
+    for file, drop_ins in _USUAL_LOCATIONS:
+        if root.exists(file or drop_ins):
+            return _Location(file, drop_ins if drop_ins and root.exists(drop_ins) else "")
+    return _Location(_OPENSHIFT_FILE if _KIND in (root.read(_OPENSHIFT_FILE) or "") else "")
+
+
+def _running_kubelet_flags(root: Root) -> list[Flag] | None:
+    """Any pod can call its process `kubelet`, so processes in pods are passed over."""
+    for pid in sorted(int(name) for name in root.names("proc") if name.isdecimal()):
+        program, *arguments = (root.read(f"proc/{pid}/cmdline") or "").split("\0")
+        if posixpath.basename(program) == "kubelet" and "kubepods" not in (root.read(f"proc/{pid}/cgroup") or ""):
+            return kubelet_flags.parse_flags(arguments, "the kubelet's command line")
+    return None
+
+
+def _drop_in_paths(root: Root, folder: str) -> Iterator[str]:
+    """In the kubelet's order: by name, and each subfolder in its turn."""
+    subfolders = root.folders(folder)
+    for name in sorted(root.names(folder)):
+        if name in subfolders:
+            yield from _drop_in_paths(root, posixpath.join(folder, name))
+        elif name.endswith(".conf"):
+            yield posixpath.join(folder, name)
+
+
+def _configuration_in(data: bytes, name: str) -> Field:
+    return _configuration(parse_documents(data, name), name)
+
+
+def _configuration(documents: Sequence[Field], place: str) -> Field:
+    """kubeadm's own input holds the kubelet's configuration among documents of other kinds."""
+    found = [
+        document
+        for document in documents
+        if isinstance(document.value, dict)
+        and document.get("kind").text() in ("", _KIND)
+        and _KEYS_OF_OTHER_FILES.isdisjoint(document.value)
+    ]
+    if len(found) == 1:
+        return found[0]
+    cause = "is empty" if not documents else f"holds {len(found)} configurations" if found else f"is not a {_KIND}"
+    raise InputError(f"{place}: {cause}; give one in the format of the kubelet's --config file")
+
+
+def _merged(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> KubeletSettings:
+    fields = {} if file is None else _file_fields(file)
+    for drop_in in drop_ins:
+        for key, patch in drop_in.entries():
+            fields[key] = _patched(fields.get(key), patch)
+    for key, value in kubelet_flags.configuration_of(flags).items():
+        fields[key] = _patched(fields.get(key), value) if key == "featureGates" else value
+    return _settings(fields)
+
+
+def _file_fields(file: Field) -> dict[str, Field]:
+    """The default eviction thresholds come with the file alone: a kubelet without one has none."""
+    if file.get(_CONFIGZ_KEY).is_set:
+        return dict(file.get(_CONFIGZ_KEY).entries())
+    fields, eviction = dict(file.entries()), file.get("evictionHard")
+    if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
+        fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})
+    return fields
+
+
+def _patched(base: Field | None, patch: Field) -> Field:
+    """A JSON merge patch, one level deep, which is as deep as the maps that we read go."""
+    if not isinstance(patch.value, dict):
+        return patch
+    if base is None or not isinstance(base.value, dict):
+        base = patch
+    merged = {key: value for key, value in {**base.mapping(), **patch.value}.items() if value is not None}
+    return patch._replace(value=merged, source=" or ".join(dict.fromkeys((base.source, patch.source))))
+
+
+def _settings(fields: Mapping[str, Field]) -> KubeletSettings:
+    def get(key: str) -> Field:
+        return fields.get(key, Field(None, ""))
+
+    def texts(key: str) -> dict[str, str]:
+        return {name: value.text() for name, value in get(key).entries()}
+
+    def count(key: str) -> int:
+        return get(key).integer() if get(key).is_set else 0
+
+    return KubeletSettings(
+        cpu_policy=get("cpuManagerPolicy").text() or _DEFAULTS.cpu_policy,
+        cpu_options=texts("cpuManagerPolicyOptions"),
+        memory_policy=get("memoryManagerPolicy").text() or _DEFAULTS.memory_policy,
+        topology_policy=get("topologyManagerPolicy").text() or _DEFAULTS.topology_policy,
+        topology_scope=get("topologyManagerScope").text() or _DEFAULTS.topology_scope,
+        topology_options=texts("topologyManagerPolicyOptions"),
+        reserved_cpus=get("reservedSystemCPUs").ids(),
+        kube_reserved=get("kubeReserved").amounts(),
+        system_reserved=get("systemReserved").amounts(),
+        reserved_memory=tuple(map(_reservation, get("reservedMemory").items())),
+        kube_reserved_cgroup=get("kubeReservedCgroup").text(),
+        system_reserved_cgroup=get("systemReservedCgroup").text(),
+        eviction_hard=texts("evictionHard"),
+        feature_gates={name: value.boolean() for name, value in get("featureGates").entries()},
+        max_pods=count("maxPods") or _DEFAULTS.max_pods,
+        pods_per_core=count("podsPerCore"),
+        cpu_cfs_quota=get("cpuCFSQuota").boolean(default=_DEFAULTS.cpu_cfs_quota),
+    )
+
+
+def _reservation(entry: Field) -> MemoryReservation:
+    node = entry.get("numaNode")
+    return MemoryReservation(node.integer(highest=MAX_ID) if node.is_set else 0, entry.get("limits").amounts())

@@ -1,0 +1,156 @@
+"""Finds the pods in manifests: Pods, workloads with a pod template, and Lists of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from numaward.kubernetes.documents import name_of, read_documents
+from numaward.kubernetes.fields import Field, shortened
+from numaward.kubernetes.pod_spec import pod_as_written
+from numaward.kubernetes.pod_validation import InvalidPod, validated
+from numaward.model.errors import InputError
+from numaward.model.pod import Pod, PodRef
+from numaward.model.pod_defaults import with_defaults
+
+__all__ = [
+    "DEFAULT_NAMESPACE",
+    "InvalidPod",
+    "PodManifest",
+    "Workload",
+    "objects",
+    "only_workload",
+    "parse_pod",
+    "parse_pod_spec",
+    "read_pod",
+    "read_pods",
+    "workloads",
+]
+
+DEFAULT_NAMESPACE = "default"
+
+_TEMPLATE = ("spec", "template", "spec")
+_SPEC_PATHS = {
+    "Pod": ("spec",),
+    "PodTemplate": ("template", "spec"),
+    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
+    **dict.fromkeys(
+        ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), _TEMPLATE
+    ),
+}
+_FINISHED = ("Succeeded", "Failed")
+_SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
+_MOST_LISTED = 3
+
+
+class PodManifest(NamedTuple):
+    pod: Pod
+    spec: Mapping[str, object]  # as written, in ordinary JSON values
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An object that is a pod, or makes pods."""
+
+    kind: str
+    ref: PodRef
+    document: Field
+    spec: Field  # the pod's
+
+    def as_written(self) -> Pod:
+        return pod_as_written(self.spec, self.ref)
+
+
+def read_pod(paths: Sequence[Path]) -> PodManifest:
+    """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
+    workload = only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
+    pod = validated(with_defaults(workload.as_written()))
+    return PodManifest(pod, cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
+
+
+def read_pods(paths: Sequence[Path]) -> tuple[Pod, ...]:
+    """The unfinished Pods in `kubectl get pods` output. The API server has accepted them, so they are not validated."""
+    pods = []
+    for kind, document in objects(read_documents(paths)):
+        if kind != "Pod":
+            raise document.error(f"is a {shortened(kind)}, not a Pod; give the output of `kubectl get pods -A -o json`")
+        if document.get("status").get("phase").text() not in _FINISHED:
+            pods.append(with_defaults(_workload(kind, document, _SPEC_PATHS[kind]).as_written()))
+    return tuple(pods)
+
+
+def parse_pod(document: object) -> Pod:
+    """Like `read_pod`, for a document that is already parsed."""
+    field = Field.of(document, "manifest")
+    return validated(with_defaults(only_workload([field], field.place).as_written()))
+
+
+def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
+    """A spec alone, as it arrives over gRPC. Raises InputError or InvalidPod."""
+    return validated(with_defaults(pod_as_written(Field(spec, str(ref), "spec"), ref)))
+
+
+def only_workload(documents: Iterable[Field], place: str) -> Workload:
+    everything = list(objects(documents))
+    found = list(workloads(everything))
+    if not found:
+        kinds = _listed(sorted({kind for kind, _ in everything}))
+        cause = f"holds no pod, only {kinds}" if everything else "is empty"
+        raise InputError(f"{place}: {cause}; give a Pod, or a workload such as a Deployment")
+    if len(found) > 1:
+        names = _listed([f"{each.kind} {each.ref}" for each in found])
+        raise InputError(f"{place}: holds {len(found)} pods or workloads ({names}); give one")
+    return found[0]
+
+
+def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
+    """Each object with its kind, Lists opened. The API server leaves the kind out of a PodList's items."""
+    pending = [("", document) for document in documents][::-1]
+    while pending:
+        implied, document = pending.pop()
+        if isinstance(document.value, list):
+            pending += [(implied, item) for item in reversed(document.items())]
+            continue
+        kind = document.get("kind").text() or implied or _kind_of_bare_pod(document)
+        if kind.endswith("List") and "items" in document.mapping():
+            pending += [(kind.removesuffix("List"), item) for item in reversed(document.get("items").items())]
+        else:
+            yield kind, document
+
+
+def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[Workload]:
+    """Custom kinds count when they keep a pod template where a Deployment does."""
+    for kind, document in found:
+        if kind in _SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
+            yield _workload(kind, document, _SPEC_PATHS.get(kind, _TEMPLATE))
+
+
+def _kind_of_bare_pod(document: Field) -> str:
+    if not _has(document, ("spec", "containers")):
+        raise document.get("kind").error("is missing; give a Kubernetes manifest, such as one with `kind: Pod`")
+    return "Pod"
+
+
+def _has(document: Field, path: Sequence[str]) -> bool:
+    value = document.value
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value is not None
+
+
+def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
+    spec = document
+    for key in spec_path:
+        spec = spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
+    metadata = document.get("metadata")
+    name = metadata.get("generateName").text().rstrip("-")
+    if metadata.get("name").text() or not name:
+        name = metadata.get("name").required(f"name the {kind}").text()
+    uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
+    return Workload(kind, PodRef(metadata.get("namespace").text() or DEFAULT_NAMESPACE, name, uid), document, spec)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(shortened, names[:_MOST_LISTED])) + (", ..." if len(names) > _MOST_LISTED else "")
