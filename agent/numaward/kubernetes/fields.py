@@ -137,7 +137,7 @@ class Field(NamedTuple):
 
     def _mismatch(self, wanted: str, way_out: str) -> InputError:
         """Never quotes the value: a file given by mistake may hold credentials."""
-        found = {dict: "a map", list: "a list"}.get(type(self.value), "a single value")
+        found = "a map" if isinstance(self.value, dict) else "a list" if isinstance(self.value, list) else "one value"
         return self.error(f"must be {wanted}, not {found}; {way_out}")
 
 

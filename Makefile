@@ -1,0 +1,53 @@
+PYTHON ?= python3
+ARGS ?=
+
+BIN := .venv/bin
+RUNTIME := .venv/installed-runtime
+DEV := .venv/installed-dev
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help run test lint format proto tools
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
+	@PATH="$$PATH:$$PWD/$(BIN)" exec $(BIN)/numaward serve $(ARGS)
+
+test: $(DEV) ## Run the tests; ARGS go to pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(DEV) ## Check style, types, imports and the generated code
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/generate_protos.py --check
+
+format: $(DEV) ## Sort imports and format the code
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+proto: $(DEV) ## Generate the Python code for proto/
+	$(BIN)/python tools/generate_protos.py
+
+tools: ## Put the programs that some tests need into .tools/bin
+	tools/install-test-programs
+
+$(RUNTIME): pyproject.toml | $(BIN)/pip
+	@echo "Installing numaward into .venv"
+	@$(PIP_INSTALL) --editable .
+	@touch $@
+
+$(DEV): pyproject.toml | $(BIN)/pip
+	@echo "Installing numaward and its development tools into .venv"
+	@$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ $(RUNTIME)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "numaward needs Python 3.11 or later, but $(PYTHON) is $$($(PYTHON) -V 2>/dev/null || echo 'missing or too old');" \
+	    "name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { \
+	  echo "$(PYTHON) cannot make a virtual environment; on Debian or Ubuntu, install python3-venv" >&2; exit 1; }
+	@$(PYTHON) -m venv .venv
