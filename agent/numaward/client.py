@@ -1,0 +1,189 @@
+"""A small typed client of the numaward agent. This module and `numaward.v1` are the public Python surface.
+
+```python
+with Client() as agent:
+    decision = agent.allocate(pod="shop/api", cpus=4, ttl=60)
+    if decision.admitted:
+        print(decision.containers[0].cpus)
+```
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import grpc
+
+from numaward._wire.places import find_socket, grpc_target
+from numaward._wire.specs import encode_spec
+from numaward.v1 import agent_pb2 as pb
+from numaward.v1.agent_pb2_grpc import AgentServiceStub
+
+__all__ = ["AgentError", "Client", "Unreachable"]
+
+_CHANNEL_OPTIONS = (
+    ("grpc.min_reconnect_backoff_ms", 5000),  # despite its name: how long a silent listener is waited for
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),  # a new client must not inherit another's failures
+    ("grpc.max_receive_message_length", 64 << 20),
+)
+_NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+
+
+class AgentError(Exception):
+    """A call failed. `code` is its gRPC status; agent.proto says what each means. A refused pod is no error."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+class Unreachable(AgentError):
+    """No agent answered in time. The call may still have taken effect; one that names its pod is safe to retry."""
+
+
+class Client:
+    """A connection to one agent. Threads may share it, and it reconnects by itself.
+
+    `socket` defaults to $NUMAWARD_SOCKET, else to where `numaward serve` listens by default. `timeout` is in seconds,
+    for each call but `watch`. Calls raise AgentError, or ValueError for arguments that cannot be sent.
+    """
+
+    def __init__(self, socket: str | os.PathLike[str] | None = None, *, timeout: float = 30) -> None:
+        self._socket = Path(socket or os.environ.get("NUMAWARD_SOCKET") or find_socket())
+        self._timeout = timeout
+        self._channel = grpc.insecure_channel(grpc_target(self._socket), _CHANNEL_OPTIONS)
+        self._stub = AgentServiceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Allocations outlive the connection."""
+        self._channel.close()
+
+    def status(self) -> pb.GetStatusResponse:
+        """Who owns the CPUs, under which policy, and what is amiss."""
+        with self._translated():
+            return self._stub.GetStatus(pb.GetStatusRequest(), timeout=self._timeout)
+
+    def topology(self) -> pb.Topology:
+        with self._translated():
+            return self._stub.GetTopology(pb.GetTopologyRequest(), timeout=self._timeout).topology
+
+    def hints(
+        self,
+        manifest: Mapping[str, Any] | None = None,
+        *,
+        cpus: int = 0,
+        memory: int | str | None = None,
+        gpus: int = 0,
+        limit: int = 0,
+    ) -> list[pb.ResourceHints]:
+        """The NUMA nodes on which each resource could be met now; at most `limit` hints each (0: the default)."""
+        request = pb.GetHintsRequest(limit=limit, **_demand(manifest, cpus, memory, gpus))
+        with self._translated():
+            return list(self._stub.GetHints(request, timeout=self._timeout).resources)
+
+    def allocate(
+        self,
+        manifest: Mapping[str, Any] | None = None,
+        *,
+        pod: str | None = None,
+        uid: str | None = None,
+        cpus: int = 0,
+        memory: int | str | None = None,
+        gpus: int = 0,
+        ttl: float | None = None,
+        dry_run: bool = False,
+    ) -> pb.Decision:
+        """Place a Pod manifest, or else exclusive `cpus`, `memory` (bytes, or a quantity such as "4Gi") and `gpus`.
+
+        `pod` is "namespace/name", and with `uid` takes the place of the manifest's own. With a `ttl`, in seconds, the
+        allocation ends by itself unless the call is repeated. `env`, `command` and `args` are never sent.
+        """
+        metadata = (manifest or {}).get("metadata") or {}
+        if pod is not None:
+            reference = _reference(pod, uid)
+        elif name := metadata.get("name"):
+            uid = uid or metadata.get("uid")
+            reference = pb.PodReference(namespace=metadata.get("namespace"), name=name, uid=uid)
+        else:
+            reference = pb.PodReference(uid=uid) if uid else None
+        request = pb.AllocateRequest(pod=reference, dry_run=dry_run, **_demand(manifest, cpus, memory, gpus))
+        if ttl is not None:
+            if not math.isfinite(ttl) or abs(ttl) > timedelta.max.total_seconds() / 2:
+                raise ValueError(f"a ttl of {ttl} seconds is out of range; leave it out for no expiry")
+            request.ttl.FromTimedelta(timedelta(seconds=ttl))
+        with self._translated():
+            return self._stub.Allocate(request, timeout=self._timeout).decision
+
+    def release(
+        self, allocation_id: str | None = None, *, pod: str | None = None, uid: str | None = None
+    ) -> list[pb.Allocation]:
+        """End an allocation by its id, or by its `pod` ("namespace/name"). Returns what ended: nothing, if not held."""
+        if (allocation_id is None) == (pod is None):
+            raise ValueError("give either an allocation's id or its pod")
+        request = pb.ReleaseRequest(allocation_id=allocation_id, pod=None if pod is None else _reference(pod, uid))
+        with self._translated():
+            return list(self._stub.Release(request, timeout=self._timeout).released)
+
+    def allocations(self) -> pb.AllocationState:
+        with self._translated():
+            return self._stub.ListAllocations(pb.ListAllocationsRequest(), timeout=self._timeout).state
+
+    def watch(self) -> Generator[pb.AllocationState, None, None]:
+        """The full state, at once and after changes, until it is closed. Raises Unreachable when the agent stops."""
+        stream = self._stub.WatchAllocations(pb.WatchAllocationsRequest())
+        try:
+            with self._translated():
+                yield from (response.state for response in stream)
+        finally:
+            stream.cancel()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            if error.code() in _NO_ANSWER:
+                raise Unreachable(error.code(), f"{self._socket}: {self._why_silent(error.code())}") from error
+            if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+                why = "what listens here does not know this call; check the socket's path and the agent's version"
+                raise Unreachable(error.code(), f"{self._socket}: {why}") from error
+            raise AgentError(error.code(), error.details() or error.code().name) from error
+
+    def _why_silent(self, code: grpc.StatusCode) -> str:
+        if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+            return f"the agent did not answer within {self._timeout:g} s; see its log"
+        if os.path.exists(self._socket) and not os.access(self._socket, os.W_OK):
+            return "permission denied; call as the agent's user, or use its query socket"
+        return "no agent answers here; start one with `numaward serve`, or name its socket"
+
+
+def _reference(pod: str, uid: str | None) -> pb.PodReference:
+    namespace, _, name = pod.rpartition("/")
+    return pb.PodReference(namespace=namespace, name=name, uid=uid)
+
+
+def _demand(manifest: Mapping[str, Any] | None, cpus: int, memory: int | str | None, gpus: int) -> dict[str, Any]:
+    if manifest is None:
+        return {"resources": pb.Resources(cpus=cpus, memory=None if memory is None else str(memory), gpus=gpus)}
+    if cpus or gpus or memory is not None:
+        raise ValueError("give either a manifest or cpus, memory and gpus")
+    if manifest.get("kind", "Pod") != "Pod" or not isinstance(manifest.get("spec"), Mapping):
+        raise ValueError("the manifest must be a Pod with a `spec`; of a workload, pass its pod template")
+    return {"spec": encode_spec(manifest["spec"])}
