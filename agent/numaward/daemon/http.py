@@ -1,0 +1,172 @@
+"""Serves /metrics, /healthz and /readyz, and does not let slow or idle clients crowd out the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import logging
+import re
+import socket
+import socketserver
+import sys
+import threading
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from prometheus_client.exposition import gzip_accepted
+
+from numaward.daemon.metrics.exporter import Exporter
+from numaward.daemon.metrics.render import CONTENT_TYPE
+from numaward.model.errors import InputError
+
+MAX_CONNECTIONS = 32
+TIMEOUT_SECONDS = 10.0  # to send a whole request, and again to take the whole answer
+
+_ADDRESS = re.compile(r"(?:\[([^\[\]]+)\]|([^:\[\]\s/]*)):([0-9]{1,5})")
+_BUSY = b"HTTP/1.0 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
+
+_log = logging.getLogger(__name__)
+
+
+def parse_address(address: str) -> tuple[str, int]:
+    """The host is empty for every interface."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[3]) > 65535:
+        raise InputError(f"--metrics-address: {address!r} is not HOST:PORT; write 127.0.0.1:9100, [::1]:9100 or :9100")
+    return match[1] or match[2], int(match[3])
+
+
+class HttpServer:
+    """Binds when it is made, and answers from `start` to `stop`."""
+
+    def __init__(
+        self, address: str, exporter: Exporter, healthy: Callable[[], bool], ready: Callable[[], bool]
+    ) -> None:
+        host, port = parse_address(address)
+        try:
+            listener = _listen(host, port)
+        except (OSError, UnicodeError) as error:
+            cause = (getattr(error, "strerror", None) or "not a host name").partition(" (while")[0]
+            raise InputError(f"--metrics-address: cannot listen on {address}: {cause}; choose another") from error
+        bound, self.port = listener.getsockname()[:2]
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1" if host else "127.0.0.1"}.get(bound, bound)
+        self.url = f"http://[{reachable}]:{self.port}" if ":" in reachable else f"http://{reachable}:{self.port}"
+        self._server = _Server(listener, exporter, {"/healthz": healthy, "/readyz": ready})
+        self._thread = threading.Thread(target=self._server.serve_forever, name="http", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._thread.is_alive():
+            self._server.shutdown()
+        self._server.server_close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not host and socket.has_dualstack_ipv6():
+        return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    choices = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
+    family, *_, place = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+    return socket.create_server(place, family=family)
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, exporter: Exporter, checks: dict[str, Callable[[], bool]]) -> None:
+        socketserver.BaseServer.__init__(self, listener.getsockname(), _Handler)
+        self.socket = listener
+        self.exporter = exporter
+        self.checks = checks
+        self._lock = threading.Lock()
+        self._silent: dict[socket.socket, float] = {}  # deadlines of those yet to send a request, oldest first
+        self._answering: set[socket.socket] = set()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """At the cap, the longest silent connection makes room, so that idle clients cannot fail a health check."""
+        with self._lock:
+            if len(self._answering) >= MAX_CONNECTIONS:
+                with contextlib.suppress(OSError):
+                    request.send(_BUSY, socket.MSG_DONTWAIT)
+                return False
+            if len(self._answering) + len(self._silent) >= MAX_CONNECTIONS:
+                self._drop(next(iter(self._silent)))
+            self._silent[request] = time.monotonic() + TIMEOUT_SECONDS
+            return True
+
+    def begin_answer(self, request: socket.socket) -> bool:
+        """False if the connection has been dropped meanwhile."""
+        with self._lock:
+            if self._silent.pop(request, None) is None:
+                return False
+            self._answering.add(request)
+            return True
+
+    def service_actions(self) -> None:
+        # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
+        with self._lock:
+            for request in [each for each, deadline in self._silent.items() if deadline < time.monotonic()]:
+                self._drop(request)
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._silent.pop(request, None)
+            self._answering.discard(request)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(error := sys.exception(), OSError):  # clients may hang up
+            _log.error("an HTTP request failed: %r", error)
+
+    def _drop(self, request: socket.socket) -> None:
+        del self._silent[request]
+        with contextlib.suppress(OSError):
+            request.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def setup(self) -> None:
+        super().setup()
+        self.connection.settimeout(TIMEOUT_SECONDS)
+
+    def do_GET(self) -> None:
+        if not self.server.begin_answer(self.connection):
+            return
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            body = self.server.exporter.scrape()
+            if gzip_accepted(self.headers.get("Accept-Encoding", "")):
+                # Level 1 takes a fraction of the default's time, for an answer little larger.
+                self._answer(HTTPStatus.OK, gzip.compress(body, compresslevel=1), CONTENT_TYPE, encoding="gzip")
+            else:
+                self._answer(HTTPStatus.OK, body, CONTENT_TYPE)
+        elif path not in self.server.checks:
+            self._answer(HTTPStatus.NOT_FOUND, b"numaward serves /metrics, /healthz and /readyz\n")
+        elif self.server.checks[path]():
+            self._answer(HTTPStatus.OK, b"ok\n")
+        else:
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"not ok\n")
+
+    do_HEAD = do_GET
+
+    def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain", encoding: str = "") -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        if encoding:
+            self.send_header("Content-Encoding", encoding)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def version_string(self) -> str:
+        return "numaward"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A line for every scrape would drown the agent's log."""

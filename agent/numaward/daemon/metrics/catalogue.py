@@ -1,0 +1,145 @@
+"""Every metric family, declared once, for the exporter, the reference page and whatever checks a query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    COUNTER = "counter"
+    GAUGE = "gauge"
+    HISTOGRAM = "histogram"
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str  # as it is scraped
+    kind: Kind
+    labels: tuple[str, ...]
+    help: str
+
+
+Row = tuple[tuple[str, ...], float]  # label values in the family's order, and the value
+
+
+class Series(NamedTuple):
+    """All that one family exports in one scrape."""
+
+    family: Family
+    rows: Sequence[Row]
+
+
+FAMILIES: dict[str, Family] = {}
+
+
+def _declare(name: str, help: str, *labels: str, kind: Kind | None = None) -> Family:
+    kind = kind or (Kind.COUNTER if name.endswith("_total") else Kind.GAUGE)
+    family = FAMILIES[f"numaward_{name}"] = Family(f"numaward_{name}", kind, labels, help)
+    return family
+
+
+class CgroupFamilies(NamedTuple):
+    """One measure of a cgroup, under each of the three ways to label it."""
+
+    container: Family
+    pod: Family
+    cgroup: Family
+
+
+def _per_cgroup(name: str, help: str, *labels: str) -> CgroupFamilies:
+    return CgroupFamilies(
+        _declare(f"container_{name}", help, "namespace", "pod", "container", *labels),
+        _declare(f"pod_{name}", help, "namespace", "pod", *labels),
+        _declare(f"cgroup_{name}", help, "cgroup", *labels),
+    )
+
+
+def _per_node(name: str, help: str, *labels: str) -> Family:
+    return _declare(f"numa_{name}", help, "numa_node", *labels)
+
+
+# Containers, pods and other cgroups
+
+USAGE = _per_cgroup("cpu_usage_seconds_total", "CPU time used.")
+LIMIT = _per_cgroup("cpu_limit_cores", "CFS quota divided by its period. Absent without a quota.")
+PERIOD = _per_cgroup("cpu_period_seconds", "Length of a CFS period. Absent without a quota.")
+PERIODS = _per_cgroup("cpu_periods_total", "CFS periods in which the cgroup had a quota and was active.")
+THROTTLED_PERIODS = _per_cgroup("cpu_throttled_periods_total", "Periods in which its own quota ran out.")
+THROTTLED = _per_cgroup("cpu_throttled_seconds_total", "Time throttled by its own quota, summed over CPUs.")
+LOCAL_THROTTLED = _per_cgroup(
+    "cpu_local_throttled_seconds_total", "Time throttled by its own quota or any ancestor's, summed over CPUs."
+)
+BURST_PERIODS = _per_cgroup("cpu_burst_periods_total", "Periods in which it used more than one quota.")
+BURST = _per_cgroup("cpu_burst_seconds_total", "CPU time used beyond the quota in those periods.")
+CPU_WAITING = _per_cgroup("cpu_pressure_waiting_seconds_total", "Time in which some of its tasks waited for a CPU.")
+CPU_STALLED = _per_cgroup("cpu_pressure_stalled_seconds_total", "Time in which all of its busy tasks waited for a CPU.")
+MEMORY_WAITING = _per_cgroup(
+    "memory_pressure_waiting_seconds_total", "Time in which some of its tasks waited for memory."
+)
+MEMORY_STALLED = _per_cgroup(
+    "memory_pressure_stalled_seconds_total", "Time in which all of its busy tasks waited for memory."
+)
+CPUSET_SIZE = _per_cgroup("cpuset_cpus", "Number of CPUs that it may run on.")
+CPUSET = _per_cgroup("cpuset_info", "The CPUs and memory nodes in force, as kernel lists. Always 1.", "cpus", "mems")
+MEMORY = _per_cgroup("memory_numa_bytes", "Memory on each NUMA node, of type anon or file.", "numa_node", "type")
+
+SANDBOXED = _declare(
+    "pod_sandboxed", "1 for a pod whose containers cannot be measured one by one, else absent.", "namespace", "pod"
+)
+UNNAMED_PODS = _declare("unnamed_pods", "Pod cgroups that no log link names.")
+
+# NUMA nodes
+
+NUMASTAT = {
+    "numa_hit": _per_node("hit_total", "Allocations that preferred this node and got it."),
+    "numa_miss": _per_node("miss_total", "Allocations that this node served although they preferred another."),
+    "numa_foreign": _per_node("foreign_total", "Allocations that preferred this node and were served by another."),
+    "interleave_hit": _per_node("interleave_total", "Interleaved allocations that asked for this node and got it."),
+    "local_node": _per_node("local_total", "Allocations that this node served for one of its own CPUs."),
+    "other_node": _per_node("other_total", "Allocations that this node served for a CPU of another node."),
+}
+NODE_MEMORY = _per_node("memory_total_bytes", "The node's memory.")
+NODE_FREE_MEMORY = _per_node("memory_free_bytes", "The node's free memory. Page cache does not count as free.")
+NODE_CPUS = _per_node("cpus", "The node's online CPUs.")
+NODE_CPU_TIME = _per_node("cpu_seconds_total", "Time that the node's CPUs spent in each mode.", "mode")
+FREE_EXCLUSIVE = _per_node("free_exclusive_cpus", "CPUs that could still be given to one container alone.")
+
+# The host
+
+NUMA_STAT_ENABLED = _declare("host_numa_stat_enabled", "0 while the sysctl vm.numa_stat stops the allocation counters.")
+BALANCING_MODE = _declare(
+    "host_numa_balancing_mode", "The sysctl kernel.numa_balancing: 0 off, 1 on, 2 memory tiering."
+)
+BALANCING = {
+    f"numa_{name}": _declare(f"host_numa_balancing_{name}_total", help)
+    for name, help in {
+        "pte_updates": "Pages that NUMA balancing marked, to learn who uses them.",
+        "huge_pte_updates": "Huge pages that NUMA balancing marked.",
+        "hint_faults": "Accesses to marked pages.",
+        "hint_faults_local": "Accesses to marked pages from the node that holds them.",
+        "pages_migrated": "Pages that NUMA balancing moved.",
+    }.items()
+}
+DEVICE = _declare(
+    "device_info",
+    "A GPU or NIC and its NUMA node, which is empty where unknown. Always 1.",
+    *("address", "kind", "numa_node", "uuid"),
+)
+
+# The agent
+
+BUILD = _declare("build_info", "The agent's version. Always 1.", "version")
+OWNER = _declare("cpu_owner_info", "Who assigns exclusive CPUs here: kubelet or agent. Always 1.", "owner")
+SHARED_CPUS = _declare("shared_pool_cpus", "CPUs in the shared pool.")
+ALLOCATIONS = _declare("allocations", "Allocations that the agent holds.")
+LEDGER_USABLE = _declare("ledger_usable", "0 while the ledger cannot be used, and allocation therefore fails.")
+ALLOCATION_REQUESTS = _declare(
+    "allocation_requests_total", "Allocate calls that ended as admitted, rejected or error.", "result", "dry_run"
+)
+CALLS = _declare("grpc_calls_total", "Finished gRPC calls, by status code.", "method", "code")
+CALL_DURATION = _declare("grpc_call_duration_seconds", "Time to answer a gRPC call.", "method", kind=Kind.HISTOGRAM)
+COLLECTION_DURATION = _declare("collection_duration_seconds", "Time to read and render the node.", kind=Kind.HISTOGRAM)
+COLLECTION_ERRORS = _declare("collection_errors_total", "Failures to read something that should be readable.", "source")

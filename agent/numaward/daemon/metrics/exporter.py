@@ -1,0 +1,92 @@
+"""Answers a scrape: decides when the node is read again, and keeps one source's failure from the others."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from numaward.daemon.metrics.catalogue import Series
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.metrics.render import render
+from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
+from numaward.daemon.sampler import Sampler
+from numaward.host.root import Root
+from numaward.model.machine import Machine
+from numaward.model.samples import CpuPools, NodeSample
+
+REUSE_SECONDS = 0.5  # leaves half a second to render and send before a counter is a second old
+
+Source = Callable[[NodeSample], Iterable[Series]]
+
+_log = logging.getLogger(__name__)
+
+
+class Exporter:
+    def __init__(
+        self, root: Root, own: AgentMetrics, machine: Callable[[], Machine], pools: Callable[[], CpuPools | None]
+    ) -> None:
+        self._sampler = Sampler(root)
+        self._own = own
+        self._machine = machine
+        self._pools = pools
+        self._lock = threading.Lock()
+        self._sources: dict[str, Source] = {}
+        self._logged: set[str] = set()
+        self._began = -math.inf
+        self._text = b""
+        self.add_source("cgroups", cgroup_series)
+        self.add_source("numastat", numa_series)
+        self.add_source("devices", device_series)
+        for name in ("cpu_times", "pools", "sample"):
+            own.expect_errors(name)
+
+    def add_source(self, name: str, source: Source) -> None:
+        """Export more of the catalogue's families. `source` is called with each new sample, and must not block."""
+        self._own.expect_errors(name)
+        with self._lock:
+            self._sources[name] = source
+
+    def collect_once(self) -> NodeSample | None:
+        """Read the node now. None if that failed altogether."""
+        with self._lock:
+            return self._collect()
+
+    def scrape(self) -> bytes:
+        """Scrapes that arrive together share one reading of the node. The agent's own state is always current."""
+        arrived = time.monotonic()
+        with self._lock:
+            if arrived - self._began > REUSE_SECONDS:
+                self._collect()
+            node = self._text
+        return b"".join((node, self._render("pools", lambda: pool_series(self._pools())), self._own.render()))
+
+    def _collect(self) -> NodeSample | None:
+        self._began, self._text = time.monotonic(), b""
+        try:
+            sample = self._sampler.sample(self._machine())
+        except Exception as error:
+            self._failed("sample", repr(error))
+            return None
+        for name, path in sample.unreadable:
+            self._failed(name, f"cannot read {path!r}")
+        parts = (self._render(name, functools.partial(source, sample)) for name, source in self._sources.items())
+        self._text = b"".join(parts)
+        self._own.observe_collection(time.monotonic() - self._began)
+        return sample
+
+    def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> bytes:
+        try:
+            return render(series())
+        except Exception as error:
+            self._failed(name, repr(error))
+            return b""
+
+    def _failed(self, source: str, cause: str) -> None:
+        self._own.count_error(source)
+        if source not in self._logged:
+            self._logged.add(source)
+            _log.warning("metrics from %s are incomplete: %s; further failures are only counted", source, cause)
