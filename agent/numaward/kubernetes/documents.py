@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +31,15 @@ _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[)')
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels; check that it is the right file"
 _TOO_MANY = f"holds more than the limit of {MAX_VALUES:,} values; split it into several files"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+_PASTED_SPACE = "has a no-break space, as text copied from a page does; type a plain space instead"
+_COMMON_SLIPS = (
+    (re.compile(r"^ *\t"), "is indented with a tab; use spaces"),
+    (re.compile(r"^\s*```"), "is a Markdown fence; remove it"),
+    (re.compile(r"^\s*/[/*]"), "is a comment, which JSON does not allow; remove it"),
+    (re.compile(r"\{\{"), "is part of a template; render it first, as with `helm template`"),
+    (re.compile(_NO_BREAK_SPACE), _PASTED_SPACE),
+)
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -65,6 +76,10 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
+def as_text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def parse_documents(data: bytes, name: str) -> list[Field]:
     """Empty documents are left out, but counted, so that "document 3" is the third that the user sees."""
     values = _json_values(data, name) or _YamlReader(data, name).documents()
@@ -94,12 +109,12 @@ def _unreadable(path: Path, error: OSError) -> InputError:
 def _json_values(data: bytes, name: str) -> list[object]:
     """One JSON value or several in a row, as kubectl takes them. Empty for anything else, which may be YAML."""
     values: list[object] = []
+    text = as_text(data)
+    if not _JSON_START.match(text):
+        return []
+    if sum(map(text.count, ",[{")) > MAX_VALUES:
+        raise InputError(f"{name}: {_TOO_MANY}")
     try:
-        text = data.decode(json.detect_encoding(data))
-        if not _JSON_START.match(text):
-            return []
-        if sum(map(text.count, ",[{")) > MAX_VALUES:
-            raise InputError(f"{name}: {_TOO_MANY}")
         decoder, position = json.JSONDecoder(), 0
         while (space := _SPACE.match(text, position)) and space.end() < len(text):
             value, position = decoder.raw_decode(text, space.end())
@@ -186,6 +201,8 @@ class _YamlReader:
             key = sys.intern(event.value) if simple else self._value(event, depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text; if this is a template, render it first")
+            if key.startswith(_NO_BREAK_SPACE):  # it looks indented, but would be an unknown field of its parent
+                raise self._error(event, _PASTED_SPACE)
             self._long_text += len(key) // _CHARACTERS_PER_VALUE
             value = self._value(next(self._events), depth)
             if key != "<<":
@@ -220,6 +237,13 @@ class _YamlReader:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
         """Without the excerpt that PyYAML adds: a file given by mistake may hold credentials."""
         mark = error.problem_mark
-        place = f"{self._name}, line {mark.line + 1}, column {mark.column + 1}" if mark else self._name
-        way_out = "check the quotes and brackets there, and indent with spaces"
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        # The parser often notices only on the next line.
+        nearby = islice(enumerate(io.StringIO(as_text(self._data)), start=1), max(line - 2, 0), line)
+        for number, text in reversed(list(nearby)):
+            for pattern, cause in _COMMON_SLIPS:
+                if pattern.search(text):
+                    return InputError(f"{self._name}, line {number}: {cause}")
+        place = f"{self._name}, line {line}, column {column}"
+        way_out = "check the indentation, quotes and brackets there"
         return InputError(f"{place}: is neither YAML nor JSON ({error.problem}); {way_out}")

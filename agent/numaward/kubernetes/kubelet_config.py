@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from numaward.host.root import DirectoryRoot, Root
 from numaward.kubernetes import kubelet_flags
-from numaward.kubernetes.documents import is_folder, name_of, parse_documents, read_bytes
+from numaward.kubernetes.documents import as_text, is_folder, name_of, parse_documents, read_bytes
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.kubelet_flags import Flag
 from numaward.model.errors import InputError
@@ -64,7 +64,7 @@ def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
             drop_ins += [_configuration_in(read_bytes(each), str(each)) for each in found]
             continue
         data = read_bytes(path)
-        if kubelet_flags.is_flags_file(text := data.decode("utf-8-sig", errors="replace")):
+        if kubelet_flags.is_flags_file(text := as_text(data)):
             flags += kubelet_flags.parse_flags_file(text, name)
         else:
             files.append(_configuration_in(data, name))
@@ -82,8 +82,8 @@ def find_kubelet_settings(root: Root) -> KubeletSettings | None:
     if not running and not location.file:
         usual = _usual_location(root)
         location = _Location(usual.file, location.drop_ins or usual.drop_ins)
-        if not any(location) and not kubelet_flags.configuration_of(flags):
-            return None
+        if not any(location) and not kubelet_flags.last_value(flags, "cpu-manager-policy"):
+            return None  # these flags may be only a part, beside a file that is out of sight
     if location.drop_ins and not root.exists(location.drop_ins):
         return None
     paths = [location.file] if location.file else []

@@ -61,7 +61,7 @@ def parse_flags_file(text: str, source: str) -> list[Flag]:
         assignment = _ASSIGNMENT.match(line)
         try:
             quoted = shlex.split(line[assignment.end() :] if assignment else line, comments=True)
-            words += shlex.split(" ".join(quoted))
+            words += shlex.split(" ".join(quoted).replace("\N{NO-BREAK SPACE}", " "))
         except ValueError:
             raise InputError(f"{source}: a quote is never closed; close it on the same line") from None
     return parse_flags(words, source)

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from numaward.kubernetes.documents import name_of, read_documents
 from numaward.kubernetes.fields import Field, shortened
 from numaward.kubernetes.pod_spec import pod_as_written
-from numaward.kubernetes.pod_validation import InvalidPod, validated
+from numaward.kubernetes.pod_validation import InvalidPod, validate_ref, validated
 from numaward.model.errors import InputError
 from numaward.model.pod import Pod, PodRef
 from numaward.model.pod_defaults import with_defaults
@@ -66,8 +66,7 @@ class Workload:
 def read_pod(paths: Sequence[Path]) -> PodManifest:
     """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
     workload = only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
-    pod = validated(with_defaults(workload.as_written()))
-    return PodManifest(pod, cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
+    return PodManifest(_accepted(workload), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
 
 
 def read_pods(paths: Sequence[Path]) -> tuple[Pod, ...]:
@@ -84,7 +83,7 @@ def read_pods(paths: Sequence[Path]) -> tuple[Pod, ...]:
 def parse_pod(document: object) -> Pod:
     """Like `read_pod`, for a document that is already parsed."""
     field = Field.of(document, "manifest")
-    return validated(with_defaults(only_workload([field], field.place).as_written()))
+    return _accepted(only_workload([field], field.place))
 
 
 def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
@@ -96,7 +95,7 @@ def only_workload(documents: Iterable[Field], place: str) -> Workload:
     everything = list(objects(documents))
     found = list(workloads(everything))
     if not found:
-        kinds = _listed(sorted({kind for kind, _ in everything}))
+        kinds = _listed(sorted({f'kind "{kind}"' for kind, _ in everything}))
         cause = f"holds no pod, only {kinds}" if everything else "is empty"
         raise InputError(f"{place}: {cause}; give a Pod, or a workload such as a Deployment")
     if len(found) > 1:
@@ -125,6 +124,12 @@ def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[Workload]:
     for kind, document in found:
         if kind in _SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
             yield _workload(kind, document, _SPEC_PATHS.get(kind, _TEMPLATE))
+
+
+def _accepted(workload: Workload) -> Pod:
+    pod = with_defaults(workload.as_written())
+    validate_ref(pod.ref)
+    return validated(pod)
 
 
 def _kind_of_bare_pod(document: Field) -> str:

@@ -23,7 +23,8 @@ from numaward.model.pod import (
 from numaward.model.quantity import ZERO, Quantity
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
-_QUALIFIED = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?/[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
+_POD_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+_QUALIFIED = re.compile(_POD_NAME.pattern + r"/[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
 
@@ -41,6 +42,14 @@ def validated(pod: Pod) -> Pod:
     for fault in faults(pod):
         raise InvalidPod(pod.ref, fault)
     return pod
+
+
+def validate_ref(ref: PodRef) -> None:
+    """Raises InvalidPod for a name or a namespace that Kubernetes does not allow."""
+    for key, name, syntax, longest in (("name", ref.name, _POD_NAME, 253), ("namespace", ref.namespace, _LABEL, 63)):
+        if not syntax.fullmatch(name):
+            way_out = f"use up to {longest} lower-case letters, digits and inner hyphens"
+            raise InvalidPod(ref, f'metadata.{key}: "{shortened(name)}" is not a {key}; {way_out}')
 
 
 def faults(pod: Pod) -> Iterator[str]:

@@ -38,7 +38,7 @@ class IdSet:
                 raise ValueError(f"{text[:60]!r} is not a list of ids; write it like 0-3,8")
             first, last = int(match[1]), int(match[2] or match[1])
             if last > MAX_ID:
-                raise ValueError(f"id {last} is above the limit of {MAX_ID}")
+                raise ValueError(f"id {last} is above the limit of {MAX_ID}; use the ids that this machine has")
             bits |= (2 << last) - (1 << first)
         return cls.from_bits(bits)
 

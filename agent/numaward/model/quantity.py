@@ -32,7 +32,7 @@ class Quantity:
         """Read `500m`, `1.5Gi` or `1e3`, rounding away from zero. Raises ValueError."""
         text = text.strip()
         if len(text) > MAX_LENGTH:
-            raise ValueError(f"a quantity has at most {MAX_LENGTH} characters")
+            raise ValueError(f"a quantity has at most {MAX_LENGTH} characters; use a suffix such as Gi")
         match = _SYNTAX.fullmatch(text)
         if not text or not match:
             raise ValueError(f'"{text}" is not a quantity; write {_suggestion(text)}')
@@ -43,7 +43,7 @@ class Quantity:
         else:
             power = int(exponent) if exponent else _DECIMAL[decimal]
             if abs(power) > MAX_EXPONENT:
-                raise ValueError(f'the exponent of "{text}" is past the limit of {MAX_EXPONENT}')
+                raise ValueError(f'the exponent of "{text}" is past the limit of {MAX_EXPONENT}; write a smaller one')
             value *= Fraction(10) ** power
         milli = math.ceil(value * 1000)
         return cls(-milli if sign == "-" else milli)
