@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import lzma
+import os
 import posixpath
 import tarfile
 import zlib
@@ -18,7 +19,7 @@ _WAY_OUT = "--root takes a folder that holds sys/ and proc/, or a tar archive of
 
 
 def open_root(path: Path) -> Root:
-    root = DirectoryRoot(path) if path.is_dir() else read_archive(path)
+    root = DirectoryRoot(path) if os.path.isdir(path) else read_archive(path)
     if not root.exists("sys"):
         raise InputError(f"{path}: it holds no sys/ folder; {_WAY_OUT}")
     return root
@@ -53,7 +54,15 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
             links[name] = "/" + _inside(entry.linkname)
         elif entry.isfile() and (content := archive.extractfile(entry)):
             files[name] = content.read().decode(errors="replace")
+    _require_end_marker(archive)
     return MemoryRoot(files, links, tuple(folders), name=str(path))
+
+
+def _require_end_marker(archive: tarfile.TarFile) -> None:
+    """tarfile takes a cut between two entries for the end, which would give a machine with parts missing."""
+    archive.fileobj.seek(archive.offset)
+    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise EOFError
 
 
 def _inside(name: str) -> str:

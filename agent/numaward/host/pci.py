@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from numaward.host.root import Root
 from numaward.host.sysfs import read_number, read_set
-from numaward.model.idset import IdSet
+from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Device, DeviceKind, LocalitySource, NumaNode
 
 PCI_FOLDER = "sys/bus/pci/devices"  # not sys/devices/pci*: Hyper-V hangs its devices elsewhere
@@ -16,7 +16,7 @@ PCI_FOLDER = "sys/bus/pci/devices"  # not sys/devices/pci*: Hyper-V hangs its de
 NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 
 _NETWORK_CLASS, _DISPLAY_CLASS = 0x02, 0x03
-_INFINIBAND_SUBCLASS, _3D_SUBCLASS = 0x0C06, 0x0302
+_INFINIBAND_SUBCLASS = 0x0C06
 
 _ADDRESS = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
@@ -45,9 +45,9 @@ def _read_device(root: Root, address: str, online: IdSet, nodes: Mapping[int, Nu
     node = read_number(root, f"{folder}/numa_node")
     if node is not None and node < 0:
         node = None
-    local = (read_set(root, f"{folder}/local_cpulist", f"{folder}/local_cpus") or IdSet()) & online
+    local = (read_set(root, f"{folder}/local_cpulist", f"{folder}/local_cpus") or EMPTY) & online
     if node is None and local == online:
-        local = IdSet()  # without a node the kernel lists every CPU, which says nothing
+        local = EMPTY  # without a node the kernel lists every CPU, which says nothing
     elif node in nodes and not local:
         local = nodes[node].cpus
     parent = root.link_target(f"{folder}/physfn")
@@ -67,10 +67,10 @@ def _kind(class_code: int, vendor: int | None) -> DeviceKind | None:
     base_class, subclass = class_code >> 16, class_code >> 8
     if base_class == _NETWORK_CLASS or subclass == _INFINIBAND_SUBCLASS:
         return DeviceKind.NIC
-    # Other vendors' displays belong to a management controller or a hypervisor.
-    if base_class == _DISPLAY_CLASS and vendor in (NVIDIA, AMD, INTEL):
+    # Other vendors' displays belong to a management controller or a hypervisor. A capture may not name the vendor.
+    if base_class == _DISPLAY_CLASS and vendor in (NVIDIA, AMD, INTEL, None):
         return DeviceKind.GPU
-    return DeviceKind.GPU if subclass == _3D_SUBCLASS and vendor is None else None
+    return None
 
 
 def _interfaces(root: Root, folder: str) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ _MODEL_NAME = re.compile(r"^model name\s*: *(\S.*)$", re.MULTILINE)
 
 
 def read_machine(root: Root) -> Machine:
-    """What the files say. NVML's answers are added by `host.nvml.with_gpus`."""
+    """What the files say. NVML's answers are added by `host.nvml_facts.with_gpus`."""
     present = numbered(root, CPU_FOLDER, "cpu")
     online_list = read_list(root, f"{CPU_FOLDER}/online")
     online = online_list or IdSet(cpu for cpu in present if read_number(root, f"{CPU_FOLDER}/cpu{cpu}/online") != 0)

@@ -1,0 +1,158 @@
+"""Keeps the daemon's picture of the machine current.
+
+One thread reads sysfs again after hot-plug events and on a timer. Another asks NVML after each reading, so that a
+hung driver delays nothing but the GPUs' details.
+"""
+
+from __future__ import annotations
+
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from numaward.host import hotplug
+from numaward.host.nvml import DEADLINE_SECONDS, GpuReport, Nvml
+from numaward.host.nvml_facts import GpuFacts, with_gpus
+from numaward.host.root import Root
+from numaward.host.topology import CPU_FOLDER, read_machine
+from numaward.model.errors import InputError
+from numaward.model.machine import Machine
+
+_JOIN_SECONDS = 2.0
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """In seconds."""
+
+    glance: float = 5.0  # between looks at `cpu/online` alone, which must be noticed soon even without events
+    rescan: float = 300.0
+    debounce: float = 1.0  # from an event to the reading; a device is not always set up when its event arrives
+    nvml_deadline: float = DEADLINE_SECONDS
+    stall: float = 60.0
+
+
+_USUAL_PACE = Pace()
+
+
+class MachineWatcher:
+    """`on_change` gets each new machine, one call at a time. `on_error` gets "topology" or "nvml"."""
+
+    def __init__(
+        self,
+        root: Root,
+        on_change: Callable[[Machine], None],
+        on_error: Callable[[str], None],
+        pace: Pace = _USUAL_PACE,
+    ) -> None:
+        self._root, self._on_change, self._on_error, self._pace = root, on_change, on_error, pace
+        self._online_text = self._glance()
+        self.machine = self._from_sysfs = self._announced = read_machine(root)
+        self._gpus: tuple[GpuFacts, ...] = ()
+        self._nvml = Nvml(pace.nvml_deadline)
+        self._last_problem: dict[str, str] = {}
+        self._heartbeat = time.monotonic()
+        self._publishing = threading.Lock()
+        self._stopping, self._nvml_wanted = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._waker: socket.socket | None = None
+
+    def start(self) -> None:
+        self._heartbeat = time.monotonic()
+        self._waker, woken = socket.socketpair()
+        events = hotplug.listen() if self._root.live else None
+        self._threads = [threading.Thread(target=self._watch_sysfs, args=(woken, events), name="topology", daemon=True)]
+        if self._root.live:
+            self._nvml_wanted.set()
+            self._threads.append(threading.Thread(target=self._watch_gpus, name="nvml", daemon=True))
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._nvml_wanted.set()
+        if self._waker:
+            self._waker.close()
+        give_up = time.monotonic() + _JOIN_SECONDS
+        for thread in self._threads:
+            while thread.is_alive() and time.monotonic() < give_up:
+                self._nvml.cancel()  # repeated, since a child may have been just about to start
+                thread.join(0.05)
+
+    def advancing(self) -> bool:
+        return time.monotonic() - self._heartbeat < self._pace.stall
+
+    def _watch_sysfs(self, woken: socket.socket, events: hotplug.HotplugEvents | None) -> None:
+        with woken, selectors.DefaultSelector() as selector:
+            for source in filter(None, (woken, events)):
+                selector.register(source, selectors.EVENT_READ)
+            due = time.monotonic() + self._pace.rescan
+            while True:
+                ready = selector.select(min(self._pace.glance, due - time.monotonic()))
+                if self._stopping.is_set():
+                    return
+                now = self._heartbeat = time.monotonic()
+                if (ready and events and events.take()) or self._glance() != self._online_text:
+                    due = min(due, now + self._pace.debounce)
+                if now >= due:
+                    due = now + (self._pace.rescan if self._rescan() else self._pace.glance)
+
+    def _glance(self) -> str | None:
+        return self._root.read(f"{CPU_FOLDER}/online")
+
+    def _rescan(self) -> bool:
+        self._online_text = self._glance()
+        try:
+            self._from_sysfs = read_machine(self._root)
+        except InputError as error:
+            self._complain("topology", str(error))
+            return False
+        self._nvml_wanted.set()
+        return self._publish()
+
+    def _watch_gpus(self) -> None:
+        while self._nvml_wanted.wait():
+            self._nvml_wanted.clear()
+            report = GpuReport() if self._stopping.is_set() else self._nvml.ask()
+            if self._stopping.is_set():
+                return
+            if report.problems:
+                self._gpus = (*self._still_plugged_in(unless_in=report), *report.gpus)
+                self._complain("nvml", "; ".join(report.problems))
+            else:
+                self._gpus = report.gpus
+                self._last_problem.pop("nvml", None)
+            self._publish()
+
+    def _still_plugged_in(self, unless_in: GpuReport) -> list[GpuFacts]:
+        """A GPU keeps its UUID and its place while its driver is in trouble."""
+        silent = {device.address for device in self._from_sysfs.devices} - {gpu.address for gpu in unless_in.gpus}
+        return [gpu for gpu in self._gpus if gpu.address in silent]
+
+    def _publish(self) -> bool:
+        with self._publishing:
+            machine = with_gpus(self._from_sysfs, self._gpus)
+            if machine != self.machine:
+                self.machine = machine
+            try:
+                if machine != self._announced:
+                    self._on_change(self.machine)
+            except Exception as error:  # the watch must outlive its listener's fault, and tells it again later
+                self._complain("topology", f"the new topology could not be applied: {error!r}")
+                return False
+            self._announced = self.machine
+            self._last_problem.pop("topology", None)
+            return True
+
+    def _complain(self, source: str, problem: str) -> None:
+        """Count each time, but log only what is new."""
+        if self._last_problem.get(source) != problem:
+            self._last_problem[source] = problem
+            _log.warning("%s: %s", source, problem)
+        self._on_error(source)
