@@ -61,7 +61,7 @@ class MachineWatcher:
         self._publishing = threading.Lock()
         self._stopping, self._nvml_wanted = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
-        self._waker: socket.socket | None = None
+        self._waker: socket.socket | None = None  # closed to wake the sysfs thread
 
     def start(self) -> None:
         self._heartbeat = time.monotonic()
@@ -90,8 +90,9 @@ class MachineWatcher:
 
     def _watch_sysfs(self, woken: socket.socket, events: hotplug.HotplugEvents | None) -> None:
         with woken, selectors.DefaultSelector() as selector:
-            for source in filter(None, (woken, events)):
-                selector.register(source, selectors.EVENT_READ)
+            selector.register(woken, selectors.EVENT_READ)
+            if events:
+                selector.register(events, selectors.EVENT_READ)
             due = time.monotonic() + self._pace.rescan
             while True:
                 ready = selector.select(min(self._pace.glance, due - time.monotonic()))

@@ -48,7 +48,7 @@ def _read_device(root: Root, address: str, online: IdSet, nodes: Mapping[int, Nu
     local = (read_set(root, f"{folder}/local_cpulist", f"{folder}/local_cpus") or EMPTY) & online
     if node is None and local == online:
         local = EMPTY  # without a node the kernel lists every CPU, which says nothing
-    elif node in nodes and not local:
+    elif node is not None and node in nodes and not local:
         local = nodes[node].cpus
     parent = root.link_target(f"{folder}/physfn")
     return Device(
