@@ -129,7 +129,7 @@ def _blocks(groups: Sequence[IdSet], machine: Machine) -> Table:
     across = 1 << across.bit_length() - 1  # caches come in powers of two, so the last row is usually full
     table = Table.grid(padding=(0, 2))
     for _ in range(across):
-        table.add_column(width=squares_width)
+        table.add_column(overflow="fold")
         table.add_column(overflow="fold")
     for first in range(0, len(blocks), across):
         table.add_row(*(cell for block in blocks[first : first + across] for cell in block))
