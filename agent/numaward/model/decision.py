@@ -53,12 +53,14 @@ class PlacedPod:
 class CauseCode(StrEnum):
     INSUFFICIENT = "insufficient"  # the whole node has too little of the resource free
     FRAGMENTED = "fragmented"  # enough is free, but not on as few NUMA nodes as the policy demands
+    TOO_WIDE = "too_wide"  # single-numa-node: more than any one node has, even when empty
     NO_COMMON_NODE = "no_common_node"  # each resource fits somewhere, but not on the same nodes
     MIXED_WIDTHS = "mixed_widths"  # the resources need different numbers of nodes
     TIED_TO_INIT = "tied_to_init"  # it must include the nodes of what an init container took
     MEMORY_GROUPS = "memory_groups"  # the nodes with free memory may not be combined
     PARTIAL_CORE = "partial_core"  # full-pcpus-only: not a whole number of cores
     NO_WHOLE_CORES = "no_whole_cores"  # full-pcpus-only: too few untouched cores
+    FRACTIONAL_BYTES = "fractional_bytes"  # the memory manager cannot take part of a byte
     INVALID = "invalid"  # the API server would refuse the pod
 
 

@@ -1,0 +1,128 @@
+"""Admits one pod as the kubelet does: align, assign container by container, and only then check the totals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from numaward.model.decision import Cause, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, Qos
+from numaward.placement import capacity, cpu_manager, device_manager, memory_manager
+from numaward.placement.demand import Demand
+from numaward.placement.merge import merge
+from numaward.placement.policy import TopologyPolicy
+from numaward.placement.refusal import Refused
+from numaward.placement.search import Budget
+from numaward.placement.state import Draft, NodeState, lasting_memory
+
+_NO_HINT = Hint(None, preferred=False)
+_PROVIDERS = (device_manager.demands, cpu_manager.demands, memory_manager.demands)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    node: NodeState
+    decision: Decision
+    pod: PlacedPod
+
+
+@dataclass(frozen=True)
+class Rejected:
+    node: NodeState  # as before, except that free memory can have moved between the nodes of a group
+    decision: Decision
+    draft: Draft  # how far the pod had come
+
+
+def admit(node: NodeState, pod: Pod) -> Admitted | Rejected:
+    """Decide as the kubelet would. `node` is unchanged; the result's `node` is the state afterwards.
+
+    Raises `BudgetExceeded`.
+    """
+    draft = _begin(node, pod)
+    subject: Container | None = None
+    try:
+        pod_hint = _align(draft, None) if node.setup.policy.pod_scope else None
+        for subject in draft.pod.containers:
+            draft = _place(draft, subject, pod_hint or _align(draft, subject))
+        subject = None
+        capacity.check_fit(draft.pod.effective_request, node.setup.allocatable, node.pods.values())
+    except Refused as refused:
+        return _reject(draft, refused, subject)
+    placed = PlacedPod(pod.ref, draft.placed, draft.pod.effective_request)
+    memory = memory_manager.after_init_containers(draft)
+    after = NodeState(node.setup, draft.shared_cpus, memory, {**node.pods, pod.ref: placed}, node.unchecked)
+    return Admitted(after, Decision(True, after.shared_cpus, draft.placed, unchecked=_unchecked(draft)), placed)
+
+
+def list_hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
+    """Up to `limit` hints for each resource of the pod, or of each container as if it came first."""
+    draft = _begin(node, pod)
+    found = []
+    for container in (None,) if node.setup.policy.pod_scope else draft.pod.containers:
+        for demand in _demands(draft, container):
+            masks = list(islice(demand.all_offers(draft.budget), limit + 1))
+            hints = tuple(Hint(IdSet.from_bits(mask), demand.prefers(mask)) for mask in masks[:limit])
+            name = container.name if container else None
+            found += [ResourceHints(name, need.resource, hints, len(masks) > limit) for need in demand.needs]
+    return tuple(found)
+
+
+def has_pod_level_resources(pod: Pod) -> bool:
+    return pod.resources is not None and bool(pod.resources.requests or pod.resources.limits)
+
+
+def _begin(node: NodeState, pod: Pod) -> Draft:
+    if pod.resources is not None and not node.setup.policy.pod_level_resources:
+        pod = replace(pod, resources=None)
+    pinnable = pod.qos is Qos.GUARANTEED and not has_pod_level_resources(pod)
+    return Draft(node, pod, pinnable, Budget(), node.shared_cpus, node.memory)
+
+
+def _demands(draft: Draft, container: Container | None) -> list[Demand]:
+    return [demand for provider in _PROVIDERS for demand in provider(draft, container)]
+
+
+def _align(draft: Draft, container: Container | None) -> Hint:
+    setup = draft.setup
+    if setup.policy.topology is TopologyPolicy.NONE:
+        return _NO_HINT
+    return merge(_demands(draft, container), setup.policy.topology, setup.all_nodes.bits, setup.distances, draft.budget)
+
+
+def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
+    """The managers' order decides which of several faults is reported."""
+    devices = device_manager.assign(draft, container, hint)
+    cpus = cpu_manager.assign(draft, container, hint)
+    blocks, memory = memory_manager.assign(draft, container, hint)
+    places = [block.numa_nodes for block in blocks] + [device.numa_nodes for device in devices]
+    nodes = IdSet.union(places) | draft.setup.nodes_of(cpus or EMPTY)
+    placed = ContainerPlacement(container.name, container.kind, cpus, blocks, devices, nodes or None)
+    return replace(
+        draft, shared_cpus=draft.shared_cpus - (cpus or EMPTY), memory=memory, placed=(*draft.placed, placed)
+    )
+
+
+def _reject(draft: Draft, refused: Refused, container: Container | None) -> Rejected:
+    node = draft.before
+    if node.setup.kubelet_limits and draft.placed:
+        # The kubelet undoes a refused pod by releasing it, which need not restore the books exactly.
+        memory = memory_manager.after_init_containers(draft).returning(lasting_memory(draft.placed))
+        cpus = IdSet.union(placed.cpus for placed in draft.placed if placed.cpus)
+        node = replace(node, memory=memory, shared_cpus=node.shared_cpus | cpus)
+    name = container.name if container else None
+    decision = Decision(
+        admitted=False,
+        shared_cpus=node.shared_cpus,
+        reason=refused.reason,
+        message=f"{f'container {name}' if name else 'the pod'}: {refused.message}",
+        cause=Cause(refused.code, refused.resource, name),
+        unchecked=node.unchecked,
+    )
+    return Rejected(node, decision, draft)
+
+
+def _unchecked(draft: Draft) -> tuple[str, ...]:
+    if draft.pod.effective_request.get(EPHEMERAL_STORAGE) and EPHEMERAL_STORAGE not in draft.setup.allocatable:
+        return (*draft.before.unchecked, "OutOfephemeral-storage: the size of the node's disk is not known")
+    return draft.before.unchecked

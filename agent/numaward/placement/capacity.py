@@ -1,0 +1,120 @@
+"""What a node has, what its settings keep back, and the `OutOf*` checks against the rest."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Mapping
+
+from numaward.model.decision import CauseCode, PlacedPod
+from numaward.model.pod import (
+    CPU,
+    EPHEMERAL_STORAGE,
+    HUGE_PAGES_PREFIX,
+    MEMORY,
+    PODS,
+    Amounts,
+    is_extended,
+)
+from numaward.model.quantity import ZERO, Quantity
+from numaward.model.settings import KubeletSettings
+from numaward.placement.policy import StartupRefusal
+from numaward.placement.refusal import OUT_OF, Refused, figure
+from numaward.placement.view import KubeletView
+
+_MEMORY_SIGNAL = "memory.available"
+
+
+def huge_page_bytes(pages: Mapping[int, int]) -> dict[str, int]:
+    """From page size and count to resource name and bytes."""
+    return {_page_name(size): size * count for size, count in pages.items()}
+
+
+def capacity(view: KubeletView) -> Amounts:
+    units = {CPU: view.cpu_count, MEMORY: view.memory_bytes} | huge_page_bytes(view.huge_pages)
+    return {resource: Quantity.of(count) for resource, count in units.items()}
+
+
+def reservation(view: KubeletView, settings: KubeletSettings) -> Amounts:
+    """Raises `StartupRefusal`."""
+    total = capacity(view)
+    kept = {name: settings.kube_reserved.get(name, ZERO) + settings.system_reserved.get(name, ZERO) for name in total}
+    if settings.reserved_cpus:
+        kept[CPU] = Quantity.of(len(settings.reserved_cpus))
+    kept[MEMORY] += _eviction_threshold(settings.eviction_hard.get(_MEMORY_SIGNAL, "0%"), view.memory_bytes)
+    for resource, size in kept.items():
+        if not ZERO <= size <= total[resource]:
+            problem = f"{size} of {resource} is reserved, and the machine has {total[resource]}"
+            raise StartupRefusal("reservation_too_large", problem, "correct kubeReserved or systemReserved")
+    return kept
+
+
+def allocatable(view: KubeletView, settings: KubeletSettings, kept: Amounts) -> dict[str, Quantity]:
+    left = {resource: size - kept[resource] for resource, size in capacity(view).items()}
+    left[MEMORY] = max(ZERO, left[MEMORY] - Quantity.of(sum(huge_page_bytes(view.huge_pages).values())))
+    by_cores = settings.pods_per_core * view.cpu_count
+    left[PODS] = Quantity.of(min(settings.max_pods, by_cores) if by_cores > 0 else settings.max_pods)
+    return left
+
+
+def requested(pods: Iterable[PlacedPod], resource: str) -> Quantity:
+    """Of a pod whose requests are not known, what it visibly holds is counted."""
+    return Quantity(sum(_charge(pod, resource) for pod in pods))
+
+
+def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> None:
+    """Raises `Refused`. The kubelet ignores an extended resource that the node does not advertise."""
+    asked = {PODS: Quantity.of(1), CPU: ZERO, MEMORY: ZERO} | dict(sorted(request.items()))
+    for resource, size in asked.items():
+        if not size or (resource not in limits and (resource == EPHEMERAL_STORAGE or is_extended(resource))):
+            continue
+        used, limit = requested(pods, resource), limits.get(resource, ZERO)
+        if _counted(resource, size) > limit.milli - used.milli:
+            size_text, used_text, limit_text = (_spelled(resource, each) for each in (size, used, limit))
+            message = f"requests {size_text} of {resource}, and other pods request {used_text} of {limit_text}"
+            if resource == PODS:
+                message = f"the node already runs {used} pods, and allows {limit}"
+            raise Refused(OUT_OF + resource, CauseCode.INSUFFICIENT, resource, message)
+
+
+def _charge(pod: PlacedPod, resource: str) -> int:
+    if resource == PODS:
+        return 1000
+    if pod.requests is not None:
+        return _counted(resource, pod.requests.get(resource, ZERO))
+    if resource == CPU:
+        return 1000 * len(pod.cpus)
+    blocks = sum(block.size for each in pod.containers for block in each.memory if block.resource == resource)
+    devices = {device.id for each in pod.containers for device in each.devices if device.resource == resource}
+    return 1000 * (blocks + len(devices))
+
+
+def _counted(resource: str, size: Quantity) -> int:
+    return size.milli if resource == CPU else size.units * 1000
+
+
+def _spelled(resource: str, size: Quantity) -> str:
+    return str(size) if resource == CPU else figure(resource, size.units)
+
+
+def _page_name(size: int) -> str:
+    scales = (("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10), ("", 1))
+    return next(f"{HUGE_PAGES_PREFIX}{size // scale}{suffix}" for suffix, scale in scales if size % scale == 0)
+
+
+def _eviction_threshold(text: str, memory_bytes: int) -> Quantity:
+    try:
+        if text in ("0%", "100%"):  # both switch the threshold off
+            return ZERO
+        if text.endswith("%") and 0 <= (percent := float(text[:-1])) <= 100:
+            return Quantity.of(int(memory_bytes * _single_precision(_single_precision(percent) / 100)))
+        if (threshold := Quantity.parse(text)) > ZERO:
+            return threshold
+    except ValueError:
+        pass
+    problem = f'evictionHard.{_MEMORY_SIGNAL} is "{text}"'
+    raise StartupRefusal("bad_eviction_threshold", problem, "write a positive quantity or a percentage")
+
+
+def _single_precision(value: float) -> float:
+    """The kubelet keeps percentages as 32-bit floats, and reservedMemory must match the result to the byte."""
+    return float(struct.unpack("f", struct.pack("f", value))[0])

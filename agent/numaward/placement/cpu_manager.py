@@ -1,0 +1,101 @@
+"""The `static` CPU manager: who gets exclusive CPUs, where it would like them, and which they are."""
+
+from __future__ import annotations
+
+from numaward.model.decision import CauseCode, Hint
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.pod import CPU, Container, ContainerKind
+from numaward.model.quantity import ZERO
+from numaward.placement.cpu_packing import CpuPacker
+from numaward.placement.cpu_spreading import spread
+from numaward.placement.demand import Demand, Need, SocketRule, Stock, fewest_nodes, tie
+from numaward.placement.policy import CpuOption
+from numaward.placement.refusal import SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISSION_ERROR, Refused, amount
+from numaward.placement.search import Budget
+from numaward.placement.state import Draft, NodeSetup
+
+
+def demands(draft: Draft, container: Container | None) -> list[Demand]:
+    """For one container, or for the whole pod."""
+    count = _wanted(draft, container) if container else draft.pod.peak(lambda each: _wanted(draft, each))
+    if not count:
+        return []
+    setup, reusable = draft.setup, _reusable(draft)
+    # Reserved CPUs count towards the preferred width, although no pod can have them.
+    everything = _stock(setup, IdSet.union(setup.node_cpus.values()))
+    nodes = sum(everything)
+    width = fewest_nodes([Need(CPU, count, everything)], nodes, draft.budget)
+    need = Need(CPU, count, _stock(setup, draft.shared_cpus - setup.reserved_cpus | reusable))
+    ties = tie(CPU, _stock(setup, reusable)) if reusable else ()
+    return [Demand((need,), width, nodes, ties=ties, socket_rule=_socket_rule(setup, width))]
+
+
+def assign(draft: Draft, container: Container, hint: Hint) -> IdSet | None:
+    """As many as possible from the hinted nodes, and the rest from anywhere. Raises `Refused`."""
+    count = _wanted(draft, container)
+    if not count:
+        return None
+    setup, options = draft.setup, draft.setup.policy.cpu_options
+    if CpuOption.FULL_CORES in options:
+        _check_whole_cores(draft, count)
+    free = draft.shared_cpus - setup.reserved_cpus | _reusable(draft)
+    near = free & _cpus_near(setup, hint.numa_nodes or EMPTY)
+    taken = take(setup.packer, options, near, min(count, len(near)), draft.budget)
+    if count - len(taken) > len(free - taken):
+        message = f"needs {amount(CPU, count)} to itself, and the whole node has {len(free)} free"
+        raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.INSUFFICIENT, CPU, message)
+    return taken | take(setup.packer, options, free - taken, count - len(taken), draft.budget)
+
+
+def take(packer: CpuPacker, options: frozenset[CpuOption], free: IdSet, count: int, budget: Budget) -> IdSet:
+    if count <= 0:
+        return EMPTY
+    if CpuOption.ACROSS_NUMA in options:
+        step = packer.threads_per_core if CpuOption.FULL_CORES in options else 1
+        return IdSet.from_bits(spread(packer, free.bits, count, step, budget))
+    return IdSet.from_bits(packer.pack(free.bits, count))
+
+
+def _wanted(draft: Draft, container: Container) -> int:
+    request = container.resources.requests.get(CPU, ZERO)
+    return request.units if draft.setup.policy.static_cpus and draft.pinnable and request.is_whole else 0
+
+
+def _reusable(draft: Draft) -> IdSet:
+    """CPUs of the pod's init containers that no lasting container has taken over."""
+    cpus = EMPTY
+    for placed in draft.placed:
+        if placed.cpus:
+            cpus = cpus | placed.cpus if placed.kind is ContainerKind.INIT else cpus - placed.cpus
+    return cpus
+
+
+def _check_whole_cores(draft: Draft, count: int) -> None:
+    """Only counts are checked, so half cores can still be handed out."""
+    packer = draft.setup.packer
+    if count % packer.threads_per_core:
+        message = f"asks for {amount(CPU, count)}, and full-pcpus-only wants a multiple of {packer.threads_per_core}"
+        raise Refused(SMT_ALIGNMENT_ERROR, CauseCode.PARTIAL_CORE, CPU, message)
+    usable = (draft.shared_cpus.bits & ~packer.whole_cores_of(draft.setup.reserved_cpus.bits)).bit_count()
+    if count > usable:
+        message = f"needs {amount(CPU, count)}, and {usable} are free on cores without a reserved CPU (full-pcpus-only)"
+        raise Refused(SMT_ALIGNMENT_ERROR, CauseCode.NO_WHOLE_CORES, CPU, message)
+
+
+def _stock(setup: NodeSetup, cpus: IdSet) -> Stock:
+    return {1 << node: (members.bits & cpus.bits).bit_count() for node, members in setup.node_cpus.items()}
+
+
+def _cpus_near(setup: NodeSetup, nodes: IdSet) -> IdSet:
+    cpus = IdSet.union(setup.node_cpus.get(node, EMPTY) for node in nodes)
+    if CpuOption.BY_SOCKET in setup.policy.cpu_options:
+        return IdSet.union(socket for socket in setup.view.sockets.values() if socket & cpus)
+    return cpus
+
+
+def _socket_rule(setup: NodeSetup, width: int) -> SocketRule | None:
+    if CpuOption.BY_SOCKET not in setup.policy.cpu_options:
+        return None
+    nodes_per_socket = len(setup.node_cpus) // setup.view.socket_count
+    sockets = tuple(setup.nodes_of(cpus).bits for cpus in setup.view.sockets.values())
+    return SocketRule(-(-width // nodes_per_socket), sockets)

@@ -1,0 +1,56 @@
+"""The device manager, for resources that a device plugin offers. It passes over all others.
+
+Among equally good devices the kubelet lets the plugin choose. Ours are taken in the order in which they are listed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from numaward.model.decision import CauseCode, Hint, PluginDevice
+from numaward.model.idset import EMPTY
+from numaward.model.pod import Container, ContainerKind
+from numaward.placement.demand import Demand, Need, Stock, fewest_nodes, tie
+from numaward.placement.refusal import UNEXPECTED_ADMISSION_ERROR, Refused, amount
+from numaward.placement.state import Draft
+
+
+def demands(draft: Draft, container: Container | None) -> list[Demand]:
+    """One for each resource of which some device has a locality."""
+    limits = container.resources.limits if container else draft.pod.aggregate(lambda resources: resources.limits)
+    nodes = draft.setup.all_nodes.bits
+    found = []
+    for resource, limit in limits.items():
+        if everything := _stock(draft.setup.devices.get(resource, ())):
+            reusable, free = _available(draft, resource)
+            width = fewest_nodes([Need(resource, limit.units, everything)], nodes, draft.budget)
+            need = Need(resource, limit.units, _stock(reusable + free))
+            found.append(Demand((need,), width, nodes, ties=tie(resource, _stock(reusable))))
+    return found
+
+
+def assign(draft: Draft, container: Container, hint: Hint) -> tuple[PluginDevice, ...]:
+    """Those of earlier init containers first, then those on the hinted nodes, then any. Raises `Refused`."""
+    hinted = hint.numa_nodes or EMPTY
+    granted: list[PluginDevice] = []
+    for resource, limit in container.resources.limits.items():
+        if resource in draft.setup.devices:
+            reusable, free = _available(draft, resource)
+            candidates = reusable + sorted(free, key=lambda device: not device.numa_nodes & hinted)
+            if len(candidates) < limit.units:
+                message = f"needs {amount(resource, limit.units)}, and the whole node has {len(candidates)} free"
+                raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.INSUFFICIENT, resource, message)
+            granted += candidates[: max(0, limit.units)]
+    return tuple(granted)
+
+
+def _available(draft: Draft, resource: str) -> tuple[list[PluginDevice], list[PluginDevice]]:
+    """Devices whose latest holder is an init container of this pod, and devices that nobody holds."""
+    latest = {device: placed.kind for placed in draft.placed for device in placed.devices}
+    unheld = draft.before.free_devices(resource)
+    return [each for each in unheld if latest.get(each) is ContainerKind.INIT], [e for e in unheld if e not in latest]
+
+
+def _stock(devices: Iterable[PluginDevice]) -> Stock:
+    return Counter(device.numa_nodes.bits for device in devices if device.numa_nodes)

@@ -1,0 +1,36 @@
+"""How a manager turns a pod away. `admission.admit` catches it and returns it as a value."""
+
+from __future__ import annotations
+
+from numaward.model.decision import CauseCode
+from numaward.model.pod import CPU, is_memory
+from numaward.model.quantity import Quantity
+
+TOPOLOGY_AFFINITY_ERROR = "TopologyAffinityError"
+SMT_ALIGNMENT_ERROR = "SMTAlignmentError"
+UNEXPECTED_ADMISSION_ERROR = "UnexpectedAdmissionError"
+OUT_OF = "OutOf"
+
+
+class Refused(Exception):
+    def __init__(self, reason: str, code: CauseCode, resource: str | None, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.code = code
+        self.resource = resource
+        self.message = message
+
+
+def figure(resource: str, units: int) -> str:
+    """`4`, or `1.5Gi`. Memory is rounded to be read, so this is not for manifests."""
+    if not is_memory(resource) or units < 1 << 20:
+        return str(Quantity.of(units))
+    suffix, scale = ("Gi", 1 << 30) if units >= 1 << 30 else ("Mi", 1 << 20)
+    return f"{units / scale:.2f}".rstrip("0").rstrip(".") + suffix
+
+
+def amount(resource: str, units: int) -> str:
+    """`4 CPUs`, `1.5Gi of memory`, `2 nvidia.com/gpu`."""
+    if resource == CPU:
+        return f"{units} CPU" if units == 1 else f"{units} CPUs"
+    return f"{figure(resource, units)}{' of' if is_memory(resource) else ''} {resource}"

@@ -1,0 +1,108 @@
+"""Finds sets of NUMA nodes in the kubelet's order without listing them all.
+
+A set of nodes is a plain int here, one bit a node. Among sets of one width the kubelet takes the smallest number,
+or with `prefer-closest-numa-nodes` the smallest sum of distances and then the smallest number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
+
+from numaward.model.errors import InputError
+
+MAX_STEPS = 200_000  # for one pod
+
+Distances = Mapping[int, Mapping[int, int]]  # by each node's bit
+
+# (chosen, undecided, slots): might `slots` more of the undecided nodes complete an acceptable set?
+# It may err towards yes, but must be exact when no slot is left.
+Viable = Callable[[int, int, int], bool]
+
+
+class BudgetExceeded(InputError):
+    """The exact answer would take too long, and a guess is not given instead."""
+
+
+class Budget:
+    def __init__(self, steps: int = MAX_STEPS) -> None:
+        self._steps = self._left = steps
+
+    def spend(self, steps: int = 1) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise BudgetExceeded(
+                f"no exact answer within {self._steps:,} search steps: the pod spans too many NUMA nodes; "
+                "ask for less, or do without best-effort, prefer-closest-numa-nodes or distribute-cpus-across-numa"
+            )
+
+
+def bits_of(mask: int) -> list[int]:
+    bits = []
+    while mask:
+        bits.append(mask & -mask)
+        mask &= mask - 1
+    return bits
+
+
+def ascending_masks(nodes: int, width: int, viable: Viable, budget: Budget) -> Iterator[int]:
+    """The acceptable sets of `width` nodes. Fixing the highest node first yields them in numeric order."""
+    bits = bits_of(nodes)
+
+    def complete(chosen: int, below: int, slots: int) -> Iterator[int]:
+        if not slots:
+            yield chosen
+            return
+        for index in range(slots - 1, below):
+            budget.spend()
+            if viable(chosen | bits[index], nodes & (bits[index] - 1), slots - 1):
+                yield from complete(chosen | bits[index], index, slots - 1)
+
+    if width <= len(bits) and viable(0, nodes, width):
+        yield from complete(0, len(bits), width)
+
+
+def best_mask(nodes: int, width: int, viable: Viable, distances: Distances | None, budget: Budget) -> int | None:
+    if distances is None:
+        return next(ascending_masks(nodes, width, viable, budget), None)
+    floor = _distance_floor(nodes, distances)
+    best, shortest = None, float("inf")
+
+    def could_improve(chosen: int, undecided: int, slots: int) -> bool:
+        return floor(chosen, undecided, slots) < shortest and viable(chosen, undecided, slots)
+
+    for mask in ascending_masks(nodes, width, could_improve, budget):
+        best, shortest = mask, total_distance(mask, distances)
+    return best
+
+
+def first_in_order(masks: Iterable[int | None], distances: Distances | None = None) -> int | None:
+    """The kubelet's pick among sets that were found separately."""
+
+    def rank(mask: int) -> tuple[int, int, int]:
+        return mask.bit_count(), total_distance(mask, distances) if distances else 0, mask
+
+    return min((mask for mask in masks if mask), key=rank, default=None)
+
+
+def total_distance(mask: int, distances: Distances) -> int:
+    bits = bits_of(mask)
+    return sum(distances[a][b] for a in bits for b in bits)
+
+
+def _distance_floor(nodes: int, distances: Distances) -> Callable[[int, int, int], int]:
+    """A sum of distances that no completion can beat: each newcomer is given its nearest possible company."""
+    bits = bits_of(nodes)
+    company = {
+        a: list(accumulate(sorted(distances[a][b] for b in bits if b != a), initial=distances[a][a])) for a in bits
+    }
+
+    def floor(chosen: int, undecided: int, slots: int) -> int:
+        members = bits_of(chosen)
+        costs = sorted(
+            company[new][slots - 1] + sum(distances[new][old] + distances[old][new] for old in members)
+            for new in bits_of(undecided if slots else 0)
+        )
+        return total_distance(chosen, distances) + sum(costs[:slots])
+
+    return floor

@@ -1,0 +1,207 @@
+"""From a machine and settings to an empty node, or to the reason why the kubelet would not start."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numaward.model.decision import PluginDevice
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.machine import Machine
+from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
+from numaward.model.quantity import ZERO, Quantity
+from numaward.model.settings import CpuCheckpoint, KubeletSettings
+from numaward.placement import capacity, cpu_manager
+from numaward.placement.cpu_packing import CpuPacker
+from numaward.placement.memory_pools import MemoryPools
+from numaward.placement.policy import (
+    MAX_NUMA_NODES,
+    PREFER_CLOSEST,
+    CpuOption,
+    Policy,
+    StartupRefusal,
+    TopologyPolicy,
+    read_policy,
+)
+from numaward.placement.search import Budget, Distances
+from numaward.placement.state import NodeSetup, NodeState
+from numaward.placement.view import KubeletView, kubelet_view
+
+__all__ = ["StartupRefusal", "check_cpu_checkpoint", "start_node", "start_viewed_node"]
+
+_HIGHEST_NODE_ID = 63  # the kubelet's masks have 64 bits
+_DRAIN = "drain the node, stop the kubelet and remove cpu_manager_state from its folder"
+
+
+def start_node(
+    machine: Machine,
+    settings: KubeletSettings,
+    devices: Sequence[PluginDevice] = (),
+    checkpoint: CpuCheckpoint | None = None,
+    *,
+    kubelet_limits: bool = True,
+) -> NodeState | StartupRefusal:
+    """The checkpoint is only checked: the kubelet forgets its pods unless they are sent to it again."""
+    state = start_viewed_node(kubelet_view(machine), settings, devices, kubelet_limits=kubelet_limits)
+    if checkpoint and isinstance(state, NodeState):
+        return check_cpu_checkpoint(state.setup, checkpoint) or state
+    return state
+
+
+def start_viewed_node(
+    view: KubeletView, settings: KubeletSettings, devices: Sequence[PluginDevice] = (), *, kubelet_limits: bool = True
+) -> NodeState | StartupRefusal:
+    try:
+        return _start(view, settings, devices, kubelet_limits)
+    except StartupRefusal as refusal:
+        return refusal
+
+
+def check_cpu_checkpoint(setup: NodeSetup, checkpoint: CpuCheckpoint) -> StartupRefusal | None:
+    if checkpoint.policy != setup.settings.cpu_policy:
+        problem = (
+            f'the CPU checkpoint is of policy "{checkpoint.policy}", and the new one is "{setup.settings.cpu_policy}"'
+        )
+        return StartupRefusal("checkpoint_policy", problem, _DRAIN)
+    pinned = IdSet.union(cpus for containers in checkpoint.entries.values() for cpus in containers.values())
+    shared, reserved = checkpoint.shared_cpus, setup.reserved_cpus
+    if not setup.policy.static_cpus or not (shared or checkpoint.entries):
+        return None
+    if shared & reserved != setup.pool_cpus & reserved:
+        problem = f"the CPU checkpoint's shared pool ({shared}) does not agree with the reserved CPUs ({reserved})"
+        return StartupRefusal("checkpoint_reserved_cpus", problem, _DRAIN)
+    if not shared or shared & pinned:
+        return StartupRefusal(
+            "checkpoint_inconsistent", "the CPU checkpoint's pool is empty or has pinned CPUs", _DRAIN
+        )
+    if shared | pinned != setup.pool_cpus:
+        problem = f"the CPU checkpoint knows CPUs {shared | pinned}, and the kubelet would find {setup.pool_cpus}"
+        return StartupRefusal("checkpoint_cpus", problem, _DRAIN)
+    return None
+
+
+def _start(view: KubeletView, settings: KubeletSettings, devices: Sequence[PluginDevice], quirks: bool) -> NodeState:
+    policy = read_policy(settings)
+    if not view.cpu_count or not view.cores:
+        raise StartupRefusal("no_cpus", "the kubelet finds no CPUs", "the nodes' cpuN links in sysfs must resolve")
+    if quirks and policy.topology is not TopologyPolicy.NONE:
+        _check_node_ids(view, policy)
+    view = _with_natural_node_ids(view)
+    cpus = IdSet.union(view.cores.values())
+    packer = CpuPacker(view, policy.cpu_options, quirks)
+    _check_reserved_list(settings, cpus)
+    kept = capacity.reservation(view, settings)
+    reserved = _reserved_cpus(view, settings, policy, packer, kept[CPU]) if policy.static_cpus else EMPTY
+    strict = CpuOption.STRICT_RESERVATION in policy.cpu_options
+    pool = cpus - (reserved if strict else EMPTY) if policy.static_cpus else EMPTY
+    by_resource = {d.resource: tuple(each for each in devices if each.resource == d.resource) for d in devices}
+    counts = {resource: Quantity.of(len(members)) for resource, members in by_resource.items()}
+    setup = NodeSetup(
+        view=view,
+        settings=settings,
+        policy=policy,
+        packer=packer,
+        reserved_cpus=reserved,
+        pool_cpus=pool,
+        devices=by_resource,
+        allocatable=capacity.allocatable(view, settings, kept) | counts,
+        distances=_distances(view, quirks) if policy.prefer_closest else None,
+        kubelet_limits=quirks,
+    )
+    memory = _memory_pools(view, settings, kept) if policy.static_memory else MemoryPools({}, {})
+    return NodeState(setup, pool, memory, unchecked=_warnings(setup))
+
+
+def _check_node_ids(view: KubeletView, policy: Policy) -> None:
+    if len(view.nodes) > policy.max_numa_nodes:
+        problem = f"the machine has {len(view.nodes)} NUMA nodes, and a topology policy allows {policy.max_numa_nodes}"
+        way_out = f'set topologyManagerPolicyOptions.{MAX_NUMA_NODES}: "{len(view.nodes)}"'
+        raise StartupRefusal("too_many_numa_nodes", problem, way_out)
+    for node in view.nodes:
+        if not 0 <= node <= _HIGHEST_NODE_ID:
+            problem = f"the kubelet sees a NUMA node {node}, and crashes on an id outside 0-{_HIGHEST_NODE_ID}"
+            raise StartupRefusal("numa_id_out_of_range", problem, "set topologyManagerPolicy: none")
+
+
+def _with_natural_node_ids(view: KubeletView) -> KubeletView:
+    """A package id of -1 can stand in for a node's. Shifting all ids keeps their order."""
+    shift = -min(0, *view.nodes)
+    return replace(view, nodes={node_id + shift: node for node_id, node in view.nodes.items()}) if shift else view
+
+
+def _check_reserved_list(settings: KubeletSettings, cpus: IdSet) -> None:
+    if missing := settings.reserved_cpus - cpus:
+        problem = f"reservedSystemCPUs names {missing}, and the online CPUs are {cpus}"
+        raise StartupRefusal("reserved_cpu_missing", problem, "reserve only CPUs that the machine has")
+    if settings.reserved_cpus and (settings.kube_reserved_cgroup or settings.system_reserved_cgroup):
+        problem = "reservedSystemCPUs does not go with systemReservedCgroup or kubeReservedCgroup"
+        raise StartupRefusal("reserved_cpus_with_cgroup", problem, "remove one or the other")
+
+
+def _reserved_cpus(
+    view: KubeletView, settings: KubeletSettings, policy: Policy, packer: CpuPacker, kept: Quantity
+) -> IdSet:
+    if not kept:
+        way_out = 'set reservedSystemCPUs (such as "0"), or cpu under kubeReserved or systemReserved'
+        raise StartupRefusal("no_reserved_cpu", "the static CPU policy needs a reserved CPU", way_out)
+    if CpuOption.BY_SOCKET in policy.cpu_options and view.socket_count > packer.node_count:
+        problem = f"{CpuOption.BY_SOCKET} needs at least as many NUMA nodes as sockets"
+        raise StartupRefusal("option_unfit_for_machine", problem, "remove the option")
+    cpus = IdSet.union(view.cores.values())
+    if kept.units > len(cpus):
+        problem = f"{kept} CPUs are reserved, and {len(cpus)} are online"
+        raise StartupRefusal("reservation_too_large", problem, "correct kubeReserved or systemReserved")
+    return settings.reserved_cpus or cpu_manager.take(packer, policy.cpu_options, cpus, kept.units, Budget())
+
+
+def _memory_pools(view: KubeletView, settings: KubeletSettings, kept: Amounts) -> MemoryPools:
+    reserved: dict[tuple[int, str], Quantity] = {}
+    for entry in settings.reserved_memory:
+        if entry.numa_node not in view.nodes:
+            problem = f"reservedMemory names NUMA node {entry.numa_node}, and the nodes are {IdSet(view.nodes)}"
+            raise StartupRefusal("reserved_memory_node", problem, "reserve only on nodes that the machine has")
+        for resource, size in entry.limits.items():
+            if not is_memory(resource) or size <= ZERO or (entry.numa_node, resource) in reserved:
+                problem = f"reservedMemory has {resource}: {size} for node {entry.numa_node}"
+                raise StartupRefusal(
+                    "reserved_memory_entry", problem, "give memory or huge pages, above 0, once a node"
+                )
+            reserved[entry.numa_node, resource] = size
+    for resource in sorted({name for _, name in reserved} | set(filter(is_memory, kept))):
+        total = sum((size for (_, name), size in reserved.items() if name == resource), ZERO)
+        if total != (expected := kept.get(resource, ZERO)):
+            problem = f"reservedMemory comes to {total} of {resource}"
+            way_out = f"make it exactly {expected}: kubeReserved plus systemReserved plus the hard eviction threshold"
+            raise StartupRefusal("reserved_memory_sum", problem, way_out)
+    if not kept[MEMORY]:
+        way_out = "reserve some under systemReserved, and as much in reservedMemory"
+        raise StartupRefusal("reserved_memory_sum", "the Static memory policy needs reserved memory", way_out)
+    pools: dict[str, dict[int, int]] = {}
+    for node_id, node in view.nodes.items():
+        pages = capacity.huge_page_bytes(node.huge_pages)
+        for resource, total_bytes in ({MEMORY: node.memory_bytes - sum(pages.values())} | pages).items():
+            left = total_bytes - reserved.get((node_id, resource), ZERO).units
+            pools.setdefault(resource, {})[node_id] = max(0, left)
+    return MemoryPools(pools, pools)
+
+
+def _distances(view: KubeletView, quirks: bool) -> Distances:
+    """The kubelet looks a distance up by node id in a row that goes by position."""
+    table = {}
+    for node_id, node in view.nodes.items():
+        row = node.distances
+        if row is None or len(row) < len(view.nodes):
+            problem = f"{PREFER_CLOSEST} needs NUMA distances, and the machine shows none for node {node_id}"
+            raise StartupRefusal("option_unfit_for_machine", problem, "remove the option")
+        table[1 << node_id] = {
+            1 << other: row[other if quirks and other < len(row) else position]
+            for position, other in enumerate(view.nodes)
+        }
+    return table
+
+
+def _warnings(setup: NodeSetup) -> tuple[str, ...]:
+    compares = setup.policy.prefer_closest and setup.policy.topology is not TopologyPolicy.SINGLE_NUMA_NODE
+    if setup.kubelet_limits and compares and max(setup.view.nodes) >= len(setup.view.nodes):
+        return (f"the NUMA node ids have gaps, so {PREFER_CLOSEST} can crash the kubelet while it admits a pod",)
+    return ()
