@@ -12,7 +12,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
 
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
-	@PATH="$$PATH:$$PWD/$(BIN)" exec $(BIN)/numaward serve $(ARGS)
+	@exec $(BIN)/numaward serve $(ARGS)
 
 test: $(DEV) ## Run the tests; ARGS go to pytest
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)

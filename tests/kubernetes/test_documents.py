@@ -120,7 +120,7 @@ def test_too_many_values_are_refused(text, monkeypatch):
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "huge.yaml").open("wb") as file:
         file.truncate(documents.MAX_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="larger than the limit of 128 MiB"):
+    with pytest.raises(InputError, match="larger than the limit of 64 MiB"):
         list(read_documents([tmp_path / "huge.yaml"]))
 
 

@@ -145,6 +145,7 @@ def test_the_configuration_is_picked_out_of_kubeadms_input(read):
         ("TOKEN=s3cret\n", "config: is not a KubeletConfiguration"),
         ("token: s3cret: x", "config, line 1, column 14: is neither YAML nor JSON"),
         ("", "config: is empty"),
+        pytest.param("--v=1 " * 200_000, "config: is larger than the limit of 1 MiB", id="huge"),
         ("reservedSystemCPUs: 3-1", "config, reservedSystemCPUs: '3-1' is not a list of ids"),
         ("kubeReserved: {memory: 1GB}", 'config, kubeReserved.memory: "1GB" is not a quantity'),
         ("maxPods: many", "config, maxPods: must be a whole number"),

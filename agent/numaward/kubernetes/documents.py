@@ -17,7 +17,7 @@ from numaward.kubernetes.fields import Field, shortened
 from numaward.kubernetes.unquoted import NULLS, Unquoted
 from numaward.model.errors import InputError
 
-MAX_FILE_BYTES = 128 << 20
+MAX_FILE_BYTES = 64 << 20
 MAX_VALUES = 3_000_000
 MAX_ALIASED_VALUES = 1_000_000
 MAX_DEPTH = 100
@@ -27,6 +27,7 @@ STANDARD_INPUT = Path("-")
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CHARACTERS_PER_VALUE = 64  # an alias of a long text counts as many values
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+_OPENING_BYTES = 4096
 _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[)')
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels; check that it is the right file"
@@ -62,17 +63,17 @@ def is_folder(path: Path) -> bool:
         return False  # reading it will give the cause
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         if path == STANDARD_INPUT:
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1) if sys.stdin else b""
+            data = sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
         else:
             with path.open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                data = file.read(limit + 1)
     except OSError as error:
         raise _unreadable(path, error) from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{name_of(path)}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
+    if len(data) > limit:
+        raise InputError(f"{name_of(path)}: is larger than the limit of {limit >> 20} MiB; give a smaller file")
     return data
 
 
@@ -109,9 +110,9 @@ def _unreadable(path: Path, error: OSError) -> InputError:
 def _json_values(data: bytes, name: str) -> list[object]:
     """One JSON value or several in a row, as kubectl takes them. Empty for anything else, which may be YAML."""
     values: list[object] = []
-    text = as_text(data)
-    if not _JSON_START.match(text):
+    if not _JSON_START.match(as_text(data[:_OPENING_BYTES])):
         return []
+    text = as_text(data)
     if sum(map(text.count, ",[{")) > MAX_VALUES:
         raise InputError(f"{name}: {_TOO_MANY}")
     try:
@@ -239,7 +240,8 @@ class _YamlReader:
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
         # The parser often notices only on the next line.
-        nearby = islice(enumerate(io.StringIO(as_text(self._data)), start=1), max(line - 2, 0), line)
+        lines = io.TextIOWrapper(io.BytesIO(self._data), json.detect_encoding(self._data), errors="replace")
+        nearby = islice(enumerate(lines, start=1), max(line - 2, 0), line)
         for number, text in reversed(list(nearby)):
             for pattern, cause in _COMMON_SLIPS:
                 if pattern.search(text):

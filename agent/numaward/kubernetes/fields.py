@@ -103,7 +103,7 @@ class Field(NamedTuple):
         if isinstance(value, bool):
             raise self.error(f'"{self.text()}" is not a quantity; write it like 2, 500m or 4Gi')
         try:
-            return Quantity.parse("0" if value is None else str(value))
+            return Quantity.parse("0" if value is None else _well_formed(str(value)))
         except ValueError as error:
             raise self.error(str(error)) from None
 
@@ -149,7 +149,8 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+    """Users' text, fit to quote in a message."""
+    return _well_formed(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
 
 
 def _well_formed(text: str) -> str:

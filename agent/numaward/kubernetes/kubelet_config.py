@@ -16,6 +16,8 @@ from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
 from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
 
+MAX_FILE_BYTES = 1 << 20
+
 _KIND = "KubeletConfiguration"
 _CONFIGZ_KEY = "kubeletconfig"
 _KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
@@ -61,9 +63,9 @@ def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
             found = [path / each for each in _drop_in_paths(DirectoryRoot(path), "")]
             if not found and len(paths) == 1:
                 raise InputError(f"{name}: holds no drop-ins (*.conf); name the configuration file itself")
-            drop_ins += [_configuration_in(read_bytes(each), str(each)) for each in found]
+            drop_ins += [_configuration_in(read_bytes(each, MAX_FILE_BYTES), str(each)) for each in found]
             continue
-        data = read_bytes(path)
+        data = read_bytes(path, MAX_FILE_BYTES)
         if kubelet_flags.is_flags_file(text := as_text(data)):
             flags += kubelet_flags.parse_flags_file(text, name)
         else:
