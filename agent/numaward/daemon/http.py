@@ -35,7 +35,7 @@ def parse_address(address: str) -> tuple[str, int]:
     """The host is empty for every interface."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match[3]) > 65535:
-        raise InputError(f"--metrics-address: {address!r} is not HOST:PORT; write 127.0.0.1:9100, [::1]:9100 or :9100")
+        raise InputError(f"--metrics-address: {address!r} is not HOST:PORT; write 127.0.0.1:9747, [::1]:9747 or :9747")
     return match[1] or match[2], int(match[3])
 
 
