@@ -5,22 +5,25 @@ A command's file imports gRPC, YAML and other slow modules inside its function, 
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
 from numaward import __version__
-from numaward.cli.output import printable
+from numaward.cli.output import note
 from numaward.model.errors import AgentUnreachable, InputError
 
 EXIT_BAD_INPUT = 2
 EXIT_UNREACHABLE = 3
 
-COMMANDS = ()
+# Each is a function of that name, in a file of that name.
+COMMANDS = ("serve", "topology", "allocate", "release", "allocations", "simulate")
 
 
 def _print_version(asked: bool) -> None:
@@ -41,8 +44,8 @@ def _numaward(
 def build() -> TyperGroup:
     app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_numaward)
-    for function in COMMANDS:
-        app.command(function.__name__.rstrip("_"))(function)
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"numaward.cli.{name}"), name))
     group = typer.main.get_group(app)
     for command in group.commands.values():
         for option in command.params:
@@ -54,6 +57,8 @@ def build() -> TyperGroup:
 
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack the characters of a name or a drawing
     try:
         status = build().main(arguments, prog_name="numaward", standalone_mode=False)
         sys.stdout.flush()
@@ -71,5 +76,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"numaward: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    note(message)
     sys.exit(status)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -41,3 +42,8 @@ def show(*renderables: RenderableType) -> None:
 
 def show_json(document: object) -> None:
     print(json.dumps(document, indent=2))
+
+
+def note(message: str) -> None:
+    """One line on standard error, which leaves standard output to the result."""
+    print(f"numaward: {printable(' '.join(message.splitlines()))}", file=sys.stderr)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from numaward.cli.options import Format, OutputOption, RootOption
-from numaward.cli.output import printable, show, show_json
+from numaward.cli.output import note, show, show_json
 from numaward.model.machine import Device, DeviceKind, Machine
 
 _NVML_DEADLINE_SECONDS = 15.0  # someone is waiting
@@ -32,18 +31,14 @@ def _read(path: Path) -> Machine:
 
     root = open_root_or_example(path)
     if root.name == EXAMPLE_NAME:
-        _note(f"this machine has no /sys, so this is {EXAMPLE_NAME}")
+        note(f"this machine has no /sys, so this is {EXAMPLE_NAME}")
     machine = read_machine(root)
     if not root.live:
         return machine
     report = Nvml(_NVML_DEADLINE_SECONDS).ask()
     for problem in report.problems:
-        _note(f"NVML: {problem}; some GPU details may be missing")
+        note(f"NVML: {problem}; some GPU details may be missing")
     return with_gpus(machine, report.gpus)
-
-
-def _note(text: str) -> None:
-    print(f"numaward: {printable(text)}", file=sys.stderr)
 
 
 def topology_document(machine: Machine) -> dict[str, object]:
