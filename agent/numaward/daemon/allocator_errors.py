@@ -18,4 +18,4 @@ class FailedPrecondition(AllocatorError):
 
 
 class ResourceExhausted(AllocatorError):
-    """RESOURCE_EXHAUSTED: the search for a placement, or the ledger, is past its limit."""
+    """RESOURCE_EXHAUSTED: the search for a placement is past its budget."""

@@ -1,12 +1,20 @@
-"""What the allocator publishes. It is immutable, so a reader takes no lock."""
+"""What the allocator publishes, and how that follows from its inputs. It is immutable, so a reader takes no lock."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
+from numaward.daemon.agent_state import agent_state, gpus_of
+from numaward.daemon.allocator_errors import FailedPrecondition
+from numaward.daemon.answers import DeviceOffer
+from numaward.daemon.kubelet_state import kubelet_state
+from numaward.daemon.ownership import KubeletFacts, choose_owner
 from numaward.model.allocation import Allocation, Owner
 from numaward.model.idset import IdSet
+from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings
+from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 
 
@@ -19,6 +27,72 @@ class AllocatorState:
     allocations: tuple[Allocation, ...]  # oldest first; inactive while the owner is the kubelet
     node: NodeState | None  # what dry runs are decided against
     node_problem: str | None  # why there is no `node`
-    shared_cpus: IdSet | None  # None where it is not known
     ledger_problem: str | None  # why real allocations fail
-    warnings: tuple[str, ...]  # such as allocations on CPUs that have gone offline, a sentence each
+    complete: bool  # everything that holds CPUs is known; if not, `node` overstates what is free
+    devices: DeviceOffer
+    amiss: Mapping[str, tuple[str, ...]]  # by allocation id, such as CPUs that have gone offline
+
+    @property
+    def shared_cpus(self) -> IdSet | None:
+        """None where it is not known."""
+        return self.node.shared_cpus if self.node and self.complete else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(warning for warnings in self.amiss.values() for warning in warnings)
+
+    def usable_node(self) -> NodeState:
+        if self.node is None:
+            raise FailedPrecondition(self.node_problem)
+        return self.node
+
+    def without(self, ids: Collection[str]) -> AllocatorState:
+        node = self.node
+        if node and self.owner is Owner.AGENT:
+            for allocation in self.allocations:
+                if allocation.id in ids:
+                    node = node.without_pod(allocation.request.ref)
+        kept = tuple(each for each in self.allocations if each.id not in ids)
+        return replace(self, node=node, allocations=kept, amiss={k: v for k, v in self.amiss.items() if k not in ids})
+
+    def updated(self, changed: Collection[Allocation]) -> AllocatorState:
+        """For changes of lifetime or holder, which leave the node as it is."""
+        by_id = {each.id: each for each in changed}
+        return replace(self, allocations=tuple(by_id.get(each.id, each) for each in self.allocations))
+
+
+def build_state(
+    machine: Machine,
+    policy: KubeletSettings,
+    kubelet: KubeletFacts,
+    override: Owner | None,
+    allocations: tuple[Allocation, ...] | None,
+) -> AllocatorState:
+    """The state at revision 0. `allocations` is None while the ledger cannot be read."""
+    ownership = choose_owner(kubelet, override)
+    node, amiss = agent_state(machine, policy, allocations or ())
+    gpus = frozenset(gpu.resource for gpu in gpus_of(machine))
+    if ownership.owner is Owner.AGENT:
+        settings, complete, devices = policy, allocations is not None, DeviceOffer(gpus, gpus, kubelet.present)
+        problem = "the agent's --policy does not suit this machine: {}"
+        if not complete and isinstance(node, NodeState):
+            gap = "What is already allocated: the ledger cannot be read. The node is taken to be empty."
+            node = replace(node, unchecked=(gap, *node.unchecked))
+    else:
+        settings, node = kubelet_state(machine, kubelet)
+        advertised = kubelet.resources.allocatable.devices if kubelet.resources else ()
+        complete, devices = bool(kubelet.resources), DeviceOffer(frozenset(d.resource for d in advertised), gpus)
+        problem = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
+    return AllocatorState(
+        revision=0,
+        owner=ownership.owner,
+        owner_reason=ownership.reason,
+        settings=settings,
+        allocations=allocations or (),
+        node=None if isinstance(node, StartupRefusal) else node,
+        node_problem=problem.format(node.message) if isinstance(node, StartupRefusal) else None,
+        ledger_problem=None,
+        complete=complete,
+        devices=devices,
+        amiss=amiss,
+    )

@@ -57,7 +57,15 @@ class Allocation:
     created_at: float  # Unix time
     expires_at: float | None = None  # Unix time; None without a ttl, and once its containers have been seen
     seen: bool = False  # containers of its pod have run
+    ttl: float | None = None  # seconds by which a retry renews it
 
     @property
     def placed(self) -> PlacedPod:
         return PlacedPod(self.request.ref, self.containers, self.request.effective_request)
+
+
+def same_pod(one: PodRef, other: PodRef) -> bool:
+    """By UID where both have one, since a name can be used again; else by namespace and name."""
+    if one.uid and other.uid:
+        return one.uid == other.uid
+    return bool(one.name) and (one.namespace, one.name) == (other.namespace, other.name)

@@ -1,0 +1,55 @@
+"""The node as an agent that owns the CPUs sees it: its own policy, the machine's GPUs, and the ledger's rows. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from numaward.model.allocation import Allocation
+from numaward.model.decision import PluginDevice
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.machine import DeviceKind, Machine
+from numaward.model.pod import NVIDIA_GPU
+from numaward.model.settings import KubeletSettings
+from numaward.placement.startup import StartupRefusal, start_node
+from numaward.placement.state import NodeState
+
+GPU_RESOURCES = {0x10DE: NVIDIA_GPU, 0x1002: "amd.com/gpu", 0x8086: "gpu.intel.com/i915"}  # by PCI vendor
+
+
+def gpus_of(machine: Machine) -> tuple[PluginDevice, ...]:
+    """A GPU's id is its PCI address. Its UUID comes later or never, and a held GPU must not return under a new id."""
+    return tuple(
+        PluginDevice(resource, gpu.address, EMPTY if gpu.numa_node is None else IdSet([gpu.numa_node]))
+        for gpu in machine.devices
+        if gpu.kind is DeviceKind.GPU
+        if (resource := NVIDIA_GPU if gpu.uuid else GPU_RESOURCES.get(gpu.vendor_id or 0))
+    )
+
+
+def agent_state(
+    machine: Machine, policy: KubeletSettings, allocations: Iterable[Allocation]
+) -> tuple[NodeState | StartupRefusal, dict[str, tuple[str, ...]]]:
+    """The node, and by allocation id what is amiss. Rows are restored as they are, never decided again."""
+    gpus = gpus_of(machine)
+    node = start_node(machine, policy, gpus, kubelet_limits=False)
+    offered = None if isinstance(node, StartupRefusal) else node.free_cpus
+    addresses = {gpu.id for gpu in gpus}
+    warnings = {}
+    for allocation in allocations:
+        if not isinstance(node, StartupRefusal):
+            node = node.with_pod(allocation.placed)
+        if amiss := tuple(_amiss(allocation, machine.online_cpus, offered, addresses)):
+            warnings[allocation.id] = amiss
+    return node, warnings
+
+
+def _amiss(allocation: Allocation, online: IdSet, offered: IdSet | None, gpus: set[str]) -> Iterable[str]:
+    subject = f"Allocation {allocation.id}" + (f" of {allocation.pod}" if allocation.pod else "")
+    advice = "it is kept until it is released."
+    cpus = allocation.placed.cpus
+    if offline := cpus - online:
+        yield f"{subject} holds CPUs that are offline ({offline}); {advice}"
+    if offered is not None and (withdrawn := (cpus & online) - offered):
+        yield f"{subject} holds CPUs that the policy no longer hands out ({withdrawn}); {advice}"
+    if gone := {device.id for container in allocation.containers for device in container.devices} - gpus:
+        yield f"{subject} holds GPUs that the machine no longer has ({', '.join(sorted(gone))}); {advice}"

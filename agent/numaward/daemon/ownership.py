@@ -1,0 +1,60 @@
+"""Who owns the CPUs. Every doubt falls to the kubelet, since two writers of a cpuset fight."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from numaward.model.allocation import Owner
+from numaward.model.podresources import PodResources
+from numaward.model.settings import KubeletSettings
+
+
+@dataclass(frozen=True)
+class KubeletFacts:
+    """What was last learnt of the node's kubelet."""
+
+    present: bool
+    settings: KubeletSettings | None = None
+    resources: PodResources | None = None
+    settings_problem: str = "its configuration was not found"  # where there are no `settings`
+    resources_problem: str = "its PodResources socket was not found"  # where there are no `resources`
+    unasked: bool = False  # it has a socket, and the first answer is still to come
+    was_static: bool = False  # it said so, and has not said otherwise for long enough to be believed
+
+
+@dataclass(frozen=True)
+class Ownership:
+    owner: Owner
+    reason: str
+
+
+def detect_owner(kubelet: KubeletFacts) -> Ownership:
+    """The running kubelet's word comes before its configuration, which may have been edited since it started."""
+    if not kubelet.present:
+        return Ownership(Owner.AGENT, "there is no kubelet on this machine")
+    if kubelet.resources and kubelet.resources.allocatable.cpus:
+        return Ownership(Owner.KUBELET, "the kubelet's CPU policy is static, by its PodResources service")
+    if kubelet.was_static:
+        return Ownership(
+            Owner.KUBELET, "the kubelet's CPU policy was static when it last told, and it may be restarting"
+        )
+    if kubelet.resources:
+        return Ownership(Owner.AGENT, "the kubelet's CPU policy is none, by its PodResources service")
+    if kubelet.unasked:
+        return Ownership(Owner.KUBELET, "there is a kubelet, and it has not yet told its CPU policy")
+    if kubelet.settings:
+        policy = kubelet.settings.cpu_policy
+        owner = Owner.AGENT if policy == "none" else Owner.KUBELET
+        return Ownership(owner, f"the kubelet's CPU policy is {policy}, by its configuration")
+    return Ownership(
+        Owner.KUBELET,
+        f"there is a kubelet, and its CPU policy is unknown: {kubelet.resources_problem}, and "
+        f"{kubelet.settings_problem}; name its configuration with --kubelet-config, or pass --owner",
+    )
+
+
+def choose_owner(kubelet: KubeletFacts, override: Owner | None) -> Ownership:
+    detected = detect_owner(kubelet)
+    if override is None or override is detected.owner:
+        return detected
+    return Ownership(override, f"--owner {override} was given, although {detected.reason.partition(';')[0]}")
