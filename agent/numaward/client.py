@@ -14,7 +14,6 @@ import math
 import os
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -125,9 +124,9 @@ class Client:
             reference = pb.PodReference(uid=uid) if uid else None
         request = pb.AllocateRequest(pod=reference, dry_run=dry_run, **_demand(manifest, cpus, memory, gpus))
         if ttl is not None:
-            if not math.isfinite(ttl) or abs(ttl) > timedelta.max.total_seconds() / 2:
+            if not math.isfinite(ttl):
                 raise ValueError(f"a ttl of {ttl} seconds is out of range; leave it out for no expiry")
-            request.ttl.FromTimedelta(timedelta(seconds=ttl))
+            request.ttl.FromNanoseconds(round(ttl * 1e9))
         with self._translated():
             return self._stub.Allocate(request, timeout=self._timeout).decision
 

@@ -41,6 +41,8 @@ class Listing:
     owner: Owner | None
     allocations: tuple[ListedAllocation, ...]
     shared_cpus: IdSet | None
+    ledger_problem: str | None
+    warnings: tuple[str, ...]
 
 
 def encode_allocation(allocation: Allocation) -> pb.Allocation:
@@ -74,6 +76,8 @@ def decode_listing(message: pb.AllocationState) -> Listing:
         owner=_OWNERS_BACK.get(message.owner),
         allocations=tuple(map(decode_allocation, message.allocations)),
         shared_cpus=IdSet.parse(message.shared_cpus) if message.HasField("shared_cpus") else None,
+        ledger_problem=message.ledger_problem or None,
+        warnings=tuple(message.warnings),
     )
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.struct_pb2 import Struct, Value
 
-MAX_DEPTH = 30  # a level is three nested messages, and protobuf refuses to read more than 100
+MAX_DEPTH = 24  # a level is three nested messages, and protobuf reads no more than 100
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _PRIVATE = ("env", "envFrom", "command", "args", "httpHeaders")
@@ -49,7 +48,7 @@ def _decode(value: Value) -> Any:
             return [_decode(each) for each in value.list_value.values]
         case "number_value":
             number = value.number_value
-            return int(number) if math.isfinite(number) and number.is_integer() and abs(number) <= _EXACT else number
+            return int(number) if number.is_integer() and abs(number) <= _EXACT else number
         case "string_value":
             return value.string_value
         case "bool_value":

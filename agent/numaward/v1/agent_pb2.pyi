@@ -849,14 +849,22 @@ class AllocationState(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     ALLOCATIONS_FIELD_NUMBER: _builtins.int
     SHARED_CPUS_FIELD_NUMBER: _builtins.int
+    LEDGER_PROBLEM_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """Grows with every change, and starts again with the agent."""
     owner: Global___Owner.ValueType
     """While it is the kubelet, the allocations are kept but inactive."""
     shared_cpus: _builtins.str
+    ledger_problem: _builtins.str
+    """Why the ledger is unusable. It may then hold allocations that are not listed here."""
     @_builtins.property
     def allocations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Allocation]:
         """Oldest first."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in GetStatusResponse."""
 
     def __init__(
         self,
@@ -865,13 +873,20 @@ class AllocationState(_message.Message):
         owner: Global___Owner.ValueType = ...,
         allocations: _abc.Iterable[Global___Allocation] | None = ...,
         shared_cpus: _builtins.str | None = ...,
+        ledger_problem: _builtins.str | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_shared_cpus", b"_shared_cpus", "shared_cpus", b"shared_cpus"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_shared_cpus", b"_shared_cpus", "ledger_problem", b"ledger_problem", "shared_cpus", b"shared_cpus"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_shared_cpus", b"_shared_cpus", "allocations", b"allocations", "owner", b"owner", "revision", b"revision", "shared_cpus", b"shared_cpus"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_shared_cpus", b"_shared_cpus", "allocations", b"allocations", "ledger_problem", b"ledger_problem", "owner", b"owner", "revision", b"revision", "shared_cpus", b"shared_cpus", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ledger_problem: _TypeAlias = _typing.Literal["ledger_problem"]  # noqa: Y015
+    _WhichOneofArgType__ledger_problem: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem"]  # noqa: Y015
     _WhichOneofReturnType__shared_cpus: _TypeAlias = _typing.Literal["shared_cpus"]  # noqa: Y015
     _WhichOneofArgType__shared_cpus: _TypeAlias = _typing.Literal["_shared_cpus", b"_shared_cpus"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ledger_problem) -> _WhichOneofReturnType__ledger_problem | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_cpus) -> _WhichOneofReturnType__shared_cpus | None: ...
 
 Global___AllocationState: _TypeAlias = AllocationState  # noqa: Y015

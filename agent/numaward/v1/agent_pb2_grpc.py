@@ -135,8 +135,6 @@ class AgentServiceServicer:
 
     def ListAllocations(self, request, context):
         """What the agent's ledger holds. The kubelet's own assignments are not in it.
-
-        FAILED_PRECONDITION: the ledger could not be read.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -145,7 +143,6 @@ class AgentServiceServicer:
     def WatchAllocations(self, request, context):
         """Sends the full state at once, and again after changes. A slow reader skips to the newest state.
 
-        FAILED_PRECONDITION: the ledger could not be read.
         RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
         UNAVAILABLE: the agent is stopping; call again.
         """

@@ -70,14 +70,10 @@ class AgentServiceStub:
     FAILED_PRECONDITION: the container runtime or a live process holds it, or the ledger is unusable.
     """
     ListAllocations: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListAllocationsRequest, _agent_pb2.ListAllocationsResponse]
-    """What the agent's ledger holds. The kubelet's own assignments are not in it.
-
-    FAILED_PRECONDITION: the ledger could not be read.
-    """
+    """What the agent's ledger holds. The kubelet's own assignments are not in it."""
     WatchAllocations: _grpc.UnaryStreamMultiCallable[_agent_pb2.WatchAllocationsRequest, _agent_pb2.WatchAllocationsResponse]
     """Sends the full state at once, and again after changes. A slow reader skips to the newest state.
 
-    FAILED_PRECONDITION: the ledger could not be read.
     RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
     UNAVAILABLE: the agent is stopping; call again.
     """
@@ -120,14 +116,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     FAILED_PRECONDITION: the container runtime or a live process holds it, or the ledger is unusable.
     """
     ListAllocations: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListAllocationsRequest, _agent_pb2.ListAllocationsResponse]  # type: ignore[assignment]
-    """What the agent's ledger holds. The kubelet's own assignments are not in it.
-
-    FAILED_PRECONDITION: the ledger could not be read.
-    """
+    """What the agent's ledger holds. The kubelet's own assignments are not in it."""
     WatchAllocations: _aio.UnaryStreamMultiCallable[_agent_pb2.WatchAllocationsRequest, _agent_pb2.WatchAllocationsResponse]  # type: ignore[assignment]
     """Sends the full state at once, and again after changes. A slow reader skips to the newest state.
 
-    FAILED_PRECONDITION: the ledger could not be read.
     RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
     UNAVAILABLE: the agent is stopping; call again.
     """
@@ -203,10 +195,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.ListAllocationsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.ListAllocationsResponse, _abc.Awaitable[_agent_pb2.ListAllocationsResponse]]:
-        """What the agent's ledger holds. The kubelet's own assignments are not in it.
-
-        FAILED_PRECONDITION: the ledger could not be read.
-        """
+        """What the agent's ledger holds. The kubelet's own assignments are not in it."""
 
     @_abc_1.abstractmethod
     def WatchAllocations(
@@ -216,7 +205,6 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_agent_pb2.WatchAllocationsResponse], _abc.AsyncIterator[_agent_pb2.WatchAllocationsResponse]]:
         """Sends the full state at once, and again after changes. A slow reader skips to the newest state.
 
-        FAILED_PRECONDITION: the ledger could not be read.
         RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
         UNAVAILABLE: the agent is stopping; call again.
         """

@@ -1,0 +1,77 @@
+"""`numaward allocate`: ask the agent to place a pod."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from numaward.cli.connection import SocketOption, connect
+from numaward.cli.decisions import decision_json, decision_text
+from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
+from numaward.cli.output import show, show_json
+from numaward.model.errors import InputError
+from numaward.model.idset import MAX_ID
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d|)")
+_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def allocate(
+    pod: Annotated[
+        str | None, typer.Argument(metavar="[NAMESPACE/NAME]", help="Whom it is for. Default: the manifest's pod.")
+    ] = None,
+    files: FilesOption = [],  # noqa: B006 (typer copies it)
+    cpus: Annotated[int, typer.Option(min=0, max=MAX_ID, help="Exclusive CPUs, in place of a manifest.")] = 0,
+    memory: Annotated[str | None, typer.Option(metavar="QUANTITY", help="Memory, such as 4Gi.")] = None,
+    gpus: Annotated[int, typer.Option(min=0, max=MAX_ID, help="NVIDIA GPUs.")] = 0,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="End by itself after 90s, 10m or 2h, unless asked again.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Decide, but hold nothing.")] = False,
+    socket: SocketOption = None,
+    output: OutputOption = Format.TEXT,
+) -> None:
+    """Ask the agent where a pod may run, and hold those CPUs for it. Exit status 1 if it is rejected."""
+    if bool(files) == bool(cpus or gpus or memory is not None):
+        raise InputError("say what to place, either with -f POD.yaml or with --cpus, --memory and --gpus")
+    seconds = None if ttl is None else _seconds(ttl)
+    manifest = _manifest(files) if files else None
+    with connect(socket) as agent:
+        from numaward._wire.decisions import decode_decision
+
+        answer = agent.allocate(manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=seconds, dry_run=dry_run)
+        decision = decode_decision(answer)
+    if output is Format.JSON:
+        show_json(decision_json(decision))
+    else:
+        subject = pod or ("{namespace}/{name}".format(**manifest["metadata"]) if manifest else "request")
+        show(decision_text(subject, decision))
+        if dry_run:
+            show("This was a dry run: nothing is held.")
+        elif decision.allocation_id:
+            advice = "" if decision.enforced else " Nothing is pinned: applying it is up to you."
+            show(f"Held as {decision.allocation_id}.{advice}")
+    if not decision.admitted:
+        raise typer.Exit(EXIT_NO)
+
+
+def _manifest(files: list[Path]) -> dict[str, Any]:
+    from numaward._wire.specs import MAX_DEPTH
+    from numaward.kubernetes.documents import name_of, read_documents
+    from numaward.kubernetes.manifests import only_workload
+
+    workload = only_workload(read_documents(files), ", ".join(map(name_of, files)))
+    workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
+    ref = workload.ref
+    metadata = {"namespace": ref.namespace, "name": ref.name, "uid": ref.uid or None}
+    return {"metadata": metadata, "spec": workload.spec.as_json(MAX_DEPTH)}
+
+
+def _seconds(ttl: str) -> float:
+    match = _DURATION.fullmatch(ttl)
+    if not match or not float(match[1]):
+        raise InputError(f'--ttl: "{ttl}" is not a positive duration; write it like 90s, 10m or 2h')
+    return float(match[1]) * _SECONDS[match[2]]

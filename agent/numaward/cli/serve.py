@@ -1,0 +1,182 @@
+"""`numaward serve`: run the agent in the foreground."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numaward import __version__
+from numaward._wire import places
+from numaward.cli.connection import silence_grpc
+from numaward.cli.options import RootOption
+from numaward.cli.output import printable
+from numaward.model.allocation import Owner
+
+if TYPE_CHECKING:
+    from numaward.daemon.agent import Agent, AgentConfig
+    from numaward.host.root import Root
+
+DEFAULT_METRICS_ADDRESS = "127.0.0.1:9747"
+
+
+class OwnerChoice(StrEnum):
+    AUTO = "auto"
+    KUBELET = Owner.KUBELET.value
+    AGENT = Owner.AGENT.value
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def serve(
+    root: RootOption = Path("/"),
+    socket: Annotated[
+        Path | None,
+        typer.Option(help=f"Serves every call. Default: {places.SYSTEM_SOCKET}; without root, under $XDG_RUNTIME_DIR."),
+    ] = None,
+    query_socket: Annotated[
+        Path | None, typer.Option(help="Serves reads and dry runs, to share with pods. Default: SOCKET.d/query.sock.")
+    ] = None,
+    metrics_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. :PORT is every interface.")
+    ] = DEFAULT_METRICS_ADDRESS,
+    state_dir: Annotated[
+        Path | None,
+        typer.Option(
+            help=f"Holds the ledger. Default: {places.SYSTEM_STATE}; without root, under $XDG_STATE_HOME.",
+            readable=False,  # an unusable ledger must not cost the metrics
+        ),
+    ] = None,
+    owner: Annotated[OwnerChoice, typer.Option(help="Who hands out the CPUs.")] = OwnerChoice.AUTO,
+    policy: Annotated[
+        Path | None, typer.Option(help="The agent's own settings, as a KubeletConfiguration, for when it is the owner.")
+    ] = None,
+    kubelet_config: Annotated[
+        list[Path] | None,
+        typer.Option(help="The kubelet's configuration, drop-ins or flags, if not found under the root. Repeatable."),
+    ] = None,
+    log_level: Annotated[
+        LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")
+    ] = LogLevel.INFO,
+) -> None:
+    """Run the agent: gRPC on two Unix sockets, and metrics over HTTP."""
+    wait_for_signal = _catch_signals()
+    silence_grpc()
+    from numaward.daemon.agent import AgentConfig, running
+    from numaward.host.example import open_root_or_example
+    from numaward.kubernetes.kubelet_config import read_kubelet_settings
+
+    opened = open_root_or_example(root)
+    socket = (socket or places.default_socket()).absolute()
+    config = AgentConfig(
+        root=opened,
+        socket=socket,
+        query_socket=(query_socket or places.query_socket_beside(socket)).absolute(),
+        metrics_address=metrics_address,
+        state_dir=_state_dir(state_dir, opened),
+        owner=None if owner is OwnerChoice.AUTO else Owner(owner),
+        policy=read_kubelet_settings([policy]) if policy else None,
+        kubelet_config=kubelet_config or (),
+    )
+    release_log = _hold_log(log_level)
+    with running(config) as agent:
+        release_log()
+        print(printable("\n".join(_greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
+        logging.getLogger(__name__).info("stopping on %s", wait_for_signal().name)
+
+
+def _catch_signals() -> Callable[[], signal.Signals]:
+    """From now on SIGTERM and SIGINT interrupt nothing: they are kept for the returned function to wait for."""
+    caught, catcher = os.pipe()
+    os.set_blocking(catcher, False)
+    signal.set_wakeup_fd(catcher)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    return lambda: signal.Signals(os.read(caught, 1)[0])
+
+
+def _state_dir(chosen: Path | None, root: Root) -> Path:
+    """Allocations on the example or on a snapshot stay out of the real machine's ledger."""
+    from numaward.host.example import EXAMPLE_NAME
+
+    folder = chosen or places.default_state_dir()
+    if root.name == EXAMPLE_NAME:
+        return folder / "example"
+    if chosen or root.live:
+        return folder
+    return folder / "roots" / hashlib.sha256(os.fsencode(os.path.realpath(root.name))).hexdigest()[:12]
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _hold_log(level: LogLevel) -> Callable[[], None]:
+    """Records wait until the returned function is called, so that a start that fails says one line and no more."""
+    from logging.handlers import MemoryHandler
+
+    terminal = logging.StreamHandler(sys.stderr)
+    terminal.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    held = MemoryHandler(capacity=1, flushOnClose=False)  # without a target, it keeps all that it gets
+    logging.getLogger().addHandler(held)
+    logging.getLogger("numaward").setLevel(level.upper())
+    if level is not LogLevel.DEBUG:
+        logging.getLogger("grpc").setLevel(logging.CRITICAL)  # it logs a traceback for every garbled request
+
+    def release() -> None:
+        held.setTarget(terminal)
+        held.flush()
+
+    return release
+
+
+def _greeting(config: AgentConfig, agent: Agent) -> Iterator[str]:
+    from numaward.host.example import EXAMPLE_NAME
+
+    root, machine, state = config.root, agent.machine(), agent.state
+    numaward, socket = _own_command(), f"--socket {shlex.quote(str(config.socket))}"
+    nodes = len(machine.numa_nodes)
+    size = f"{len(machine.online_cpus)} CPUs on {nodes} NUMA node{'s' * (nodes != 1)}"
+    if root.name == EXAMPLE_NAME:
+        yield "There is no /sys here, so this machine cannot be read."
+    yield f"numaward {__version__} is serving {'this machine' if root.live else root.name}: {size}."
+    yield f"  socket        {config.socket}"
+    yield f"  query socket  {config.query_socket}"
+    yield f"  metrics       {agent.url}/metrics"
+    yield f"  state         {config.state_dir.absolute()}"
+    yield f"  CPUs' owner   the {state.owner}: {state.owner_reason}"
+    yield "\nTry, in another terminal:"
+    elsewhere = root.name not in ("/", EXAMPLE_NAME)
+    yield f"  {numaward} topology" + (f" --root {shlex.quote(os.path.abspath(root.name))}" if elsewhere else "")
+    if state.owner is Owner.AGENT and not state.ledger_problem:
+        yield f"  {numaward} allocate default/demo --cpus 1 --ttl 10m {socket}"
+        yield f"  {numaward} allocations {socket}"
+        yield f"  {numaward} release default/demo {socket}"
+    else:
+        yield f"  {numaward} allocate --cpus 1 --dry-run {socket}"
+    yield f"  curl -s {agent.url}/metrics"
+
+
+def _own_command() -> str:
+    """What starts this very installation from any folder, as shortly as the PATH allows."""
+    script = os.path.abspath(sys.argv[0])
+    if script.endswith("__main__.py"):
+        return shlex.join([sys.executable, "-m", "numaward"])
+    found = shutil.which("numaward")
+    return "numaward" if found and os.path.realpath(found) == os.path.realpath(script) else shlex.quote(script)

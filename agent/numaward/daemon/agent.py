@@ -1,0 +1,153 @@
+"""Puts the agent together from its parts, starts them in order, and takes them down again."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from numaward.daemon import sockets
+from numaward.daemon.allocator import Allocator
+from numaward.daemon.allocator_state import AllocatorState
+from numaward.daemon.grpc_server import GrpcServer
+from numaward.daemon.http import HttpServer
+from numaward.daemon.machine_watch import MachineWatcher
+from numaward.daemon.metrics.exporter import Exporter
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.service import AgentService
+from numaward.host.root import Root
+from numaward.kubernetes.kubelet_config import read_kubelet_settings
+from numaward.model.allocation import Owner
+from numaward.model.errors import InputError
+from numaward.model.machine import Machine
+from numaward.model.samples import CpuPools
+from numaward.model.settings import KubeletSettings
+from numaward.placement.startup import StartupRefusal, start_node
+
+SOCKET_MODE = 0o600
+QUERY_SOCKET_MODE = 0o660
+
+_ERROR_SOURCES = ("allocator", "kubelet_config", "ledger", "nvml", "podresources", "topology")
+_SWITCH_SECONDS = 0.001  # a call waits this long for the interpreter, each time that a scrape has it
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    root: Root
+    socket: Path
+    query_socket: Path
+    metrics_address: str
+    state_dir: Path
+    owner: Owner | None = None  # None: detect it
+    policy: KubeletSettings | None = None  # None: the default
+    kubelet_config: Sequence[Path] = ()
+
+
+@contextmanager
+def running(config: AgentConfig) -> Iterator[Agent]:
+    """Serves until the block ends. A start that fails raises InputError, and leaves nothing behind."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with ExitStack() as undo:
+        agent = Agent(config, undo)
+        agent.start()
+        yield agent
+
+
+class Agent:
+    def __init__(self, config: AgentConfig, undo: ExitStack) -> None:
+        """All that can be refused happens here, before any thread runs. The ledger is last: it is never removed."""
+        self._root = config.root
+        self._undo = undo
+        self._ready = False
+        self._metrics = metrics = AgentMetrics()
+        for source in _ERROR_SOURCES:
+            metrics.expect_errors(source)
+        self._watcher = MachineWatcher(config.root, self._machine_changed, metrics.count_error)
+        self._exporter = Exporter(config.root, metrics, self.machine, lambda: _pools(self.state, self.machine()))
+        _check(config, self.machine())
+
+        undo.enter_context(sockets.claim(config.socket, "--socket"))
+        undo.enter_context(sockets.claim(config.query_socket, "--query-socket"))
+        self._http = HttpServer(config.metrics_address, self._exporter, self.healthy, lambda: self._ready)
+        undo.callback(self._http.stop)
+        self._main = GrpcServer(config.socket, SOCKET_MODE, "--socket", metrics)
+        self._query = GrpcServer(config.query_socket, QUERY_SOCKET_MODE, "--query-socket", metrics)
+        self._allocator = Allocator(
+            config.root,
+            self.machine(),
+            config.state_dir,
+            owner_override=config.owner,
+            policy=config.policy,
+            kubelet_config=config.kubelet_config,
+            on_error=metrics.count_error,
+        )
+        undo.callback(self._allocator.stop)
+
+    @property
+    def url(self) -> str:
+        return self._http.url
+
+    @property
+    def state(self) -> AllocatorState:
+        return self._allocator.state
+
+    def machine(self) -> Machine:
+        return self._watcher.machine
+
+    def healthy(self) -> bool:
+        return self._watcher.advancing() and self._allocator.advancing()
+
+    def start(self) -> None:
+        self._allocator.start()
+        self._undo.callback(self._watcher.stop)
+        self._watcher.start()
+        self._http.start()
+        self._undo.callback(self._stop_serving)
+        for server, writable in ((self._main, True), (self._query, False)):
+            server.start(AgentService(self._root, self.machine, self._allocator, self._metrics, writable=writable))
+        self._exporter.collect_once()
+        self._ready = True
+
+    def _stop_serving(self) -> None:
+        self._ready = False
+        for stopped in [self._main.stop(), self._query.stop()]:
+            stopped.wait()
+
+    def _machine_changed(self, machine: Machine) -> None:
+        self._allocator.set_machine(machine)
+
+
+def _check(config: AgentConfig, machine: Machine) -> None:
+    """Settings that the user named must be usable now. Trouble with others, or later, costs only decisions."""
+    main, query = (Path(os.path.realpath(path)) for path in (config.socket, config.query_socket))
+    if query == main:
+        raise InputError(f"{config.query_socket}: it is the main socket too; pass another --query-socket")
+    if query.parent in main.parents:
+        _log.warning("do not share the query socket's folder with pods: the main socket is inside it")
+    if Path("-") in config.kubelet_config:
+        raise InputError("--kubelet-config: standard input cannot be read again when it changes; name a file")
+    if config.kubelet_config:
+        read_kubelet_settings(config.kubelet_config)
+    if config.policy:
+        node = start_node(machine, config.policy, (), kubelet_limits=False)
+        if isinstance(node, StartupRefusal):
+            raise InputError(f"--policy: it does not suit this machine: {node.message}")
+
+
+def _pools(state: AllocatorState, machine: Machine) -> CpuPools:
+    free = state.node.free_cpus if state.node and state.complete else None
+    return CpuPools(
+        owner=state.owner,
+        free_exclusive=None
+        if free is None
+        else {node.id: len(node.cpus & free) for node in machine.numa_nodes.values()},
+        shared_cpus=len(state.shared_cpus) if state.shared_cpus else None,
+        allocations=len(state.allocations) if state.allocations or not state.ledger_problem else None,
+        ledger_usable=not state.ledger_problem,
+    )

@@ -1,0 +1,67 @@
+"""Reads the pod out of a gRPC request. Whichever way it came, the manifest parser judges it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from numaward._wire.specs import decode_spec
+from numaward.kubernetes.manifests import DEFAULT_NAMESPACE, parse_pod_spec
+from numaward.model.allocation import AllocationRequest
+from numaward.model.errors import InputError
+from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef
+from numaward.model.quantity import ZERO, Quantity
+from numaward.v1 import agent_pb2 as pb
+
+PLAIN_CONTAINER = "main"
+
+_UNNAMED = PodRef("", "request")  # as messages call it
+_NAME = re.compile(r"[^/\s]{0,253}")
+
+
+def allocation_request(request: pb.AllocateRequest) -> AllocationRequest:
+    """Raises InputError or InvalidPod."""
+    return AllocationRequest(
+        pod_of(request),
+        names_pod=request.HasField("pod"),
+        ttl=request.ttl.seconds + request.ttl.nanos / 1e9 if request.HasField("ttl") else None,
+        dry_run=request.dry_run,
+    )
+
+
+def pod_of(request: pb.AllocateRequest | pb.GetHintsRequest) -> Pod:
+    """Raises InputError or InvalidPod."""
+    spec = decode_spec(request.spec) if request.HasField("spec") else _plain_spec(request.resources)
+    return parse_pod_spec(spec, _ref(request.pod) if request.HasField("pod") else _UNNAMED)
+
+
+def release_target(request: pb.ReleaseRequest) -> str | PodRef:
+    if request.HasField("pod"):
+        return _ref(request.pod)
+    if not request.allocation_id:
+        raise InputError("the request names nothing to release; give an allocation's id or its pod")
+    return request.allocation_id
+
+
+def _ref(pod: pb.PodReference) -> PodRef:
+    """Looser than Kubernetes, since not every caller is a pod; but each name can be typed back as NAMESPACE/NAME."""
+    for field, value in (("namespace", pod.namespace), ("name", pod.name), ("uid", pod.uid)):
+        if not _NAME.fullmatch(value) or not value.isprintable():
+            raise InputError(f"pod.{field}: {value[:60]!r} is not a name; use at most 253 characters, no / or space")
+    if not pod.name:
+        raise InputError("pod.name: it is empty; name the pod, as NAMESPACE/NAME")
+    return PodRef(pod.namespace or DEFAULT_NAMESPACE, pod.name, pod.uid)
+
+
+def _plain_spec(resources: pb.Resources) -> dict[str, Any]:
+    try:
+        memory = Quantity.parse(resources.memory) if resources.memory else ZERO
+    except ValueError as error:
+        raise InputError(f"memory: {error}") from error
+    if not (resources.cpus or memory or resources.gpus):
+        raise InputError("the request asks for nothing; give a pod's spec, or some cpus, memory or gpus")
+    if resources.cpus and not memory:
+        memory = Quantity.of(1)  # without a memory limit it would not be Guaranteed, and so not pinned
+    amounts = {CPU: resources.cpus, MEMORY: memory, NVIDIA_GPU: resources.gpus}
+    limits = {name: str(amount) for name, amount in amounts.items() if amount}
+    return {"containers": [{"name": PLAIN_CONTAINER, "resources": {"limits": limits}}]}

@@ -1,0 +1,130 @@
+"""`numaward.v1.AgentService`: each call reads its request, asks the allocator and writes the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import grpc
+
+from numaward import __version__
+from numaward._wire.allocations import OWNERS, encode_allocation
+from numaward._wire.decisions import encode_decision, encode_hints, encode_ids
+from numaward._wire.topology import encode_topology
+from numaward.daemon import requests
+from numaward.daemon.allocator import Allocator
+from numaward.daemon.allocator_state import AllocatorState
+from numaward.daemon.calls import Forbidden
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.host.root import Root
+from numaward.kubernetes.manifests import InvalidPod
+from numaward.model.decision import Cause, CauseCode, Decision
+from numaward.model.idset import EMPTY
+from numaward.model.machine import Machine
+from numaward.v1 import agent_pb2 as pb
+from numaward.v1.agent_pb2_grpc import AgentServiceServicer
+
+DEFAULT_HINTS = 64
+MAX_HINTS = 1024
+
+_WATCH_WAKE_SECONDS = 1.0  # how long a watcher that has left keeps its slot
+
+_Context = grpc.ServicerContext
+
+
+class AgentService(AgentServiceServicer):
+    """One for each socket. Errors are raised as they are; `calls` gives them their status."""
+
+    def __init__(
+        self, root: Root, machine: Callable[[], Machine], allocator: Allocator, metrics: AgentMetrics, *, writable: bool
+    ) -> None:
+        self._root = root
+        self._machine = machine
+        self._allocator = allocator
+        self._metrics = metrics
+        self._writable = writable
+        self._last_listing = pb.AllocationState(), -1
+
+    def GetStatus(self, request: pb.GetStatusRequest, context: _Context) -> pb.GetStatusResponse:
+        state = self._allocator.state
+        return pb.GetStatusResponse(
+            version=__version__,
+            root=self._root.name,
+            live=self._root.live,
+            owner=OWNERS[state.owner],
+            owner_reason=state.owner_reason,
+            policy=pb.Policy(
+                cpu_manager_policy=state.settings.cpu_policy,
+                memory_manager_policy=state.settings.memory_policy,
+                topology_manager_policy=state.settings.topology_policy,
+                topology_manager_scope=state.settings.topology_scope,
+            ),
+            shared_cpus=encode_ids(state.shared_cpus),
+            placement_problem=state.node_problem,
+            ledger_problem=state.ledger_problem,
+            warnings=state.warnings,
+        )
+
+    def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
+        return pb.GetTopologyResponse(topology=encode_topology(self._machine()))
+
+    def GetHints(self, request: pb.GetHintsRequest, context: _Context) -> pb.GetHintsResponse:
+        found = self._allocator.hints(requests.pod_of(request), min(request.limit or DEFAULT_HINTS, MAX_HINTS))
+        return pb.GetHintsResponse(resources=map(encode_hints, found))
+
+    def Allocate(self, request: pb.AllocateRequest, context: _Context) -> pb.AllocateResponse:
+        result = "error"
+        try:
+            decision = self._decide(request)
+            result = "admitted" if decision.admitted else "rejected"
+            return pb.AllocateResponse(decision=encode_decision(decision))
+        finally:
+            self._metrics.count_allocation(result, request.dry_run)
+
+    def Release(self, request: pb.ReleaseRequest, context: _Context) -> pb.ReleaseResponse:
+        self._need_writable()
+        released = self._allocator.release(requests.release_target(request))
+        return pb.ReleaseResponse(released=map(encode_allocation, released))
+
+    def ListAllocations(self, request: pb.ListAllocationsRequest, context: _Context) -> pb.ListAllocationsResponse:
+        return pb.ListAllocationsResponse(state=self._listing(self._allocator.state))
+
+    def WatchAllocations(
+        self, request: pb.WatchAllocationsRequest, context: _Context
+    ) -> Iterator[pb.WatchAllocationsResponse]:
+        # Nothing is queued for a watcher. One that does not read blocks at the yield, and then skips to the newest.
+        sent = -1
+        while context.is_active():
+            state = self._allocator.wait_for_change(sent, _WATCH_WAKE_SECONDS)
+            if state.revision != sent:
+                sent = state.revision
+                yield pb.WatchAllocationsResponse(state=self._listing(state))
+
+    def _decide(self, request: pb.AllocateRequest) -> Decision:
+        if not request.dry_run:
+            self._need_writable()
+        try:
+            return self._allocator.allocate(requests.allocation_request(request))
+        except InvalidPod as invalid:
+            pool = self._allocator.state.shared_cpus or EMPTY
+            return Decision(False, pool, reason="invalid", message=invalid.message, cause=Cause(CauseCode.INVALID))
+
+    def _need_writable(self) -> None:
+        if not self._writable:
+            raise Forbidden(
+                "the query socket serves only reads and dry runs; ask for a dry run, or use the main socket"
+            )
+
+    def _listing(self, state: AllocatorState) -> pb.AllocationState:
+        """Encoded once a revision, however many callers and watchers want it."""
+        listing, revision = self._last_listing
+        if revision != state.revision:
+            listing = pb.AllocationState(
+                revision=state.revision,
+                owner=OWNERS[state.owner],
+                allocations=map(encode_allocation, state.allocations),
+                shared_cpus=encode_ids(state.shared_cpus),
+                ledger_problem=state.ledger_problem,
+                warnings=state.warnings,
+            )
+            self._last_listing = listing, state.revision
+        return listing
