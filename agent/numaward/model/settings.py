@@ -54,6 +54,7 @@ DEFAULT_POLICY = KubeletSettings(
     topology_scope="pod",
     topology_options={"max-allowable-numa-nodes": "1024"},
     kube_reserved={CPU: Quantity.of(1)},
+    max_pods=4096,
 )
 
 

@@ -34,12 +34,12 @@ class Rejected:
     draft: Draft  # how far the pod had come
 
 
-def admit(node: NodeState, pod: Pod) -> Admitted | Rejected:
+def admit(node: NodeState, pod: Pod, budget: Budget | None = None) -> Admitted | Rejected:
     """Decide as the kubelet would. `node` is unchanged; the result's `node` is the state afterwards.
 
     Raises `BudgetExceeded`.
     """
-    draft = _begin(node, pod)
+    draft = _begin(node, pod, budget or Budget())
     subject: Container | None = None
     try:
         pod_hint = _align(draft, None) if node.setup.policy.pod_scope else None
@@ -57,7 +57,7 @@ def admit(node: NodeState, pod: Pod) -> Admitted | Rejected:
 
 def list_hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
     """Up to `limit` hints for each resource of the pod, or of each container as if it came first."""
-    draft = _begin(node, pod)
+    draft = _begin(node, pod, Budget())
     found = []
     for container in (None,) if node.setup.policy.pod_scope else draft.pod.containers:
         for demand in _demands(draft, container):
@@ -72,11 +72,11 @@ def has_pod_level_resources(pod: Pod) -> bool:
     return pod.resources is not None and bool(pod.resources.requests or pod.resources.limits)
 
 
-def _begin(node: NodeState, pod: Pod) -> Draft:
+def _begin(node: NodeState, pod: Pod, budget: Budget) -> Draft:
     if pod.resources is not None and not node.setup.policy.pod_level_resources:
         pod = replace(pod, resources=None)
     pinnable = pod.qos is Qos.GUARANTEED and not has_pod_level_resources(pod)
-    return Draft(node, pod, pinnable, Budget(), node.shared_cpus, node.memory)
+    return Draft(node, pod, pinnable, budget, node.shared_cpus, node.memory)
 
 
 def _demands(draft: Draft, container: Container | None) -> list[Demand]:

@@ -18,7 +18,7 @@ from numaward.model.pod import (
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.settings import KubeletSettings
 from numaward.placement.policy import StartupRefusal
-from numaward.placement.refusal import OUT_OF, Refused, figure
+from numaward.placement.refusal import OUT_OF, Refused, spelled
 from numaward.placement.view import KubeletView
 
 _MEMORY_SIGNAL = "memory.available"
@@ -69,7 +69,7 @@ def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> N
             continue
         used, limit = requested(pods, resource), limits.get(resource, ZERO)
         if _counted(resource, size) > limit.milli - used.milli:
-            size_text, used_text, limit_text = (_spelled(resource, each) for each in (size, used, limit))
+            size_text, used_text, limit_text = (spelled(resource, each) for each in (size, used, limit))
             message = f"requests {size_text} of {resource}, and other pods request {used_text} of {limit_text}"
             if resource == PODS:
                 message = f"the node already runs {used} pods, and allows {limit}"
@@ -90,10 +90,6 @@ def _charge(pod: PlacedPod, resource: str) -> int:
 
 def _counted(resource: str, size: Quantity) -> int:
     return size.milli if resource == CPU else size.units * 1000
-
-
-def _spelled(resource: str, size: Quantity) -> str:
-    return str(size) if resource == CPU else figure(resource, size.units)
 
 
 def _page_name(size: int) -> str:

@@ -17,7 +17,9 @@ from numaward.placement.state import Draft, NodeSetup
 
 def demands(draft: Draft, container: Container | None) -> list[Demand]:
     """For one container, or for the whole pod."""
-    count = _wanted(draft, container) if container else draft.pod.peak(lambda each: _wanted(draft, each))
+    count = (
+        exclusive_count(draft, container) if container else draft.pod.peak(lambda each: exclusive_count(draft, each))
+    )
     if not count:
         return []
     setup, reusable = draft.setup, _reusable(draft)
@@ -32,7 +34,7 @@ def demands(draft: Draft, container: Container | None) -> list[Demand]:
 
 def assign(draft: Draft, container: Container, hint: Hint) -> IdSet | None:
     """As many as possible from the hinted nodes, and the rest from anywhere. Raises `Refused`."""
-    count = _wanted(draft, container)
+    count = exclusive_count(draft, container)
     if not count:
         return None
     setup, options = draft.setup, draft.setup.policy.cpu_options
@@ -56,7 +58,7 @@ def take(packer: CpuPacker, options: frozenset[CpuOption], free: IdSet, count: i
     return IdSet.from_bits(packer.pack(free.bits, count))
 
 
-def _wanted(draft: Draft, container: Container) -> int:
+def exclusive_count(draft: Draft, container: Container) -> int:
     request = container.resources.requests.get(CPU, ZERO)
     return request.units if draft.setup.policy.static_cpus and draft.pinnable and request.is_whole else 0
 

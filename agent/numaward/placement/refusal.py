@@ -29,6 +29,10 @@ def figure(resource: str, units: int) -> str:
     return f"{units / scale:.2f}".rstrip("0").rstrip(".") + suffix
 
 
+def spelled(resource: str, size: Quantity) -> str:
+    return str(size) if resource == CPU else figure(resource, size.units)
+
+
 def amount(resource: str, units: int) -> str:
     """`4 CPUs`, `1.5Gi of memory`, `2 nvidia.com/gpu`."""
     if resource == CPU:

@@ -71,6 +71,10 @@ class NodeState:
     def free_devices(self, resource: str) -> list[PluginDevice]:
         return [each for each in self.setup.devices.get(resource, ()) if (resource, each.id) not in self.held_devices]
 
+    def emptied(self) -> NodeState:
+        pools = MemoryPools(self.memory.allocatable, self.memory.allocatable)
+        return NodeState(self.setup, self.setup.pool_cpus, pools, unchecked=self.unchecked)
+
     def with_pod(self, pod: PlacedPod) -> NodeState:
         """Count a pod whose placement is already settled: one from the ledger, or one that the kubelet reports."""
         state = self.without_pod(pod.ref)

@@ -1,0 +1,89 @@
+"""Fixes for a refusal that leave the pod as it is: move other pods, or change the node's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from numaward.model.decision import PlacedPod
+from numaward.model.explanation import Change, Fix, FixKind, Supply
+from numaward.model.pod import Pod, PodRef
+from numaward.model.settings import KubeletSettings
+from numaward.placement.explain.edits import under_settings
+from numaward.placement.explain.trials import Trials
+from numaward.placement.policy import CpuOption, Policy, TopologyPolicy
+from numaward.placement.state import NodeState
+
+_STRICTEST_FIRST = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT)
+_MOST_NAMED = 5
+
+_Alternative = tuple[KubeletSettings, Change, str]  # and its price
+
+
+def moving_fix(node: NodeState, pod: Pod, supplies: Sequence[Supply], trials: Trials) -> Iterator[Fix]:
+    """As few pods as were found to be enough: clear one NUMA node, or all, and let back whom it can."""
+    by_place: dict[object, dict[PodRef, None]] = {}
+    for share in (share for supply in supplies for share in supply.shares):
+        holders = (holding.pod for holding in share.holders if holding.pod in node.pods)
+        by_place.setdefault(share.numa_nodes, {}).update(dict.fromkeys(holders))
+    found = [one for refs in by_place.values() if (one := _fewest(node, pod, list(refs), trials))]
+    if not found:
+        largest_first = dict.fromkeys([*(ref for refs in by_place.values() for ref in refs), *node.pods])
+        found = [one] if (one := _fewest(node, pod, list(largest_first), trials)) else []
+    if found:
+        move, placed = min(found, key=lambda one: (len(one[0]), sum(len(node.pods[ref].cpus) for ref in one[0])))
+        more = f" and {len(move) - _MOST_NAMED} more" if len(move) > _MOST_NAMED else ""
+        summary = f"Move {', '.join(map(str, move[:_MOST_NAMED]))}{more} to another node"
+        price = f"{'that pod restarts' if len(move) == 1 else 'those pods restart'}, and must fit elsewhere"
+        yield Fix(FixKind.MOVE_PODS, summary, price, placed.containers, move=move)
+
+
+def settings_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
+    """Of each setting, the nearest value that passes."""
+    settled = set()
+    for settings, change, price in _alternatives(node.setup.settings, node.setup.policy):
+        restarted = None if change.field in settled else under_settings(node, settings)
+        if restarted and (placed := trials.placed(restarted, pod)):
+            settled.add(change.field)
+            summary = f"Set {change.field} to {change.value}" if change.value else f"Remove {change.field}"
+            yield Fix(FixKind.SETTINGS, summary, price, placed.containers, (change,))
+
+
+def _fewest(
+    node: NodeState, pod: Pod, suspects: Sequence[PodRef], trials: Trials
+) -> tuple[tuple[PodRef, ...], PlacedPod] | None:
+    state = _without(node, suspects)
+    if not suspects or not trials.placed(state, pod):
+        return None
+    move = []
+    for ref in reversed(suspects):
+        if trials.placed(returned := state.with_pod(node.pods[ref]), pod):
+            state = returned
+        else:
+            move.append(ref)
+    # A pod that is let back need not get its old split of memory, so the result is tried from the real state.
+    placed = trials.placed(_without(node, move), pod)
+    return (tuple(sorted(move)), placed) if move and placed else None
+
+
+def _without(node: NodeState, refs: Iterable[PodRef]) -> NodeState:
+    return reduce(NodeState.without_pod, refs, node)
+
+
+def _alternatives(settings: KubeletSettings, policy: Policy) -> Iterator[_Alternative]:
+    restart = "it takes a restart, and applies to every later pod"
+    if policy.topology is not TopologyPolicy.NONE:
+        scope = "container" if policy.pod_scope else "pod"
+        effect = "a pod's containers can land on different nodes" if policy.pod_scope else "a pod must fit as a whole"
+        yield replace(settings, topology_scope=scope), Change("topologyManagerScope", scope), f"{effect}; {restart}"
+        for looser in (*_STRICTEST_FIRST[_STRICTEST_FIRST.index(policy.topology) + 1 :], TopologyPolicy.NONE):
+            change = Change("topologyManagerPolicy", looser.value)
+            yield replace(settings, topology_policy=looser.value), change, f"pods can span NUMA nodes; {restart}"
+    if CpuOption.FULL_CORES in policy.cpu_options:
+        options = {name: value for name, value in settings.cpu_options.items() if name != CpuOption.FULL_CORES}
+        change = Change(f"cpuManagerPolicyOptions.{CpuOption.FULL_CORES}", None)
+        yield replace(settings, cpu_options=options), change, f"pods can share a core; {restart}"
+    if policy.static_memory:
+        price = "memory is no longer kept local; the node must be drained and its memory checkpoint removed"
+        yield replace(settings, memory_policy="None"), Change("memoryManagerPolicy", "None"), price

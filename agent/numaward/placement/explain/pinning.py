@@ -1,0 +1,127 @@
+"""What keeps a pod from getting exclusive CPUs, and the least change that would give it some."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from numaward.model.explanation import Change, Fix, FixKind, PinFault, PinFaultCode
+from numaward.model.idset import IdSet
+from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod
+from numaward.model.quantity import ZERO, Quantity
+from numaward.placement.admission import has_pod_level_resources
+from numaward.placement.explain.edits import changes_between, resources_field, under_settings, with_amount
+from numaward.placement.explain.trials import Trials
+from numaward.placement.policy import CpuOption, Policy
+from numaward.placement.state import NodeState
+
+_STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
+_NOUNS = {CPU: "CPU", MEMORY: "memory"}
+
+
+def pin_faults(pod: Pod, policy: Policy) -> tuple[PinFault, ...]:
+    """Everything in the way, the most fundamental first. Empty when all lasting containers would be pinned."""
+    faults = []
+    if not policy.static_cpus:
+        message = "the CPU manager's policy is none, so nothing is pinned on this node"
+        faults.append(PinFault(PinFaultCode.POLICY_NONE, None, "cpuManagerPolicy", message))
+    if policy.pod_level_resources and pod.resources is not None:
+        effect = "the CPU manager passes over it" if has_pod_level_resources(pod) else "it counts as BestEffort"
+        message = f"the pod has pod-level resources, so {effect}"
+        faults.append(PinFault(PinFaultCode.POD_LEVEL_RESOURCES, None, "spec.resources", message))
+    spoilers = [fault for container in pod.containers for fault in _qos_faults(pod, container)]
+    # A fractional helper beside a whole app is meant to share, and is no reason why the app is not pinned.
+    fractional = _lasting(pod) if not (faults or spoilers) else _meant_for_pinning(pod)
+    return (*faults, *spoilers, *(_fraction_fault(pod, each) for each in fractional if not _cpu(each).is_whole))
+
+
+def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
+    """For a pod of which nothing is pinned."""
+    settings, target = node.setup.settings, node
+    setting_changes: list[Change] = []
+    if not node.setup.policy.static_cpus:
+        settings = replace(settings, cpu_policy="static")
+        setting_changes.append(Change("cpuManagerPolicy", "static"))
+        if not (settings.reserved_cpus or settings.kube_reserved.get(CPU) or settings.system_reserved.get(CPU)):
+            settings = replace(settings, reserved_cpus=IdSet([min(node.setup.view.cores)]))
+            setting_changes.append(Change("reservedSystemCPUs", str(settings.reserved_cpus)))
+        if not (restarted := under_settings(node, settings)):
+            return
+        target = restarted
+    full_cores = CpuOption.FULL_CORES in target.setup.policy.cpu_options
+    step = target.setup.packer.threads_per_core if full_cores else 1
+    raised, lowered = _guaranteed(pod, max, step), _guaranteed(pod, min, step)
+    prices = "it reserves more of the node", "it can burst less, and may be throttled or killed sooner"
+    for edited, price in zip((raised,) if raised == lowered else (raised, lowered), prices, strict=False):
+        placed = trials.placed(target, edited)
+        if placed and placed.cpus:
+            changes = tuple(changes_between(pod, edited))
+            summary = _summary(pod, edited, lowering=edited is not raised)
+            if setting_changes:
+                summary = "Turn on the static CPU manager" + (
+                    f", and {summary[0].lower()}{summary[1:]}" * bool(changes)
+                )
+                price = "the node must be drained and its CPU checkpoint removed; check with `numaward preflight`"
+            else:
+                price += "; a pinned container cannot use more CPUs than its own"
+            kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
+            yield Fix(kind, summary, price, placed.containers, (*setting_changes, *changes))
+
+
+def _qos_faults(pod: Pod, container: Container) -> Iterator[PinFault]:
+    field = resources_field(pod, container)
+    for resource, noun in _NOUNS.items():
+        request, limit = container.resources.requests.get(resource), container.resources.limits.get(resource)
+        if limit and request == limit:
+            continue
+        side, problem = "limits", f"has no {noun} limit"
+        if limit:
+            side, problem = "requests", f"requests {request or 0} of {noun} with a limit of {limit}"
+        message = f"container {container.name} {problem}, which makes the pod {replace(pod, resources=None).qos}"
+        yield PinFault(PinFaultCode.NOT_GUARANTEED, container.name, f"{field}.{side}.{resource}", message)
+
+
+def _fraction_fault(pod: Pod, container: Container) -> PinFault:
+    message = f"container {container.name} requests {_cpu(container)} of CPU, which is not a whole number"
+    field = f"{resources_field(pod, container)}.requests.cpu"
+    return PinFault(PinFaultCode.FRACTIONAL_CPU, container.name, field, message)
+
+
+def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int) -> Pod:
+    """Requests equal to limits everywhere, and whole CPUs where pinning is the aim."""
+    edited, aims = replace(pod, resources=None), _meant_for_pinning(pod)
+    for container in pod.containers:
+        for resource, start in _STARTING_VALUES.items():
+            sides = container.resources.requests, container.resources.limits
+            size = pick([side[resource] for side in sides if side.get(resource)] or [start])
+            if resource == CPU and (container in aims or size.is_whole):
+                size = Quantity.of(-(-size.units // step) * step)
+            edited = with_amount(edited, container.name, resource, size, limit_too=True)
+    return edited
+
+
+def _summary(pod: Pod, edited: Pod, lowering: bool) -> str:
+    steps = ["remove the pod-level resources"] if pod.resources is not None else []
+    if names := [each.name for each in pod.containers if any(_qos_faults(pod, each))]:
+        steps.append(
+            f"{'lower limits to requests' if lowering else 'make requests equal limits'} in {', '.join(names)}"
+        )
+    for old, new in zip(pod.containers, edited.containers, strict=True):
+        if _cpu(new).is_whole and _cpu(new) not in (_cpu(old), old.resources.limits.get(CPU)):
+            steps.append(f"round the CPUs of {new.name} up to {_cpu(new)}")
+    text = " and ".join(steps)
+    return text[:1].upper() + text[1:] or "Keep the pod as it is"
+
+
+def _meant_for_pinning(pod: Pod) -> list[Container]:
+    """Those that already ask for whole CPUs, or else the largest."""
+    whole = [each for each in _lasting(pod) if _cpu(each) and _cpu(each).is_whole]
+    return whole or sorted(_lasting(pod), key=lambda each: (each.kind is not ContainerKind.APP, -_cpu(each).milli))[:1]
+
+
+def _lasting(pod: Pod) -> list[Container]:
+    return [each for each in pod.containers if each.kind is not ContainerKind.INIT]
+
+
+def _cpu(container: Container) -> Quantity:
+    return container.resources.requests.get(CPU, ZERO)

@@ -1,0 +1,125 @@
+"""Fixes for a refusal that change what the pod asks for."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from numaward.model.decision import Cause, CauseCode
+from numaward.model.explanation import Fix, FixKind
+from numaward.model.pod import CPU, HUGE_PAGES_PREFIX, MEMORY, ContainerKind, Pod, Qos
+from numaward.model.quantity import ZERO, Quantity
+from numaward.placement.explain.edits import changes_between, with_amount
+from numaward.placement.explain.trials import Trials
+from numaward.placement.policy import CpuOption
+from numaward.placement.state import NodeState
+
+_Slot = tuple[str, str]  # container, resource
+_MIB = 1 << 20
+_MOST_SINGLE_CHANGES = 2
+
+
+def resizing_fixes(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> Iterator[Fix]:
+    def fix(edited: Pod | None, price: str) -> Iterator[Fix]:
+        if edited and edited != pod and (placed := trials.placed(node, edited)):
+            changes = tuple(changes_between(pod, edited))
+            yield Fix(FixKind.MANIFEST, _summary(pod, edited), price, placed.containers, changes)
+
+    if cause.code is CauseCode.PARTIAL_CORE:
+        yield from fix(_in_whole_cores(pod, node.setup.packer.threads_per_core), "it reserves more of the node")
+    if cause.code is CauseCode.TIED_TO_INIT:
+        yield from fix(_with_shared_init_containers(pod), "the init containers run in the shared pool")
+    # Pod-level resources bound the containers' and replace their sum, so no edit of a container alone is safe.
+    slots = _slots(pod, cause) if pod.resources is None else []
+    singles = [smaller for slot in slots if (smaller := _shrunk(node, pod, [slot], trials))][:_MOST_SINGLE_CHANGES]
+    less = "the pod gets less than it asked for"
+    for single in singles:
+        yield from fix(single, less)
+    if not singles:
+        yield from fix(_shrunk(node, pod, slots, trials), less)
+
+
+def _slots(pod: Pod, cause: Cause) -> list[_Slot]:
+    """The request that was blamed comes first, and larger ones before smaller."""
+    asked = [(each.name, name, size) for each in pod.containers for name, size in each.resources.requests.items()]
+    asked.sort(key=lambda one: (one[1] != cause.resource, one[0] != cause.container, -one[2].milli))
+    return [(container, resource) for container, resource, size in asked if size]
+
+
+def _shrunk(node: NodeState, pod: Pod, slots: Sequence[_Slot], trials: Trials) -> Pod | None:
+    """The slots cut to their least, then each grown back as far as still passes, the blamed one last."""
+    ladders = {slot: _ladder(node, pod, slot) for slot in slots}
+    edited = pod
+    for slot, ladder in ladders.items():
+        edited = with_amount(edited, *slot, Quantity(ladder[0])) if ladder else edited
+    if not trials.placed(node, edited):
+        return None
+    for slot in reversed(slots):
+        edited = _grown(node, edited, slot, _request(pod, slot), ladders[slot], trials)
+    return edited
+
+
+def _grown(node: NodeState, pod: Pod, slot: _Slot, original: Quantity, ladder: range, trials: Trials) -> Pod:
+    def resized(milli: int) -> Pod:
+        return with_amount(pod, *slot, Quantity(milli))
+
+    def fails(milli: int) -> bool:
+        return not trials.placed(node, resized(milli))
+
+    if not ladder or not fails(original.milli):
+        return resized(original.milli)
+    # A larger request can pass where a smaller fails, so this finds an edge that passes, not always the highest.
+    return resized(ladder[max(0, bisect_left(ladder, True, key=fails) - 1)])
+
+
+def _ladder(node: NodeState, pod: Pod, slot: _Slot) -> range:
+    """The smaller amounts worth asking for, in thousandths. Whole CPUs stay whole, and so stay pinned."""
+    resource, asked = slot[1], _request(pod, slot)
+    if resource == CPU:
+        full_cores = CpuOption.FULL_CORES in node.setup.policy.cpu_options
+        whole = 1000 * (node.setup.packer.threads_per_core if full_cores else 1)
+        step = whole if asked.is_whole and pod.qos is Qos.GUARANTEED else 100
+    elif resource.startswith(HUGE_PAGES_PREFIX):
+        step = _page_size(resource).milli or asked.milli
+    else:
+        step = 1000 * (1 if "/" in resource else (1024 if asked.units > 16384 * _MIB else 16) * _MIB)
+    most = min(asked.milli - 1, node.setup.allocatable.get(resource, asked).milli)
+    return range(step, most + 1, step)
+
+
+def _page_size(resource: str) -> Quantity:
+    try:
+        return max(ZERO, Quantity.parse(resource.removeprefix(HUGE_PAGES_PREFIX)))
+    except ValueError:
+        return ZERO
+
+
+def _in_whole_cores(pod: Pod, threads: int) -> Pod:
+    for container in pod.containers:
+        if (cpus := container.resources.requests[CPU]).is_whole:
+            pod = with_amount(pod, container.name, CPU, Quantity.of(-(-cpus.units // threads) * threads))
+    return pod
+
+
+def _with_shared_init_containers(pod: Pod) -> Pod:
+    for container in pod.containers:
+        cpus = container.resources.requests.get(CPU, ZERO)
+        if container.kind is ContainerKind.INIT and cpus and cpus.is_whole:
+            pod = with_amount(pod, container.name, CPU, cpus - Quantity(100))
+    return pod
+
+
+def _request(pod: Pod, slot: _Slot) -> Quantity:
+    return next(each.resources.requests[slot[1]] for each in pod.containers if each.name == slot[0])
+
+
+def _summary(pod: Pod, edited: Pod) -> str:
+    nouns = {CPU: "CPUs", MEMORY: "of memory"}
+    steps = [
+        f"{size} {nouns.get(resource, resource) if size.is_whole else 'of CPU'} instead of "
+        f"{old.resources.requests[resource]} in {old.name}"
+        for old, new in zip(pod.containers, edited.containers, strict=True)
+        for resource, size in new.resources.requests.items()
+        if size != old.resources.requests[resource]
+    ]
+    return f"Ask for {', and '.join(steps)}"
