@@ -115,13 +115,12 @@ class Client:
         allocation ends by itself unless the call is repeated. `env`, `command` and `args` are never sent.
         """
         metadata = (manifest or {}).get("metadata") or {}
+        reference = pb.PodReference(uid=uid) if uid else None
         if pod is not None:
             reference = _reference(pod, uid)
         elif name := metadata.get("name"):
             uid = uid or metadata.get("uid")
-            reference = pb.PodReference(namespace=metadata.get("namespace"), name=name, uid=uid)
-        else:
-            reference = pb.PodReference(uid=uid) if uid else None
+            reference = pb.PodReference(namespace=metadata.get("namespace") or "", name=name, uid=uid)
         request = pb.AllocateRequest(pod=reference, dry_run=dry_run, **_demand(manifest, cpus, memory, gpus))
         if ttl is not None:
             if not math.isfinite(ttl):
@@ -134,9 +133,12 @@ class Client:
         self, allocation_id: str | None = None, *, pod: str | None = None, uid: str | None = None
     ) -> list[pb.Allocation]:
         """End an allocation by its id, or by its `pod` ("namespace/name"). Returns what ended: nothing, if not held."""
-        if (allocation_id is None) == (pod is None):
+        if allocation_id is not None and pod is None:
+            request = pb.ReleaseRequest(allocation_id=allocation_id)
+        elif pod is not None and allocation_id is None:
+            request = pb.ReleaseRequest(pod=_reference(pod, uid))
+        else:
             raise ValueError("give either an allocation's id or its pod")
-        request = pb.ReleaseRequest(allocation_id=allocation_id, pod=None if pod is None else _reference(pod, uid))
         with self._translated():
             return list(self._stub.Release(request, timeout=self._timeout).released)
 
@@ -180,7 +182,7 @@ def _reference(pod: str, uid: str | None) -> pb.PodReference:
 
 def _demand(manifest: Mapping[str, Any] | None, cpus: int, memory: int | str | None, gpus: int) -> dict[str, Any]:
     if manifest is None:
-        return {"resources": pb.Resources(cpus=cpus, memory=None if memory is None else str(memory), gpus=gpus)}
+        return {"resources": pb.Resources(cpus=cpus, memory="" if memory is None else str(memory), gpus=gpus)}
     if cpus or gpus or memory is not None:
         raise ValueError("give either a manifest or cpus, memory and gpus")
     if manifest.get("kind", "Pod") != "Pod" or not isinstance(manifest.get("spec"), Mapping):

@@ -48,7 +48,7 @@ class Agent:
         self.address = None  # HOST:PORT
         self.process = None
         self._command = command
-        self._env = os.environ | (env or {})
+        self.env = os.environ | (env or {})
         self._clients = []
 
     @property
@@ -71,7 +71,7 @@ class Agent:
                 stdout=stdout,
                 stderr=stderr,
                 cwd=self.folder,
-                env=self._env,
+                env=self.env,
             )
         self.address = wait_until(announced)[1]
         return self
@@ -118,3 +118,17 @@ def running_agent(*options, **settings):
     """Without a `root` it serves `machines.SMALL`. `options` are more flags, and win over the usual ones."""
     with prepared_agent(*options, **settings) as agent:
         yield agent.start()
+
+
+@contextlib.contextmanager
+def emptied_afterwards(agent):
+    """For tests that share one agent: releases whatever the block allocated."""
+    yield agent
+    client = agent.client()
+    for allocation in client.allocations().allocations:
+        client.release(allocation.id)
+
+
+def pod_manifest(name="api", namespace="shop", **limits):
+    container = {"name": "app", "resources": {"limits": {"cpu": 2, "memory": "1Gi"} | limits}}
+    return {"kind": "Pod", "metadata": {"namespace": namespace, "name": name}, "spec": {"containers": [container]}}

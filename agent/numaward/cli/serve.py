@@ -68,7 +68,10 @@ def serve(
     ] = None,
     kubelet_config: Annotated[
         list[Path] | None,
-        typer.Option(help="The kubelet's configuration, drop-ins or flags, if not found under the root. Repeatable."),
+        typer.Option(
+            metavar="<path>",
+            help="The kubelet's configuration, drop-ins or flags, if not found under the root. Repeatable.",
+        ),
     ] = None,
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")

@@ -121,4 +121,4 @@ def _with_status(method: str, context: grpc.ServicerContext) -> Iterator[None]:
 
 def _code_of(context: grpc.ServicerContext) -> str:
     unset = grpc.StatusCode.OK if context.is_active() else grpc.StatusCode.CANCELLED
-    return str((context.code() or unset).name)
+    return str((context.code() or unset).name)  # type: ignore[attr-defined]
