@@ -179,3 +179,10 @@ def test_a_container_that_goes_leaves_the_sample_although_its_link_stays(tmp_pat
 def test_commands_can_sample_without_loading_the_daemons_libraries():
     code = "import sys, numaward.daemon.sampler; print(*{'grpc', 'prometheus_client', 'psutil'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_without_log_links_a_quota_on_cruns_child_is_exported_once():
+    node = Node()
+    scope = node.cgroup(f"{POD}/crio-{APP}")
+    node.cgroup(f"{scope}/container", quota=50000, throttled=40)
+    assert scrape(node.root()).by("cgroup", "cgroup_cpu_throttled_periods_total") == {scope: 40}

@@ -53,7 +53,7 @@ class Sampler:
         if tree:
             reader = CgroupReader(root, tree.mounts, self._page_size)
             pods = self._newest_pods(reader, named)
-            limited = [group for path in _nameless_paths(tree, named) if (group := reader.read_if_limited(path))]
+            limited = [group for group in _nameless_groups(reader, tree, named) if group and group.quota]
             silent = (group.path for group in _groups(pods, limited) if reader.is_unreadable(group))
             unreadable += (Unreadable("cgroups", tree.mounts.cpu + path) for path in (*tree.unlisted, *silent))
         elif root.live:
@@ -109,14 +109,15 @@ def _read_pod(reader: CgroupReader, pod: NamedPod) -> PodSample:
     )
 
 
-def _nameless_paths(tree: CgroupTree, named: list[NamedPod]) -> Iterator[str]:
+def _nameless_groups(reader: CgroupReader, tree: CgroupTree, named: list[NamedPod]) -> Iterator[CgroupSample | None]:
     """The cgroups that only their path can label. Where a pod's links are whole, the one left over is its sandbox."""
-    yield from tree.others
+    yield from map(reader.read_if_limited, tree.others)
     for pod in named:
         if not pod.ref.name and pod.cgroups.path:
-            yield pod.cgroups.path
+            yield reader.read_if_limited(pod.cgroups.path)
         if not (pod.containers or pod.without_cgroup) or any(link.is_cut for link in pod.without_cgroup):
-            yield from (path for found, path in pod.cgroups.containers.items() if found not in pod.containers)
+            paths = (path for found, path in pod.cgroups.containers.items() if found not in pod.containers)
+            yield from map(reader.read_container, paths)
 
 
 def _groups(pods: list[PodSample], limited: list[CgroupSample]) -> Iterator[CgroupSample]:
