@@ -186,3 +186,20 @@ def test_without_log_links_a_quota_on_cruns_child_is_exported_once():
     scope = node.cgroup(f"{POD}/crio-{APP}")
     node.cgroup(f"{scope}/container", quota=50000, throttled=40)
     assert scrape(node.root()).by("cgroup", "cgroup_cpu_throttled_periods_total") == {scope: 40}
+
+
+@pytest.mark.parametrize("scope_stat", [None, "usage_usec 0\nnr_periods 0\nnr_throttled 0\n"])
+def test_cruns_child_stands_in_for_what_its_scope_does_not_tell(scope_stat):
+    node = Node()
+    scope = f"{POD}/crio-{APP}.scope"
+    node.write(scope, "cgroup.procs", "")
+    if scope_stat:
+        node.write(scope, "cpu.stat", scope_stat)
+    child = node.cgroup(f"{scope}/container", seconds=6, quota=50000, throttled=40)
+    node.write(child, "memory.numa_stat", "anon N0=4096\n")
+    node.link(APP)
+    found = scrape(node.root())
+    assert found.value("container_cpu_throttled_periods_total") == 40
+    assert found.value("container_cpu_usage_seconds_total") == 6
+    assert found.value("container_memory_numa_bytes") == 4096
+    assert not found.select("pod_sandboxed")

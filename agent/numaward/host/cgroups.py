@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 from numaward.host.cgroup_cpu import parse_cpu_stat, parse_local_throttling, read_quota
 from numaward.host.cgroup_memory import parse_numa_stat
@@ -43,8 +44,15 @@ class CgroupReader:
             return self._sample(path, path, path, quota, unlimited)
         inner, _ = self._quota(child)
         if inner and (not quota or inner.cores <= quota.cores):
-            return self._sample(path, child, child, inner, False)
-        return self._sample(path, path, child, quota, unlimited)
+            group = self._sample(path, child, child, inner, False)
+        else:
+            group = self._sample(path, path, child, quota, unlimited)
+        if group.usage_ns and group.memory.anon:
+            return group
+        # The container's own totals include the child's, so they are preferred; but a copy may lack them.
+        below = self.read(child)
+        usage = group.usage_ns if below.usage_ns is None else group.usage_ns or below.usage_ns
+        return replace(group, usage_ns=usage, memory=group.memory if group.memory.anon else below.memory)
 
     def never_ran(self, group: CgroupSample) -> bool:
         """No processes would not prove it alone: v1 hides those of other PID namespaces."""
