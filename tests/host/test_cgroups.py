@@ -129,3 +129,9 @@ def test_of_a_container_and_its_crun_child_the_tighter_quota_counts(outer, inner
     group = reader_of(node).read_container("/a")
     assert (group.quota_path, group.throttling.throttled_periods) == (source, 1 if source == "/a" else 2)
     assert (group.usage_ns, str(group.cpus)) == (9 * 10**9, "4")
+
+
+def test_cpuacct_may_share_a_mount_that_is_named_for_cpu_alone():
+    node = Node(1)
+    node.files = {path.replace("/cpuacct/", "/cpu/"): text for path, text in node.files.items()}
+    assert reader_of(node).read("").usage_ns == 10**9

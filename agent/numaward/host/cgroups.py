@@ -70,7 +70,7 @@ class CgroupReader:
         mounts, file = self._mounts, self._file
         usage, throttling = parse_cpu_stat(file(mounts.cpu, quota_path, "cpu.stat"))
         if mounts.version == 1:
-            usage = parse_number(file(mounts.cpuacct, path, "cpuacct.usage"))
+            usage = parse_number(file(mounts.cpuacct or mounts.cpu, path, "cpuacct.usage"))
         elif quota_path != path:
             usage, _ = parse_cpu_stat(file(mounts.cpu, path, "cpu.stat"))
         cpuset_path, cpus, mems = self._cpuset(leaf)
