@@ -203,3 +203,17 @@ def test_cruns_child_stands_in_for_what_its_scope_does_not_tell(scope_stat):
     assert found.value("container_cpu_usage_seconds_total") == 6
     assert found.value("container_memory_numa_bytes") == 4096
     assert not found.select("pod_sandboxed")
+
+
+def test_a_copy_of_a_v2_tree_needs_no_list_of_controllers():
+    node = Node()
+    node.files = {path: text for path, text in node.files.items() if not path.startswith("sys/fs/cgroup")}
+    node.container(throttled=4)
+    assert scrape(node.root()).value("container_cpu_throttled_periods_total") == 4
+
+
+def test_a_v1_tree_without_the_cpu_controller_is_not_taken_for_v2():
+    node = Node(1)
+    node.files = {path: text for path, text in node.files.items() if not path.startswith("sys/fs/cgroup")}
+    node.write(f"{POD}/{APP}", "memory.numa_stat", "anon=1 N0=1\n")
+    assert sample_of(node.root()).mounts is None

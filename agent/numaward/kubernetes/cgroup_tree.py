@@ -30,7 +30,7 @@ class CgroupTree:
 
 def read_cgroup_tree(root: Root) -> CgroupTree | None:
     """None where the root has no CPU controller. What lies below a container belongs to it, and is not visited."""
-    mounts = CgroupMounts.among(root.names(CGROUP_TOP))
+    mounts = _find_mounts(root)
     if mounts is None:
         return None
     classes: dict[str, Qos] = {}
@@ -58,6 +58,14 @@ def read_cgroup_tree(root: Root) -> CgroupTree | None:
         containers[pod.uid] |= found
     pods = (PodCgroups(uid, qos, pod_paths.get(uid), containers[uid]) for uid, qos in sorted(classes.items()))
     return CgroupTree(mounts, tuple(pods), tuple(sorted(others)), tuple(unlisted))
+
+
+def _find_mounts(root: Root) -> CgroupMounts | None:
+    """A partial copy may lack the files at the top. Only on v2 does a cgroup, not a controller, lie directly in it."""
+    names = root.names(CGROUP_TOP)
+    if not root.live and any(name.startswith("kube") or name.endswith(".slice") for name in names):
+        names = [*names, "cgroup.controllers"]
+    return CgroupMounts.among(names)
 
 
 def _containers_in(root: Root, mounts: CgroupMounts, pod_path: str) -> dict[str, str]:
