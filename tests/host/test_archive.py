@@ -8,18 +8,19 @@ from numaward.model.errors import InputError
 from tests.support.machines import write_tree
 
 
-def pack(tmp_path, compression=""):
+def pack(tmp_path, compression="", top="."):
     folder = write_tree(tmp_path / "tree", {"sys/a/one": "1\n", "sys/a/two": "2\n"}, {"sys/b": "a"})
     (folder / "sys/empty").mkdir()
     (folder / "sys/same").hardlink_to(folder / "sys/a/one")
     with tarfile.open(tmp_path / "node.tar", f"w:{compression}", format=tarfile.GNU_FORMAT) as packed:
-        packed.add(folder, ".")
+        packed.add(folder, top)
     return tmp_path / "node.tar"
 
 
+@pytest.mark.parametrize("top", [".", "node-7"])
 @pytest.mark.parametrize("compression", ["", "gz", "xz"])
-def test_an_archive_reads_like_its_folder(tmp_path, compression):
-    root = open_root(pack(tmp_path, compression))
+def test_an_archive_reads_like_its_folder(tmp_path, compression, top):
+    root = open_root(pack(tmp_path, compression, top))
     assert (root.read("sys/b/two"), root.read("sys/same"), root.folders("sys")) == ("2\n", "1\n", ["a", "empty"])
 
 

@@ -7,6 +7,7 @@ import os
 import posixpath
 import tarfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from numaward.host.root import DirectoryRoot, MemoryRoot, Root
@@ -38,6 +39,7 @@ def read_archive(path: Path) -> MemoryRoot:
 def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
     files: dict[str, str] = {}
     links: dict[str, str] = {}
+    hard_links: dict[str, str] = {}
     folders: list[str] = []
     size = 0
     for count, entry in enumerate(archive):
@@ -51,11 +53,25 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
         elif entry.issym():
             links[name] = entry.linkname
         elif entry.islnk():
-            links[name] = "/" + _inside(entry.linkname)
+            hard_links[name] = _inside(entry.linkname)
         elif entry.isfile() and (content := archive.extractfile(entry)):
             files[name] = content.read().decode(errors="replace")
     _require_end_marker(archive)
-    return MemoryRoot(files, links, tuple(folders), name=str(path))
+    top = _wrapping_folder((*files, *links, *folders))
+    return MemoryRoot(
+        {name.removeprefix(top): text for name, text in files.items()},
+        {name.removeprefix(top): target for name, target in links.items()}
+        | {name.removeprefix(top): "/" + target.removeprefix(top) for name, target in hard_links.items()},
+        tuple(name.removeprefix(top) for name in folders),
+        name=str(path),
+    )
+
+
+def _wrapping_folder(names: Iterable[str]) -> str:
+    """`tar cf node.tar node` puts everything in `node/`. Empty where sys/ is at the top, or in several folders."""
+    starts = {tuple(name.split("/", 2)[:2]) for name in names}
+    holders = [start[0] for start in starts if start[1:] == ("sys",)]
+    return f"{holders[0]}/" if len(holders) == 1 and not any(start[0] == "sys" for start in starts) else ""
 
 
 def _require_end_marker(archive: tarfile.TarFile) -> None:
