@@ -136,3 +136,15 @@ def test_folders_and_standard_input_are_read_in_order(tmp_path, monkeypatch):
 def test_a_path_without_documents_is_named(tmp_path, name, cause):
     with pytest.raises(InputError, match=f"^{tmp_path / name}: .*{cause}"):
         list(read_documents([tmp_path / name]))
+
+
+def test_manifests_joined_without_a_separator_are_refused():
+    assert refusal(YAML + YAML) == "f, line 6: is a second `kind` in one document; put a --- line between manifests"
+
+
+def test_of_another_repeated_key_the_last_counts():
+    assert values("a: 1\na: 2\nb: {kind: x, kind: z}\n") == [{"a": 2, "b": {"kind": "z"}}]
+
+
+def test_a_merged_kind_may_be_replaced():
+    assert values("<<: {kind: Job}\nkind: Pod\n") == [{"kind": "Pod"}]

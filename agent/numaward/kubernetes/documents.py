@@ -28,6 +28,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _CHARACTERS_PER_VALUE = 64  # an alias of a long text counts as many values
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 _OPENING_BYTES = 4096
+_TOP_LEVEL_KEYS = 2  # their depth: the document itself is 1
 _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[)')
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels; check that it is the right file"
@@ -197,6 +198,7 @@ class _YamlReader:
 
     def _map(self, depth: int) -> dict[str, object]:
         entries: dict[str, object] = {}
+        has_kind = False
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             simple = type(event) is yaml.ScalarEvent and event.anchor is None
             key = sys.intern(event.value) if simple else self._value(event, depth)
@@ -204,6 +206,10 @@ class _YamlReader:
                 raise self._error(event, "a key must be text; if this is a template, render it first")
             if key.startswith(_NO_BREAK_SPACE):  # it looks indented, but would be an unknown field of its parent
                 raise self._error(event, _PASTED_SPACE)
+            if key == "kind" and depth == _TOP_LEVEL_KEYS:
+                if has_kind:  # as after `cat a.yaml b.yaml`; the first manifest would be lost without a word
+                    raise self._error(event, "is a second `kind` in one document; put a --- line between manifests")
+                has_kind = True
             self._long_text += len(key) // _CHARACTERS_PER_VALUE
             value = self._value(next(self._events), depth)
             if key != "<<":
