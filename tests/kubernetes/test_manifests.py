@@ -139,6 +139,8 @@ def test_malformed_input_is_refused(save, documents, message):
     [
         (manifest(spec={"containers": []}), "spec.containers: a pod needs a container"),
         (manifest(name="a/b"), 'metadata.name: "a/b" is not a name'),
+        (manifest(name="a..b"), '"a..b" is not a name'),
+        (manifest(name="a-.b"), '"a-.b" is not a name'),
         (manifest(spec=SPEC | {"initContainers": [{"name": "app"}]}), 'two containers are called "app"'),
         (with_container(name="My App"), '"My App" is not a container name'),
         (with_container(resources={"limits": {"cpus": 1}}), "limits.cpus: there is no such resource; write cpu"),

@@ -23,7 +23,8 @@ from numaward.model.pod import (
 from numaward.model.quantity import ZERO, Quantity
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
-_POD_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+# A dot stands only between letters or digits.
+_POD_NAME = re.compile(r"[a-z0-9](?:(?:[-a-z0-9]|(?<=[a-z0-9])\.(?=[a-z0-9])){0,251}[a-z0-9])?")
 _QUALIFIED = re.compile(_POD_NAME.pattern + r"/[A-Za-z0-9](?:[-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
