@@ -4,12 +4,13 @@ ARGS ?=
 BIN := .venv/bin
 RUNTIME := .venv/installed-runtime
 DEV := .venv/installed-dev
+A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help run test lint format proto tools
+.PHONY: help run test lint format proto tools parity bench-admission
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
 	@exec $(BIN)/numaward serve $(ARGS)
@@ -33,6 +34,15 @@ proto: $(DEV) ## Generate the Python code for proto/
 
 tools: ## Put the programs that some tests need into .tools/bin
 	tools/install-test-programs
+
+parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; KUBELET names another binary
+	@PYTHONPATH=tools $(BIN)/python -m kubeletref parity $(ARGS)
+
+bench-admission: $(DEV) $(A_KUBELET) ## Time admission beside a real kubelet
+	@PYTHONPATH=tools $(BIN)/python benchmarks/admission.py $(ARGS)
+
+.tools/bin/kubelet:
+	tools/install-test-programs kubelet
 
 $(RUNTIME): pyproject.toml | $(BIN)/pip
 	@echo "Installing numaward into .venv"

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any
 
 from numaward.cli.decisions import decision_json
 from numaward.host.archive import open_root
 from numaward.host.topology import read_machine
 from numaward.kubernetes.scenario import parse_scenario
+from numaward.model.errors import InputError
 from numaward.model.machine import Machine
+from numaward.model.pod import HUGE_PAGES_PREFIX, Pod, PodRef
+from numaward.model.quantity import ZERO, Quantity
+from numaward.placement.capacity import requested
+from numaward.placement.refusal import OUT_OF
 from numaward.placement.replay import replay
+from numaward.placement.search import BudgetExceeded
 from numaward.placement.startup import StartupRefusal, start_node
 from numaward.placement.state import NodeState
 
-Json = dict[str, Any]
+from .files import Json
 
 
 @functools.cache
@@ -24,19 +29,55 @@ def load_machine(archive: Path) -> Machine:
 
 
 def first_mismatch(trace: Json, machine: Machine) -> str | None:
-    scenario = parse_scenario(trace)
+    try:
+        scenario = parse_scenario(trace)
+    except InputError as error:  # settings that are wrong on any machine are refused as they are read
+        return None if "startup_error" in trace else f"numaward cannot read the scenario: {error}"
     node = start_node(machine, scenario.settings, scenario.devices, scenario.checkpoint)
     if isinstance(node, StartupRefusal):
         return None if "startup_error" in trace else f"start: refused ({node.message}), but the kubelet started"
     if "startup_error" in trace:
         return f"start: started, but the kubelet said: {trace['startup_error']}"
-    for index, (step, (decision, after)) in enumerate(zip(trace["steps"], replay(node, scenario.steps), strict=True)):
+    if difference := _difference(_start(node), _recorded_start(trace["start"])):
+        return f"start, {difference}"
+    results = replay(node, scenario.steps)
+    for index, (step, played) in enumerate(zip(trace["steps"], scenario.steps, strict=True)):
+        try:
+            decision, node = next(results)
+        except BudgetExceeded as error:
+            return f"step {index}: the kubelet decided, and numaward has {error}"
         expected = _judged(step["expect"], step["expect"])
-        actual = _judged(decision_json(decision) | {"free_memory": _free_memory(after)}, step["expect"])
-        for key, value in expected.items():
-            if actual[key] != value:
-                return f"step {index}, {key}: numaward has {actual[key]}, the kubelet {value}"
+        actual = _judged(decision_json(decision) | {"free_memory": _free_memory(node)}, step["expect"])
+        if {decision.reason, expected.get("reason")} <= _equally_likely_reasons(node, played):
+            actual["reason"] = expected["reason"]
+        if difference := _difference(actual, expected):
+            return f"step {index}, {difference}"
     return None
+
+
+def _difference(actual: Json, expected: Json) -> str | None:
+    key = next((key for key in expected if actual[key] != expected[key]), None)
+    return key and f"{key}: numaward has {actual[key]}, the kubelet {expected[key]}"
+
+
+def _equally_likely_reasons(node: NodeState, step: Pod | PodRef) -> set[str]:
+    """Of several sizes of huge page that are short, the kubelet names one by chance."""
+    limits = node.setup.allocatable
+    return {
+        OUT_OF + name
+        for name, size in (step.effective_request if isinstance(step, Pod) else {}).items()
+        if name.startswith(HUGE_PAGES_PREFIX) and requested(node.pods.values(), name) + size > limits.get(name, ZERO)
+    }
+
+
+def _start(node: NodeState) -> Json:
+    allocatable = {name: size.milli for name, size in node.setup.allocatable.items() if name not in node.setup.devices}
+    return {"allocatable": allocatable, "allocatable_cpus": str(node.free_cpus), "shared_cpus": str(node.shared_cpus)}
+
+
+def _recorded_start(start: Json) -> Json:
+    allocatable = {name: Quantity.parse(size).milli for name, size in start["allocatable"].items()}
+    return {"allocatable": allocatable} | {key: start[key] for key in ("allocatable_cpus", "shared_cpus")}
 
 
 def _judged(result: Json, expect: Json) -> Json:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from numaward.model.decision import Cause, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
+from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, Qos
 from numaward.placement import capacity, cpu_manager, device_manager, memory_manager
 from numaward.placement.demand import Demand
 from numaward.placement.merge import merge
 from numaward.placement.policy import TopologyPolicy
-from numaward.placement.refusal import Refused
+from numaward.placement.refusal import POD_LEVEL_RESOURCES_NOT_SUPPORTED, Refused
 from numaward.placement.search import Budget
 from numaward.placement.state import Draft, NodeState, lasting_memory
 
@@ -47,6 +47,7 @@ def admit(node: NodeState, pod: Pod, budget: Budget | None = None) -> Admitted |
             draft = _place(draft, subject, pod_hint or _align(draft, subject))
         subject = None
         capacity.check_fit(draft.pod.effective_request, node.setup.allocatable, node.pods.values())
+        _check_features(node, pod)
     except Refused as refused:
         return _reject(draft, refused, subject)
     placed = PlacedPod(pod.ref, draft.placed, draft.pod.effective_request)
@@ -77,6 +78,12 @@ def _begin(node: NodeState, pod: Pod, budget: Budget) -> Draft:
         pod = replace(pod, resources=None)
     pinnable = pod.qos is Qos.GUARANTEED and not has_pod_level_resources(pod)
     return Draft(node, pod, pinnable, budget, node.shared_cpus, node.memory)
+
+
+def _check_features(node: NodeState, pod: Pod) -> None:
+    if has_pod_level_resources(pod) and not node.setup.policy.pod_level_resources:
+        message = "has spec.resources, and the kubelet's feature gate PodLevelResources is off"
+        raise Refused(POD_LEVEL_RESOURCES_NOT_SUPPORTED, CauseCode.INVALID, None, message)
 
 
 def _demands(draft: Draft, container: Container | None) -> list[Demand]:
@@ -117,12 +124,13 @@ def _reject(draft: Draft, refused: Refused, container: Container | None) -> Reje
         reason=refused.reason,
         message=f"{f'container {name}' if name else 'the pod'}: {refused.message}",
         cause=Cause(refused.code, refused.resource, name),
-        unchecked=node.unchecked,
+        unchecked=node.unchecked + memory_manager.crash_warnings(draft),
     )
     return Rejected(node, decision, draft)
 
 
 def _unchecked(draft: Draft) -> tuple[str, ...]:
+    gaps = draft.before.unchecked + memory_manager.crash_warnings(draft)
     if draft.pod.effective_request.get(EPHEMERAL_STORAGE) and EPHEMERAL_STORAGE not in draft.setup.allocatable:
-        return (*draft.before.unchecked, "OutOfephemeral-storage: the size of the node's disk is not known")
-    return draft.before.unchecked
+        return (*gaps, "OutOfephemeral-storage: the size of the node's disk is not known")
+    return gaps

@@ -21,7 +21,12 @@ from numaward.placement.policy import StartupRefusal
 from numaward.placement.refusal import OUT_OF, Refused, spelled
 from numaward.placement.view import KubeletView
 
+_RESERVABLE = (CPU, MEMORY, EPHEMERAL_STORAGE, "pid")
 _MEMORY_SIGNAL = "memory.available"
+_SIGNALS = (
+    *(_MEMORY_SIGNAL, "allocatableMemory.available", "pid.available"),
+    *(f"{disk}.{what}" for disk in ("nodefs", "imagefs", "containerfs") for what in ("available", "inodesFree")),
+)
 
 
 def huge_page_bytes(pages: Mapping[int, int]) -> dict[str, int]:
@@ -36,11 +41,15 @@ def capacity(view: KubeletView) -> Amounts:
 
 def reservation(view: KubeletView, settings: KubeletSettings) -> Amounts:
     """Raises `StartupRefusal`."""
+    _check_reservable(settings)
     total = capacity(view)
     kept = {name: settings.kube_reserved.get(name, ZERO) + settings.system_reserved.get(name, ZERO) for name in total}
     if settings.reserved_cpus:
         kept[CPU] = Quantity.of(len(settings.reserved_cpus))
-    kept[MEMORY] += _eviction_threshold(settings.eviction_hard.get(_MEMORY_SIGNAL, "0%"), view.memory_bytes)
+    thresholds = {
+        name: _eviction_threshold(name, text, view.memory_bytes) for name, text in settings.eviction_hard.items()
+    }
+    kept[MEMORY] += thresholds.get(_MEMORY_SIGNAL, ZERO)
     for resource, size in kept.items():
         if not ZERO <= size <= total[resource]:
             problem = f"{size} of {resource} is reserved, and the machine has {total[resource]}"
@@ -97,18 +106,36 @@ def _page_name(size: int) -> str:
     return next(f"{HUGE_PAGES_PREFIX}{size // scale}{suffix}" for suffix, scale in scales if size % scale == 0)
 
 
-def _eviction_threshold(text: str, memory_bytes: int) -> Quantity:
+def _check_reservable(settings: KubeletSettings) -> None:
+    for field, amounts in (("kubeReserved", settings.kube_reserved), ("systemReserved", settings.system_reserved)):
+        for name, size in amounts.items():
+            if name not in _RESERVABLE or size < ZERO:
+                way_out = f"reserve only {', '.join(_RESERVABLE)}, and not below 0"
+                raise StartupRefusal("reservation_not_allowed", f"{field} has {name}: {size}", way_out)
+
+
+def _eviction_threshold(signal: str, text: str, total: int) -> Quantity:
+    if signal not in _SIGNALS:
+        problem = f'evictionHard has the unknown signal "{signal}"'
+        raise StartupRefusal("bad_eviction_threshold", problem, f"write one of {', '.join(_SIGNALS)}")
+    threshold = None if any(map(str.isspace, text)) else _share_or_size(text, total)
+    if threshold is None:
+        problem = f'evictionHard.{signal} is "{text}"'
+        raise StartupRefusal("bad_eviction_threshold", problem, "write a positive quantity or a percentage")
+    return threshold
+
+
+def _share_or_size(text: str, total: int) -> Quantity | None:
     try:
         if text in ("0%", "100%"):  # both switch the threshold off
             return ZERO
         if text.endswith("%") and 0 <= (percent := float(text[:-1])) <= 100:
-            return Quantity.of(int(memory_bytes * _single_precision(_single_precision(percent) / 100)))
+            return Quantity.of(int(total * _single_precision(_single_precision(percent) / 100)))
         if (threshold := Quantity.parse(text)) > ZERO:
             return threshold
     except ValueError:
         pass
-    problem = f'evictionHard.{_MEMORY_SIGNAL} is "{text}"'
-    raise StartupRefusal("bad_eviction_threshold", problem, "write a positive quantity or a percentage")
+    return None
 
 
 def _single_precision(value: float) -> float:

@@ -51,6 +51,16 @@ def after_init_containers(draft: Draft) -> MemoryPools:
     return draft.memory.returning(replace(b, size=left.pop((b.resource, b.numa_nodes), 0)) for b in blocks)
 
 
+def crash_warnings(draft: Draft) -> tuple[str, ...]:
+    """The kubelet looks up each size of huge page on every node, and panics where a node has no such pool."""
+    named = {name for each in draft.pod.containers for name in _wanted(draft, each.resources.requests)}
+    return tuple(
+        f"the Static memory manager crashes the kubelet on this pod, since not every NUMA node knows {name}"
+        for name in sorted(named)
+        if draft.setup.kubelet_limits and len(draft.memory.allocatable.get(name, ())) < len(draft.setup.view.nodes)
+    )
+
+
 def _choose_nodes(draft: Draft, sizes: Mapping[str, int], hint: Hint) -> IdSet:
     """The hinted nodes if they have enough free, else the narrowest offer that includes them."""
     nodes = hint.numa_nodes or EMPTY

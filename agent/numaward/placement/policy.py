@@ -54,6 +54,16 @@ _CPU_OPTION_GATES: Mapping[str, str | None] = {
     CpuOption.STRICT_RESERVATION: _CPU_BETA,
 }
 _TOPOLOGY_OPTION_GATES = {PREFER_CLOSEST: None, MAX_NUMA_NODES: "TopologyManagerPolicyBetaOptions"}
+# Gates that older guides to placement still name. The kubelet stops at any gate that it does not know.
+_REMOVED_GATES = (
+    "CPUManager",
+    "TopologyManager",
+    "DevicePlugins",
+    "KubeletPodResources",
+    "KubeletPodResourcesGetAllocatable",
+)
+_LOCKED_GATES = ("MemoryManager", "CPUManagerPolicyOptions", "SidecarContainers")
+_TOPOLOGY_OPTIONS_GATE = "TopologyManagerPolicyOptions"
 _CONFLICTS = (
     (CpuOption.FULL_CORES, CpuOption.ACROSS_CORES),
     (CpuOption.ACROSS_NUMA, CpuOption.ACROSS_CORES),
@@ -81,6 +91,7 @@ class Policy:
 
 def read_policy(settings: KubeletSettings) -> Policy:
     """Raises `StartupRefusal`."""
+    _check_gates(settings)
     topology = _choose("topologyManagerPolicy", settings.topology_policy, {p.value: p for p in TopologyPolicy})
     static_cpus = _choose("cpuManagerPolicy", settings.cpu_policy, {"none": False, "static": True})
     # Without a topology policy the kubelet does not look at its options.
@@ -96,6 +107,18 @@ def read_policy(settings: KubeletSettings) -> Policy:
         max_numa_nodes=_max_numa_nodes(options.get(MAX_NUMA_NODES, str(DEFAULT_MAX_NUMA_NODES))),
         pod_level_resources=settings.feature_gates.get("PodLevelResources", True),
     )
+
+
+def _check_gates(settings: KubeletSettings) -> None:
+    for gate, on in settings.feature_gates.items():
+        if gate in _REMOVED_GATES:
+            problem = f"kubelet {MODELLED_VERSION} no longer has the feature gate {gate}"
+            raise StartupRefusal("bad_feature_gate", problem, "remove it; the feature is always on")
+        if gate in _LOCKED_GATES and not on:
+            raise StartupRefusal("bad_feature_gate", f"the feature gate {gate} cannot be turned off", "remove it")
+        if gate == _TOPOLOGY_OPTIONS_GATE and not on and settings.topology_options:
+            problem = "topologyManagerPolicyOptions need a feature gate"
+            raise StartupRefusal("option_needs_gate", problem, f"set featureGates.{gate}: true")
 
 
 def _cpu_options(settings: KubeletSettings, static: bool, topology: TopologyPolicy) -> frozenset[CpuOption]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from numaward.model.decision import PluginDevice
@@ -30,6 +30,7 @@ from numaward.placement.view import KubeletView, kubelet_view
 __all__ = ["StartupRefusal", "check_cpu_checkpoint", "start_node", "start_viewed_node"]
 
 _HIGHEST_NODE_ID = 63  # the kubelet's masks have 64 bits
+_BYTE_COUNTS = 1 << 64  # its counts of memory are unsigned, and wrap around
 _DRAIN = "drain the node, stop the kubelet and remove cpu_manager_state from its folder"
 
 
@@ -90,6 +91,7 @@ def _start(view: KubeletView, settings: KubeletSettings, devices: Sequence[Plugi
     cpus = IdSet.union(view.cores.values())
     packer = CpuPacker(view, policy.cpu_options, quirks)
     _check_reserved_list(settings, cpus)
+    reserved_memory = _reserved_memory(settings)
     kept = capacity.reservation(view, settings)
     reserved = _reserved_cpus(view, settings, policy, packer, kept[CPU]) if policy.static_cpus else EMPTY
     strict = CpuOption.STRICT_RESERVATION in policy.cpu_options
@@ -108,8 +110,8 @@ def _start(view: KubeletView, settings: KubeletSettings, devices: Sequence[Plugi
         distances=_distances(view, quirks) if policy.prefer_closest else None,
         kubelet_limits=quirks,
     )
-    memory = _memory_pools(view, settings, kept) if policy.static_memory else MemoryPools({}, {})
-    return NodeState(setup, pool, memory, unchecked=_warnings(setup))
+    memory = _memory_pools(view, reserved_memory, kept, quirks) if policy.static_memory else MemoryPools({}, {})
+    return NodeState(setup, pool, memory, unchecked=_warnings(setup, memory))
 
 
 def _check_node_ids(view: KubeletView, policy: Policy) -> None:
@@ -154,19 +156,27 @@ def _reserved_cpus(
     return settings.reserved_cpus or cpu_manager.take(packer, policy.cpu_options, cpus, kept.units, Budget())
 
 
-def _memory_pools(view: KubeletView, settings: KubeletSettings, kept: Amounts) -> MemoryPools:
+def _reserved_memory(settings: KubeletSettings) -> dict[tuple[int, str], Quantity]:
+    """By node and resource. The kubelet checks these entries whatever the memory policy."""
     reserved: dict[tuple[int, str], Quantity] = {}
     for entry in settings.reserved_memory:
-        if entry.numa_node not in view.nodes:
-            problem = f"reservedMemory names NUMA node {entry.numa_node}, and the nodes are {IdSet(view.nodes)}"
-            raise StartupRefusal("reserved_memory_node", problem, "reserve only on nodes that the machine has")
         for resource, size in entry.limits.items():
-            if not is_memory(resource) or size <= ZERO or (entry.numa_node, resource) in reserved:
+            if not is_memory(resource) or not size or (entry.numa_node, resource) in reserved:
                 problem = f"reservedMemory has {resource}: {size} for node {entry.numa_node}"
                 raise StartupRefusal(
                     "reserved_memory_entry", problem, "give memory or huge pages, above 0, once a node"
                 )
             reserved[entry.numa_node, resource] = size
+    return reserved
+
+
+def _memory_pools(
+    view: KubeletView, reserved: Mapping[tuple[int, str], Quantity], kept: Amounts, quirks: bool
+) -> MemoryPools:
+    for node_id, _ in reserved:
+        if node_id not in view.nodes:
+            problem = f"reservedMemory names NUMA node {node_id}, and the nodes are {IdSet(view.nodes)}"
+            raise StartupRefusal("reserved_memory_node", problem, "reserve only on nodes that the machine has")
     for resource in sorted({name for _, name in reserved} | set(filter(is_memory, kept))):
         total = sum((size for (_, name), size in reserved.items() if name == resource), ZERO)
         if total != (expected := kept.get(resource, ZERO)):
@@ -181,7 +191,7 @@ def _memory_pools(view: KubeletView, settings: KubeletSettings, kept: Amounts) -
         pages = capacity.huge_page_bytes(node.huge_pages)
         for resource, total_bytes in ({MEMORY: node.memory_bytes - sum(pages.values())} | pages).items():
             left = total_bytes - reserved.get((node_id, resource), ZERO).units
-            pools.setdefault(resource, {})[node_id] = max(0, left)
+            pools.setdefault(resource, {})[node_id] = left % _BYTE_COUNTS if quirks else max(0, left)
     return MemoryPools(pools, pools)
 
 
@@ -200,8 +210,15 @@ def _distances(view: KubeletView, quirks: bool) -> Distances:
     return table
 
 
-def _warnings(setup: NodeSetup) -> tuple[str, ...]:
+def _warnings(setup: NodeSetup, memory: MemoryPools) -> tuple[str, ...]:
+    found = [
+        f"reservedMemory is more than the {resource} of NUMA node {node}, so the kubelet takes that node for "
+        "boundless; a pod that spans it and other nodes may be judged differently"
+        for resource, pool in memory.allocatable.items()
+        for node, size in pool.items()
+        if size > _BYTE_COUNTS // 2
+    ]
     compares = setup.policy.prefer_closest and setup.policy.topology is not TopologyPolicy.SINGLE_NUMA_NODE
     if setup.kubelet_limits and compares and max(setup.view.nodes) >= len(setup.view.nodes):
-        return (f"the NUMA node ids have gaps, so {PREFER_CLOSEST} can crash the kubelet while it admits a pod",)
-    return ()
+        found.append(f"the NUMA node ids have gaps, so {PREFER_CLOSEST} can crash the kubelet while it admits a pod")
+    return tuple(found)

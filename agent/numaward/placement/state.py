@@ -89,10 +89,12 @@ class NodeState:
         pod = self.pods.get(ref)
         if pod is None:
             return self
+        # A reserved CPU that the kubelet gave out by mistake joins its pool, even under strict-cpu-reservation.
+        returned = pod.cpus if self.setup.kubelet_limits else pod.cpus & self.setup.pool_cpus
         return replace(
             self,
             pods={other: placed for other, placed in self.pods.items() if other != ref},
-            shared_cpus=self.shared_cpus | pod.cpus & self.setup.pool_cpus,
+            shared_cpus=self.shared_cpus | returned,
             memory=self.memory.returning(lasting_memory(pod.containers)),
         )
 

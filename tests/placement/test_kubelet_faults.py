@@ -1,0 +1,23 @@
+"""Faults of the kubelet that its traces show: numaward warns of them, and does not repeat them where it places pods."""
+
+from numaward.kubernetes.scenario import parse_scenario
+from numaward.placement.admission import admit
+from numaward.placement.startup import start_node
+from tests.support.placing import STATIC_MEMORY, container, machine, node, pod, recorded
+
+
+def test_a_pod_that_crashes_the_kubelet_is_flagged():
+    trace = recorded("corner-cases.odd-huge-pages")
+    assert "panic" in trace["cut_short"]["why"]
+    scenario = parse_scenario(trace | {"steps": [trace["cut_short"]["step"]]})
+    (warning,) = admit(start_node(machine(), scenario.settings), scenario.steps[0]).decision.unchecked
+    assert "crashes the kubelet" in warning
+    assert "hugepages-32Mi" in warning
+    assert not admit(node(**STATIC_MEMORY), pod("known", container(1, **{"hugepages-2Mi": "2Mi"}))).decision.unchecked
+
+
+def test_reserving_more_memory_than_a_node_has():
+    settings = parse_scenario(recorded("corner-cases.reserved-memory-beyond-its-node-best-effort")).settings
+    (warning,) = start_node(machine(), settings).unchecked
+    assert "memory of NUMA node 0" in warning
+    assert start_node(machine(), settings, kubelet_limits=False).memory.free["memory"][0] == 0
