@@ -6,7 +6,7 @@ from numaward.daemon import kubelet_watch
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.host.root import MemoryRoot
-from numaward.kubernetes.podresources import SOCKET
+from numaward.kubernetes.kubelet_folder import SOCKET
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
 from tests.support.allocating import cpus_of, live_root, machine, request, running_allocator, until
@@ -16,6 +16,7 @@ from tests.support.podresources import ReplayedKubelet
 CONFIG = "var/lib/kubelet/config.yaml"
 NONE = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 STATIC = NONE + "cpuManagerPolicy: static\nreservedSystemCPUs: '0,8'\ntopologyManagerPolicy: single-numa-node\n"
+MEMORY = "memoryManagerPolicy: Static\nreservedMemory: [{numaNode: 0, limits: {memory: 100Mi}}]\n"
 POD_CGROUP = {
     "sys/fs/cgroup/cgroup.controllers": "cpu\n",
     "sys/fs/cgroup/kubepods/pod0f1e2d3c-0000-4000-8000-000000000001/cpu.stat": "",
@@ -73,14 +74,14 @@ def test_a_configuration_that_is_named(tmp_path):
 
 
 def test_dry_runs_go_against_the_static_kubelets_live_state(tmp_path, root, kubelet):
-    write_tree(root.path, {CONFIG: STATIC})
+    write_tree(root.path, {CONFIG: STATIC + MEMORY})
     with running_allocator(tmp_path, root) as allocator:
         assert str(told(allocator, "PodResources").shared_cpus) == "0,3,6-8,11-12,14-15"
         with pytest.raises(FailedPrecondition, match=r"only dry runs .* static"):
             allocator.allocate(request())
         fits = allocator.allocate(request("new", devices={"nvidia.com/gpu": 1}, dry_run=True))
         assert (str(cpus_of(fits)), fits.containers[0].devices[0].id, fits.allocation_id) == ("6,14", "gpu3", None)
-        assert "requests of the pods" in fits.unchecked[0]
+        assert ["init containers" in fits.unchecked[0], "--pods" in fits.unchecked[1]] == [True, True]
         assert allocator.allocate(request("new", 6, dry_run=True)).reason == "TopologyAffinityError"
         assert "already runs here" in allocator.allocate(request("train", dry_run=True)).unchecked[-1]
 
@@ -88,7 +89,7 @@ def test_dry_runs_go_against_the_static_kubelets_live_state(tmp_path, root, kube
 def test_a_dry_run_does_not_wait_for_the_next_poll(tmp_path, root, kubelet, monkeypatch):
     for name, seconds in {"POLL_SECONDS": 600, "FRESH_SECONDS": 0, "PATIENCE_SECONDS": 30}.items():
         monkeypatch.setattr(kubelet_watch, name, seconds)
-    write_tree(root.path, {CONFIG: STATIC.replace("0,8", "0")})
+    write_tree(root.path, {CONFIG: STATIC.replace("0,8", "0") + MEMORY})
     with running_allocator(tmp_path, root) as allocator:
         told(allocator, "PodResources")
         kubelet.recording = "static-empty"

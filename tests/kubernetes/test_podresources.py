@@ -5,7 +5,8 @@ import pytest
 
 from numaward.host.root import DirectoryRoot
 from numaward.kubernetes._wire import podresources_pb2 as wire
-from numaward.kubernetes.podresources import SOCKET, PodResourcesError, find_socket, read_pod_resources
+from numaward.kubernetes.kubelet_folder import SOCKET, find_socket
+from numaward.kubernetes.podresources import PodResourcesError, read_pod_resources
 from numaward.model.decision import MemoryBlock, PluginDevice
 from numaward.model.idset import IdSet
 from tests.support.podresources import ReplayedKubelet

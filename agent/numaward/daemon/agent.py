@@ -18,20 +18,21 @@ from numaward.daemon.http import HttpServer
 from numaward.daemon.machine_watch import MachineWatcher
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.pools import PoolFigures
 from numaward.daemon.service import AgentService
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet_config import read_kubelet_settings
+from numaward.kubernetes.kubelet_version import minor_version
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
 from numaward.model.machine import Machine
-from numaward.model.samples import CpuPools
 from numaward.model.settings import KubeletSettings
 from numaward.placement.startup import StartupRefusal, start_node
 
 SOCKET_MODE = 0o600
 QUERY_SOCKET_MODE = 0o660
 
-_ERROR_SOURCES = ("allocator", "kubelet_config", "ledger", "nvml", "podresources", "topology")
+_ERROR_SOURCES = ("allocator", "checkpoints", "kubelet_config", "ledger", "nvml", "podresources", "topology")
 _SWITCH_SECONDS = 0.001  # a call waits this long for the interpreter, each time that a scrape has it
 
 _log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class AgentConfig:
     owner: Owner | None = None  # None: detect it
     policy: KubeletSettings | None = None  # None: the default
     kubelet_config: Sequence[Path] = ()
+    kubelet_version: str | None = None  # None: learn it, where the node shows it
 
 
 @contextmanager
@@ -69,7 +71,10 @@ class Agent:
         for source in _ERROR_SOURCES:
             metrics.expect_errors(source)
         self._watcher = MachineWatcher(config.root, self._machine_changed, metrics.count_error)
-        self._exporter = Exporter(config.root, metrics, self.machine, lambda: _pools(self.state, self.machine()))
+        self._pools = PoolFigures()
+        self._exporter = Exporter(
+            config.root, metrics, self.machine, lambda: self._pools.of(self.state, self.machine())
+        )
         _check(config, self.machine())
 
         undo.enter_context(sockets.claim(config.socket, "--socket"))
@@ -86,6 +91,7 @@ class Agent:
             policy=config.policy,
             kubelet_config=config.kubelet_config,
             on_error=metrics.count_error,
+            kubelet_version=config.kubelet_version,
         )
         undo.callback(self._allocator.stop)
 
@@ -134,20 +140,9 @@ def _check(config: AgentConfig, machine: Machine) -> None:
         raise InputError("--kubelet-config: standard input cannot be read again when it changes; name a file")
     if config.kubelet_config:
         read_kubelet_settings(config.kubelet_config)
+    if config.kubelet_version is not None:
+        minor_version(config.kubelet_version)
     if config.policy:
         node = start_node(machine, config.policy, (), kubelet_limits=False)
         if isinstance(node, StartupRefusal):
             raise InputError(f"--policy: it does not suit this machine: {node.message}")
-
-
-def _pools(state: AllocatorState, machine: Machine) -> CpuPools:
-    free = state.node.free_cpus if state.node and state.complete else None
-    return CpuPools(
-        owner=state.owner,
-        free_exclusive=None
-        if free is None
-        else {node.id: len(node.cpus & free) for node in machine.numa_nodes.values()},
-        shared_cpus=len(state.shared_cpus) if state.shared_cpus else None,
-        allocations=len(state.allocations) if state.allocations or not state.ledger_problem else None,
-        ledger_usable=not state.ledger_problem,
-    )

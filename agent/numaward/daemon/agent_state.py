@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from numaward.model.allocation import Allocation
 from numaward.model.decision import PluginDevice
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import DeviceKind, Machine
 from numaward.model.pod import NVIDIA_GPU
+from numaward.model.quantity import ZERO
 from numaward.model.settings import KubeletSettings
 from numaward.placement.startup import StartupRefusal, start_node
 from numaward.placement.state import NodeState
@@ -26,12 +28,24 @@ def gpus_of(machine: Machine) -> tuple[PluginDevice, ...]:
     )
 
 
+def without_absent_gpus(node: NodeState, machine: Machine) -> NodeState:
+    """Allocatable 0, and so `OutOf`, for each kind of GPU that the machine lacks.
+
+    The kubelet passes over a resource that it lacks, because the scheduler never sends it such a pod. Our callers have
+    no scheduler, and would take "admitted" to mean that they got the device.
+    """
+    absent = set(GPU_RESOURCES.values()) - {gpu.resource for gpu in gpus_of(machine)}
+    allocatable = {**dict.fromkeys(sorted(absent), ZERO), **node.setup.allocatable}
+    return replace(node, setup=replace(node.setup, allocatable=allocatable))
+
+
 def agent_state(
     machine: Machine, policy: KubeletSettings, allocations: Iterable[Allocation]
 ) -> tuple[NodeState | StartupRefusal, dict[str, tuple[str, ...]]]:
     """The node, and by allocation id what is amiss. Rows are restored as they are, never decided again."""
     gpus = gpus_of(machine)
     node = start_node(machine, policy, gpus, kubelet_limits=False)
+    node = node if isinstance(node, StartupRefusal) else without_absent_gpus(node, machine)
     offered = None if isinstance(node, StartupRefusal) else node.free_cpus
     addresses = {gpu.id for gpu in gpus}
     warnings = {}

@@ -21,10 +21,12 @@ from numaward.daemon.ledger import Ledger, LedgerError, LedgerLocked
 from numaward.daemon.lifetimes import Lifetimes
 from numaward.daemon.ownership import KubeletFacts
 from numaward.daemon.processes import has_ended
+from numaward.daemon.running_pods import with_requests
 from numaward.host.root import DirectoryRoot, Root
 from numaward.model.allocation import Allocation, AllocationRequest, HolderKind, Owner
 from numaward.model.decision import Decision, ResourceHints
 from numaward.model.errors import InputError
+from numaward.model.explanation import Explanation
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod, PodRef
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
@@ -50,12 +52,12 @@ class Allocator:
         policy: KubeletSettings | None = None,
         kubelet_config: Sequence[Path] = (),
         on_error: Callable[[str], None] = lambda source: None,
+        kubelet_version: str | None = None,
     ) -> None:
         """Lock the state folder, load the ledger and publish a first state. Raises InputError.
 
         `policy` is the agent's own (None: the default). `kubelet_config` is read again now and then.
-        `on_error` is told the source ("ledger", "podresources", "kubelet_config", "allocator") of each failure, to
-        count it; the allocator logs it.
+        `on_error` is told the source of each failure, such as "ledger" or "podresources", to count it.
         """
         self._machine = machine
         self._override = owner_override
@@ -63,7 +65,7 @@ class Allocator:
         self._on_error = on_error
         self._kernel = root if root.live else DirectoryRoot(Path("/"))
         self._lifetimes = Lifetimes(root, self._kernel)
-        self._watch = KubeletWatch(root, kubelet_config, self._set_kubelet, on_error)
+        self._watch = KubeletWatch(root, kubelet_config, self._set_kubelet, on_error, kubelet_version)
         self._kubelet = self._watch.facts
         self._ledger = Ledger(state_dir)
         self._loaded = False
@@ -128,7 +130,14 @@ class Allocator:
         if self.state.owner is Owner.KUBELET:
             self._watch.refresh()
         state = self.state
-        return answers.hints(state.usable_node(), state.devices, rules.keyed(AllocationRequest(pod), _new_id()), limit)
+        return answers.hints(state.usable_node(), rules.keyed(AllocationRequest(pod), _new_id()), limit)
+
+    def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
+        """Answers for whoever really places pods, which beside any kubelet is the kubelet."""
+        gaps = self._catch_up() if self.state.kubelet else ()
+        node, devices = self.state.really_placing()
+        explanation = answers.explained(with_requests(node, running, pod.ref), devices, pod)
+        return replace(explanation, decision=answers.with_unchecked(explanation.decision, *gaps))
 
     def wait_for_change(self, revision: int, timeout: float) -> AllocatorState:
         """The state, once its revision is another, the time is up or the allocator has stopped."""
@@ -160,16 +169,21 @@ class Allocator:
         slowest = min(self._ticked_at, max(self._watch.polled_at, self._started_at) + POLL_SECONDS)
         return not self._stopped.is_set() and time.monotonic() - slowest < STALL_SECONDS
 
+    def _catch_up(self) -> tuple[str, ...]:
+        return (
+            () if self._watch.refresh() else ("What changed in the last few seconds: the kubelet is slow to answer.",)
+        )
+
     def _dry_run(self, request: AllocationRequest) -> Decision:
-        fresh = self.state.owner is Owner.AGENT or self._watch.refresh()
+        gaps = self._catch_up() if self.state.owner is Owner.KUBELET else ()
         state = self.state
         node = state.usable_node()
         if state.owner is Owner.AGENT and (held := rules.earlier(request, state.allocations)):
             return _repeat(state, held)
-        decision, _ = answers.decide(node, state.devices, rules.keyed(request, _new_id()))
-        gaps = [] if fresh else ["What changed in the last few seconds: the kubelet is slow to answer."]
-        if request.names_pod and replace(request.pod.ref, uid="") in node.pods:
-            gaps.append(f"Whether this is the {request.pod.ref} that already runs here: it was judged as one more pod.")
+        pod = rules.keyed(request, _new_id())
+        decision, _ = answers.decide(with_requests(node, request.running, pod.ref), state.devices, pod)
+        if state.owner is Owner.KUBELET and any(str(ref) == str(pod.ref) for ref in node.pods):
+            gaps += (f"Whether this is the {pod.ref} that already runs here: it was judged as one more pod.",)
         return answers.with_unchecked(decision, *gaps)
 
     def _grant(self, state: AllocatorState, request: AllocationRequest) -> Decision:
@@ -269,6 +283,8 @@ class Allocator:
     def _publish(self, state: AllocatorState) -> None:
         before = self.state
         if replace(state, revision=before.revision) == before:
+            if state.kubelet != before.kubelet:  # no news for watchers while the agent is the owner
+                self.state = replace(state, revision=before.revision)
             return
         with self._published:
             self.state = replace(state, revision=before.revision + 1)
@@ -282,7 +298,7 @@ def _new_id() -> str:
 
 def _repeat(state: AllocatorState, held: Allocation) -> Decision:
     node = state.usable_node()
-    gaps = (*node.unchecked, *answers.device_gaps(state.devices, held.request), *state.amiss.get(held.id, ()))
+    gaps = (*node.unchecked, *answers.device_gaps(node, state.devices, held.request), *state.amiss.get(held.id, ()))
     return Decision(True, node.shared_cpus, held.containers, unchecked=gaps, allocation_id=held.id)
 
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from numaward.daemon.agent_state import agent_state, gpus_of
+from numaward.daemon.agent_state import agent_state
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.answers import DeviceOffer
-from numaward.daemon.kubelet_state import kubelet_state
+from numaward.daemon.kubelet_state import KubeletState, kubelet_state, version_gaps
 from numaward.daemon.ownership import KubeletFacts, choose_owner
 from numaward.model.allocation import Allocation, Owner
 from numaward.model.idset import IdSet
 from numaward.model.machine import Machine
+from numaward.model.pod import PodRef
 from numaward.model.settings import KubeletSettings
 from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
+
+_KUBELET_UNFIT = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class AllocatorState:
     complete: bool  # everything that holds CPUs is known; if not, `node` overstates what is free
     devices: DeviceOffer
     amiss: Mapping[str, tuple[str, ...]]  # by allocation id, such as CPUs that have gone offline
+    version_warnings: tuple[str, ...] = ()
+    kubelet: KubeletState | None = field(default=None, compare=False)  # whoever the owner is; None without one
 
     @property
     def shared_cpus(self) -> IdSet | None:
@@ -39,12 +44,21 @@ class AllocatorState:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(warning for warnings in self.amiss.values() for warning in warnings)
+        return (*self.version_warnings, *(warning for warnings in self.amiss.values() for warning in warnings))
 
     def usable_node(self) -> NodeState:
         if self.node is None:
             raise FailedPrecondition(self.node_problem)
         return self.node
+
+    def really_placing(self) -> tuple[NodeState, DeviceOffer]:
+        """The node of whoever really places pods, with its pods named as users know them."""
+        if self.kubelet:
+            if isinstance(self.kubelet.node, StartupRefusal):
+                raise FailedPrecondition(_KUBELET_UNFIT.format(self.kubelet.node.message))
+            return self.kubelet.node, self.kubelet.devices
+        named = [replace(each.placed, ref=each.pod or PodRef("", f"allocation {each.id}")) for each in self.allocations]
+        return replace(self.usable_node(), pods={pod.ref: pod for pod in named}), self.devices
 
     def without(self, ids: Collection[str]) -> AllocatorState:
         node = self.node
@@ -71,18 +85,17 @@ def build_state(
     """The state at revision 0. `allocations` is None while the ledger cannot be read."""
     ownership = choose_owner(kubelet, override)
     node, amiss = agent_state(machine, policy, allocations or ())
-    gpus = frozenset(gpu.resource for gpu in gpus_of(machine))
-    if ownership.owner is Owner.AGENT:
-        settings, complete, devices = policy, allocations is not None, DeviceOffer(gpus, gpus, kubelet.present)
+    live = kubelet_state(machine, kubelet) if kubelet.present or ownership.owner is Owner.KUBELET else None
+    if live and ownership.owner is Owner.KUBELET:
+        settings, node, complete, devices = live.settings, live.node, live.complete, live.devices
+        problem = _KUBELET_UNFIT
+    else:
+        settings, complete = policy, allocations is not None
+        devices = DeviceOffer.AGENT_BESIDE_KUBELET if kubelet.present else DeviceOffer.AGENT
         problem = "the agent's --policy does not suit this machine: {}"
         if not complete and isinstance(node, NodeState):
             gap = "What is already allocated: the ledger cannot be read. The node is taken to be empty."
             node = replace(node, unchecked=(gap, *node.unchecked))
-    else:
-        settings, node = kubelet_state(machine, kubelet)
-        advertised = kubelet.resources.allocatable.devices if kubelet.resources else ()
-        complete, devices = bool(kubelet.resources), DeviceOffer(frozenset(d.resource for d in advertised), gpus)
-        problem = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
     return AllocatorState(
         revision=0,
         owner=ownership.owner,
@@ -95,4 +108,6 @@ def build_state(
         complete=complete,
         devices=devices,
         amiss=amiss,
+        version_warnings=version_gaps(kubelet),
+        kubelet=live,
     )

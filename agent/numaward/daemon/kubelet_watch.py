@@ -11,12 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from numaward.daemon.kubelet_reading import KubeletReader
 from numaward.daemon.ownership import KubeletFacts
 from numaward.host.root import Root
-from numaward.kubernetes.kubelet_config import find_kubelet_settings, read_kubelet_settings
-from numaward.kubernetes.podresources import PodResourcesError, find_socket, read_pod_resources
-from numaward.kubernetes.running import running_pods
-from numaward.model.errors import InputError
+from numaward.kubernetes.kubelet_folder import find_socket
 
 POLL_SECONDS = 5.0
 CONFIG_SECONDS = 60.0
@@ -24,8 +22,6 @@ FRESH_SECONDS = 0.2  # also keeps a flood of dry runs to a tenth of the kubelet'
 PATIENCE_SECONDS = 0.25
 # A static kubelet serves PodResources before its CPU manager has started, and until then offers no CPUs either.
 RESTART_SECONDS = 15.0
-
-_KUBELET_FOLDER = "var/lib/kubelet"
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +33,11 @@ class KubeletWatch:
         config: Sequence[Path],
         on_change: Callable[[KubeletFacts], None],
         on_error: Callable[[str], None],
+        version: str | None = None,
     ) -> None:
         """Reads files only. Raises InputError if a configuration that was named cannot be used."""
         self._root = root
-        self._config = config
+        self._reader = KubeletReader(root, config, version, on_error)
         self._on_change = on_change
         self._on_error = on_error
         self._wake = threading.Event()
@@ -50,9 +47,8 @@ class KubeletWatch:
         self._files_read_at = self.polled_at = -math.inf
         self._no_cpus_since: float | None = None
         self._socket_made_at: int | None = None
-        if config:
-            read_kubelet_settings(config)
-        self.facts = replace(self._from_files(), unasked=find_socket(root) is not None)
+        files = self._from_files()
+        self.facts = replace(files, unasked=True) if find_socket(root) else self._reader.current(files)
 
     def start(self) -> None:
         self._thread.start()
@@ -65,7 +61,7 @@ class KubeletWatch:
     def refresh(self) -> bool:
         """Give a kubelet that has been answering a moment to answer again. False if the facts stay old."""
         oldest = time.monotonic() - FRESH_SECONDS
-        if not self.facts.resources or self.polled_at >= oldest:
+        if not (self.facts.resources or self.facts.cpu_checkpoint) or self.polled_at >= oldest:
             return True
         self._wake.set()
         with self._polled:
@@ -106,29 +102,17 @@ class KubeletWatch:
 
     def _from_files(self) -> KubeletFacts:
         self._files_read_at = time.monotonic()
-        try:
-            settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(self._root)
-        except InputError as error:
-            self._on_error("kubelet_config")
-            return KubeletFacts(present=True, settings_problem=f"its configuration is unusable ({error})")
-        present = bool(settings or self._root.exists(_KUBELET_FOLDER) or running_pods(self._root))
-        return KubeletFacts(present, settings)
+        return self._reader.configured()
 
     def _with_answer(self, files: KubeletFacts) -> KubeletFacts:
-        facts = KubeletFacts(
-            True, files.settings, settings_problem=files.settings_problem, was_static=self.facts.was_static
-        )
+        facts = replace(self._reader.current(files), was_static=self.facts.was_static)
         no_cpus_since, self._no_cpus_since = self._no_cpus_since, None
-        if not (socket := find_socket(self._root)):
+        if not facts.resources:
             return facts
-        try:
-            resources = read_pod_resources(socket)
-        except PodResourcesError as error:
-            self._on_error("podresources")
-            return replace(facts, resources_problem=f"its PodResources socket gave no answer ({error})")
-        if resources.allocatable.cpus:
-            return replace(facts, resources=resources, was_static=True)
+        if facts.resources.allocatable.cpus:
+            return replace(facts, was_static=True)
         self._no_cpus_since = no_cpus_since or time.monotonic()
         if facts.was_static and time.monotonic() - self._no_cpus_since < RESTART_SECONDS:
-            return replace(facts, resources_problem="it has stopped offering CPUs, as it does while it starts")
-        return replace(facts, resources=resources, was_static=False)
+            starting = "it has stopped offering CPUs, as it does while it starts"
+            return replace(facts, resources=None, resources_problem=starting)
+        return replace(facts, was_static=False)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from numaward.model.allocation import Owner
-from numaward.model.podresources import PodResources
-from numaward.model.settings import KubeletSettings
+from numaward.model.podresources import Census, PodResources
+from numaward.model.settings import CpuCheckpoint, DeviceCheckpoint, KubeletSettings, MemoryCheckpoint
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class KubeletFacts:
     resources_problem: str = "its PodResources socket was not found"  # where there are no `resources`
     unasked: bool = False  # it has a socket, and the first answer is still to come
     was_static: bool = False  # it said so, and has not said otherwise for long enough to be believed
+    version: str | None = None  # such as v1.34.3
+    cpu_checkpoint: CpuCheckpoint | None = None
+    memory_checkpoint: MemoryCheckpoint | None = None
+    device_checkpoint: DeviceCheckpoint | None = None
+    checkpoint_problems: tuple[str, ...] = ()  # one for each that is there but malformed
+    census: Census | None = None  # None where the pods' cgroups cannot be seen
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from urllib.parse import quote
 
 import grpc
 
-from numaward.host.root import Root
 from numaward.kubernetes._wire import podresources_pb2 as wire
 from numaward.kubernetes._wire.podresources_pb2_grpc import PodResourcesListerStub
 from numaward.model.decision import ContainerPlacement, MemoryBlock, PlacedPod, PluginDevice
@@ -22,7 +21,6 @@ from numaward.model.idset import MAX_ID, IdSet
 from numaward.model.pod import PodRef
 from numaward.model.podresources import Allocatable, PodResources
 
-SOCKET = "var/lib/kubelet/pod-resources/kubelet.sock"
 TIMEOUT_SECONDS = 2.0
 
 _RATE_LIMIT_PAUSES = (0.05, 0.2)  # all of the kubelet's clients share one bucket, which refills in 0.1 s
@@ -37,11 +35,6 @@ _Reply = TypeVar("_Reply")
 
 class PodResourcesError(Exception):
     """The kubelet gave no usable answer. The message names the socket and the cause."""
-
-
-def find_socket(root: Root) -> Path | None:
-    """Only on a live root: a socket under any other does not speak for the machine that the root describes."""
-    return root.path.absolute() / SOCKET if root.live and root.path and root.exists(SOCKET) else None
 
 
 def read_pod_resources(socket: Path, timeout: float = TIMEOUT_SECONDS) -> PodResources:

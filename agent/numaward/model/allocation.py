@@ -45,6 +45,7 @@ class AllocationRequest:
     ttl: float | None = None  # seconds
     dry_run: bool = False
     holder: Holder = CALLER
+    running: tuple[Pod, ...] | None = None  # for a dry run: the node's pods, whose requests the OutOf checks add up
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from numaward.model.cgroups import CgroupMounts
@@ -141,12 +141,34 @@ class NodeSample:
     unreadable: tuple[Unreadable, ...]
 
 
+class DeviceStock(NamedTuple):
+    resource: str
+    numa_nodes: IdSet  # empty: no locality
+    total: int
+    free: int
+
+
+class HeldDevices(NamedTuple):
+    """One container's devices of one resource."""
+
+    by_nodes: Mapping[IdSet, int]
+    aligned: bool | None  # they and the container's CPUs lie on the same NUMA nodes
+
+
+ContainerKey = tuple[str, str, str]  # namespace, pod and container
+
+
 @dataclass(frozen=True, slots=True)
 class CpuPools:
-    """How the CPUs' owner has shared them out."""
+    """How the CPUs' owner has shared out CPUs and devices."""
 
     owner: str
     free_exclusive: Mapping[int, int] | None = None  # CPUs that could still be pinned, by NUMA node
     shared_cpus: int | None = None  # the size of the shared pool
     allocations: int | None = None
     ledger_usable: bool | None = None
+    exclusive_cpus: Mapping[ContainerKey, Mapping[int, int]] = field(default_factory=dict)  # by NUMA node
+    held_devices: Mapping[ContainerKey, Mapping[str, HeldDevices]] = field(default_factory=dict)  # by resource
+    devices: tuple[DeviceStock, ...] = ()
+    largest_pod_cpus: int | None = None
+    largest_pod_devices: Mapping[str, int | None] = field(default_factory=dict)  # by resource

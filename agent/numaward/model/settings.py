@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from numaward.model.decision import MemoryBlock, PluginDevice
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import CPU, Amounts
 from numaward.model.quantity import Quantity
@@ -65,3 +66,36 @@ class CpuCheckpoint:
     policy: str
     shared_cpus: IdSet
     entries: Mapping[str, Mapping[str, IdSet]] = field(default_factory=dict)  # pod UID -> container -> CPUs
+
+
+@dataclass(frozen=True)
+class MemoryTable:
+    """Bytes of one resource on one NUMA node."""
+
+    total: int  # of `memory`, huge pages included
+    system_reserved: int
+    allocatable: int
+    free: int
+
+
+@dataclass(frozen=True)
+class MemoryNode:
+    tables: Mapping[str, MemoryTable]  # by resource
+    blocks: int  # how many touch it
+    group: IdSet  # the nodes that it is bound to, itself included
+
+
+@dataclass(frozen=True)
+class MemoryCheckpoint:
+    """The kubelet's `memory_manager_state`."""
+
+    policy: str
+    nodes: Mapping[int, MemoryNode] = field(default_factory=dict)
+    entries: Mapping[str, Mapping[str, tuple[MemoryBlock, ...]]] = field(default_factory=dict)  # by UID and container
+
+
+@dataclass(frozen=True)
+class DeviceCheckpoint:
+    """The device manager's `kubelet_internal_checkpoint`. It tells the NUMA nodes only of devices that are held."""
+
+    entries: Mapping[str, Mapping[str, tuple[PluginDevice, ...]]] = field(default_factory=dict)  # by UID and container

@@ -16,8 +16,9 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
+from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
-from numaward.model.samples import CpuPools
+from numaward.model.samples import CpuPools, DeviceStock, HeldDevices
 from tests.support.machines import machine_root
 from tests.support.nodes import CAPTURES, POD, Node, Scrape, container_id, exporter_of, scrape
 from tests.support.prometheus import lint
@@ -63,7 +64,11 @@ def test_every_family_is_exported_as_declared():
     node.files["proc/sys/vm/numa_stat"] = "1\n"
     machine = dataclasses.replace(read_machine(node.root()), devices=(Device("0000:ae:00.0", DeviceKind.GPU, 1),))
     own.observe_call("Allocate", "OK", 0.003)
-    text = Exporter(node.root(), own, lambda: machine, lambda: CpuPools("agent", {0: 3}, 13, 1, True)).scrape()
+    app, first = ("shop", "web", "app"), IdSet([0])
+    held = {app: {"a/gpu": HeldDevices({first: 1}, True)}}
+    stock = (DeviceStock("a/gpu", first, 2, 1),)
+    pools = CpuPools("agent", {0: 3}, 13, 1, True, {app: {0: 2}}, held, stock, 3, {"a/gpu": 1})
+    text = Exporter(node.root(), own, lambda: machine, lambda: pools).scrape()
 
     kinds = dict(line.split()[2:] for line in text.decode().splitlines() if line.startswith("# TYPE numaward"))
     assert kinds == {name: family.kind for name, family in FAMILIES.items()}

@@ -107,6 +107,27 @@ NODE_CPUS = _per_node("cpus", "The node's online CPUs.")
 NODE_CPU_TIME = _per_node("cpu_seconds_total", "Time that the node's CPUs spent in each mode.", "mode")
 FREE_EXCLUSIVE = _per_node("free_exclusive_cpus", "CPUs that could still be given to one container alone.")
 
+# What pods hold, and what is left
+
+_HOLDER = ("namespace", "pod", "container")
+NODE_DEVICES = _per_node("devices", "Devices that can be given to pods, whether or not they are in use.", "resource")
+NODE_FREE_DEVICES = _per_node("free_devices", "Devices that no pod holds.", "resource")
+EXCLUSIVE_CPUS = _declare(
+    "container_exclusive_cpus", "CPUs that it has to itself. Absent in the shared pool.", *_HOLDER, "numa_node"
+)
+HELD_DEVICES = _declare("container_devices", "Devices that it holds.", *_HOLDER, "resource", "numa_node")
+DEVICES_ALIGNED = _declare(
+    "container_devices_aligned",
+    "1 if its devices and the CPUs that it may use lie on the same NUMA nodes, else 0.",
+    *(*_HOLDER, "resource"),
+)
+LARGEST_POD_CPUS = _declare(
+    "largest_aligned_pod_cpus", "The most exclusive CPUs that a new pod would get on one NUMA node."
+)
+LARGEST_POD_DEVICES = _declare(
+    "largest_aligned_pod_devices", "The most devices that a new pod would get on one NUMA node.", "resource"
+)
+
 # The host
 
 NUMA_STAT_ENABLED = _declare("host_numa_stat_enabled", "0 while the sysctl vm.numa_stat stops the allocation counters.")

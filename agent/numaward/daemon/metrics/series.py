@@ -115,6 +115,24 @@ def pool_series(pools: CpuPools | None) -> Iterator[Series]:
     yield _single(families.SHARED_CPUS, pools.shared_cpus)
     yield _single(families.ALLOCATIONS, pools.allocations)
     yield _single(families.LEDGER_USABLE, pools.ledger_usable)
+    yield _single(families.LARGEST_POD_CPUS, pools.largest_pod_cpus)
+    yield _known(families.LARGEST_POD_DEVICES, (((name,), most) for name, most in pools.largest_pod_devices.items()))
+
+    stocks = [((_as_list(stock.numa_nodes), stock.resource), stock) for stock in pools.devices]
+    yield Series(families.NODE_DEVICES, [(labels, stock.total) for labels, stock in stocks])
+    yield Series(families.NODE_FREE_DEVICES, [(labels, stock.free) for labels, stock in stocks])
+
+    pinned = [(tuple(map(label_text, key)), by_node) for key, by_node in pools.exclusive_cpus.items()]
+    cpus = (((*labels, str(node)), count) for labels, by_node in pinned for node, count in by_node.items())
+    yield _known(families.EXCLUSIVE_CPUS, cpus)
+    held = [
+        ((*map(label_text, key), resource), devices)
+        for key, by_resource in pools.held_devices.items()
+        for resource, devices in by_resource.items()
+    ]
+    counts = (((*labels, _as_list(nodes)), count) for labels, each in held for nodes, count in each.by_nodes.items())
+    yield _known(families.HELD_DEVICES, counts)
+    yield _known(families.DEVICES_ALIGNED, ((labels, each.aligned) for labels, each in held))
 
 
 def _known(family: Family, rows: Iterable[tuple[_Labels, float | None]]) -> Series:

@@ -1,0 +1,128 @@
+"""One look at the node's kubelet, for the running agent and for commands alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from numaward.daemon.ownership import KubeletFacts
+from numaward.host.cgroups import CgroupReader
+from numaward.host.root import Root
+from numaward.host.vmstat import read_page_size
+from numaward.kubernetes import checkpoints
+from numaward.kubernetes.cgroup_tree import read_cgroup_tree
+from numaward.kubernetes.kubelet_config import find_kubelet_settings, read_kubelet_settings
+from numaward.kubernetes.kubelet_folder import FOLDER, find_socket
+from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
+from numaward.kubernetes.log_links import NamedPod, PodNamer
+from numaward.kubernetes.running import running_pods
+from numaward.model.errors import InputError
+from numaward.model.pod import Qos
+from numaward.model.podresources import Census, SeenPod
+
+_ATTEMPTS = 3
+
+_Checkpoint = TypeVar("_Checkpoint")
+
+
+class KubeletReader:
+    """All that is no file under the root comes in through `configured` and `_with_answer`. For one thread at a time."""
+
+    def __init__(
+        self,
+        root: Root,
+        config: Sequence[Path] = (),
+        version: str | None = None,
+        on_error: Callable[[str], None] = lambda source: None,
+    ) -> None:
+        """Raises InputError if the configuration or version that was named cannot be used."""
+        if config:
+            read_kubelet_settings(config)
+        if version is not None:
+            minor_version(version)
+        self._root = root
+        self._config = config
+        self._version = version
+        self._on_error = on_error
+        self._namer = PodNamer(root)
+
+    def configured(self) -> KubeletFacts:
+        """What holds until the kubelet restarts. It can cost a look at every process."""
+        root = self._root
+        try:
+            settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(root)
+            facts = KubeletFacts(bool(settings or root.exists(FOLDER) or running_pods(root)), settings)
+        except InputError as error:
+            self._on_error("kubelet_config")
+            facts = KubeletFacts(present=True, settings_problem=f"its configuration is unusable ({error})")
+        return replace(facts, version=self._version or find_kubelet_version(root)) if facts.present else facts
+
+    def current(self, known: KubeletFacts) -> KubeletFacts:
+        """The settings and version of `known`, with what changes from pod to pod read afresh."""
+        if not known.present:
+            return known
+        lasting = KubeletFacts(True, known.settings, settings_problem=known.settings_problem, version=known.version)
+        # The answer and the checkpoints belong together only if no pod was admitted between them.
+        before = self._with_checkpoints(lasting)
+        for _ in range(_ATTEMPTS):
+            facts = self._with_answer(before)
+            after = self._with_checkpoints(lasting)
+            if after == before or not facts.resources:
+                break
+            before = after
+        else:
+            facts = replace(facts, cpu_checkpoint=None, memory_checkpoint=None, device_checkpoint=None)
+        return replace(facts, census=self._census())
+
+    def _with_answer(self, facts: KubeletFacts) -> KubeletFacts:
+        if not (socket := find_socket(self._root)):
+            return facts
+        from numaward.kubernetes.podresources import PodResourcesError, read_pod_resources  # loads gRPC
+
+        try:
+            return replace(facts, resources=read_pod_resources(socket))
+        except PodResourcesError as error:
+            self._on_error("podresources")
+            return replace(facts, resources_problem=f"its PodResources socket gave no answer ({error})")
+
+    def _with_checkpoints(self, facts: KubeletFacts) -> KubeletFacts:
+        problems = []
+
+        def read(reader: Callable[[Root], _Checkpoint | None]) -> _Checkpoint | None:
+            try:
+                return reader(self._root)
+            except InputError as error:
+                self._on_error("checkpoints")
+                problems.append(str(error))
+                return None
+
+        return replace(
+            facts,
+            cpu_checkpoint=read(checkpoints.read_cpu_checkpoint),
+            memory_checkpoint=read(checkpoints.read_memory_checkpoint),
+            device_checkpoint=read(checkpoints.read_device_checkpoint),
+            checkpoint_problems=tuple(problems),
+        )
+
+    def _census(self) -> Census | None:
+        """A tree without pods proves nothing: it may be a container's view of itself."""
+        tree = read_cgroup_tree(self._root)
+        if tree is None or tree.unlisted or not tree.pods:
+            return None
+        pods = self._namer.name(tree.pods)
+        reader = CgroupReader(self._root, tree.mounts, read_page_size(self._root))
+        cpusets = (
+            reader.read_container(pod.cgroups.containers[container]).cpus
+            for pod in pods
+            if pod.cgroups.qos is not Qos.GUARANTEED
+            for container in pod.containers
+        )
+        return Census(tuple(map(_seen, pods)), next(filter(None, cpusets), None))
+
+
+def _seen(pod: NamedPod) -> SeenPod:
+    running = frozenset(link.container for link in pod.containers.values())
+    started = running | {link.container for link in pod.without_cgroup}
+    return SeenPod(pod.ref, pod.cgroups.qos is Qos.GUARANTEED, bool(pod.cgroups.containers), started, started - running)

@@ -1,0 +1,71 @@
+"""Reads a node once, for the commands that take --root and run no agent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from numaward.daemon.agent_state import agent_state
+from numaward.daemon.answers import DeviceOffer, qualified
+from numaward.daemon.kubelet_reading import KubeletReader
+from numaward.daemon.kubelet_state import devices_of, kubelet_state
+from numaward.daemon.ownership import KubeletFacts
+from numaward.daemon.running_pods import with_requests
+from numaward.host.root import Root
+from numaward.host.topology import read_machine
+from numaward.model.decision import PluginDevice
+from numaward.model.explanation import Explanation
+from numaward.model.machine import Machine
+from numaward.model.pod import Pod
+from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
+from numaward.placement.explain.account import explain
+from numaward.placement.startup import StartupRefusal
+from numaward.placement.state import NodeState
+
+
+@dataclass(frozen=True)
+class NodeReading:
+    machine: Machine
+    kubelet: KubeletFacts
+    settings: KubeletSettings  # in force for whoever really places pods: a kubelet of any policy, if there is one
+    found: NodeState | StartupRefusal  # its state, without `pods`
+    offer: DeviceOffer
+    pods: Sequence[Pod] | None
+
+    @property
+    def node(self) -> NodeState | StartupRefusal:
+        """Its state, with the requests of `pods`."""
+        return self.found if isinstance(self.found, StartupRefusal) else with_requests(self.found, self.pods)
+
+    @property
+    def devices(self) -> tuple[PluginDevice, ...]:
+        """The kubelet's advertised ones, else the machine's GPUs."""
+        return devices_of(self.machine, self.kubelet)
+
+    def explain(self, pod: Pod) -> Explanation:
+        """As the agent would, doubts about this pod's devices included. Raises StartupRefusal or BudgetExceeded."""
+        if isinstance(self.found, StartupRefusal):
+            raise self.found
+        node = with_requests(self.found, self.pods, pod.ref)
+        explanation = explain(node, pod)
+        return replace(explanation, decision=qualified(explanation.decision, node, self.offer, pod))
+
+
+def read_node(
+    root: Root,
+    *,
+    kubelet_config: Sequence[Path] = (),
+    policy: KubeletSettings | None = None,
+    pods: Sequence[Pod] | None = None,
+    kubelet_version: str | None = None,
+) -> NodeReading:
+    """`policy` counts only where there is no kubelet. Raises InputError."""
+    machine = read_machine(root)
+    reader = KubeletReader(root, kubelet_config, kubelet_version)
+    kubelet = reader.current(reader.configured())
+    if kubelet.present:
+        live = kubelet_state(machine, kubelet)
+        return NodeReading(machine, kubelet, live.settings, live.node, live.devices, pods)
+    settings = policy or DEFAULT_POLICY
+    return NodeReading(machine, kubelet, settings, agent_state(machine, settings, ())[0], DeviceOffer.AGENT, pods)
