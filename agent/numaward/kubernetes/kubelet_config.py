@@ -12,8 +12,10 @@ from numaward.kubernetes import kubelet_flags
 from numaward.kubernetes.documents import as_text, is_folder, name_of, parse_documents, read_bytes
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.kubelet_flags import Flag
+from numaward.kubernetes.kubelet_strictness import ignored_fields, missing_header, wrong_types
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
+from numaward.model.preflight import Proposal
 from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
 
 MAX_FILE_BYTES = 1 << 20
@@ -54,6 +56,30 @@ def parse_kubelet_settings(document: object) -> KubeletSettings:
 
 def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
     """Each path is a configuration, a folder of drop-ins or a file of flags. A further file counts as a drop-in."""
+    return _merged(*_read(paths))
+
+
+def read_proposal(paths: Sequence[Path]) -> Proposal:
+    """Like `read_kubelet_settings`, and also what the kubelet, a stricter reader, would make of the files."""
+    file, drop_ins, flags = _read(paths)
+    fields = _merged_fields(file, drop_ins, flags)
+    settings = _settings(fields)
+    written = ([] if file is None else [file]) + drop_ins
+    documents = [each.get(_CONFIGZ_KEY) if each.get(_CONFIGZ_KEY).is_set else each for each in written]
+    own_files = [each for each in written if not each.get(_CONFIGZ_KEY).is_set]
+    cgroup_v1 = fields.get("failCgroupV1", Field(None, ""))
+    return Proposal(
+        settings,
+        fail_cgroup_v1=cgroup_v1.boolean() if cgroup_v1.is_set else None,
+        blockers=tuple(fault for document in documents for fault in wrong_types(document)),
+        warnings=(
+            *(slip for document in documents for slip in ignored_fields(document)),
+            *(slip for document in own_files for slip in missing_header(document)),
+        ),
+    )
+
+
+def _read(paths: Sequence[Path]) -> tuple[Field | None, list[Field], list[Flag]]:
     files: list[Field] = []
     drop_ins: list[Field] = []
     flags: list[Flag] = []
@@ -70,7 +96,7 @@ def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
             flags += kubelet_flags.parse_flags_file(text, name)
         else:
             files.append(_configuration_in(data, name))
-    return _merged(files[0] if files else None, files[1:] + drop_ins, flags)
+    return files[0] if files else None, files[1:] + drop_ins, flags
 
 
 def find_kubelet_settings(root: Root) -> KubeletSettings | None:
@@ -148,13 +174,17 @@ def _configuration(documents: Sequence[Field], place: str) -> Field:
 
 
 def _merged(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> KubeletSettings:
+    return _settings(_merged_fields(file, drop_ins, flags))
+
+
+def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> dict[str, Field]:
     fields = {} if file is None else _file_fields(file)
     for drop_in in drop_ins:
         for key, patch in drop_in.entries():
             fields[key] = _patched(fields.get(key), patch)
     for key, value in kubelet_flags.configuration_of(flags).items():
         fields[key] = _patched(fields.get(key), value) if key == "featureGates" else value
-    return _settings(fields)
+    return fields
 
 
 def _file_fields(file: Field) -> dict[str, Field]:

@@ -21,6 +21,7 @@ _SINGLE_VALUES = {
     "max-pods": "maxPods",
     "pods-per-core": "podsPerCore",
     "cpu-cfs-quota": "cpuCFSQuota",
+    "fail-cgroupv1": "failCgroupV1",
 }
 _CPU_OPTIONS = "cpu-manager-policy-options"
 _MAPS = {
@@ -32,7 +33,7 @@ _MAPS = {
     "feature-gates": "featureGates",
 }
 _IGNORE_EVICTION = "experimental-allocatable-ignore-eviction"
-_SWITCHES = ("cpu-cfs-quota", _IGNORE_EVICTION)  # these never take the next word as their value
+_SWITCHES = ("cpu-cfs-quota", "fail-cgroupv1", _IGNORE_EVICTION)  # these never take the next word as their value
 _GO_BOOLEANS = {"1": "true", "t": "true", "T": "true", "0": "false", "f": "false", "F": "false"}
 
 _ASSIGNMENT = re.compile(r"(?:export\s+)?[A-Z][A-Z0-9_]*=")

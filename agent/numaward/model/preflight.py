@@ -1,0 +1,106 @@
+"""A kubelet configuration that is about to be rolled out, and the verdict on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from numaward.model.decision import Decision, PluginDevice
+from numaward.model.explanation import PinFault
+from numaward.model.idset import IdSet
+from numaward.model.machine import Machine
+from numaward.model.pod import Pod, PodRef
+from numaward.model.quantity import Quantity
+from numaward.model.settings import CpuCheckpoint, KubeletSettings, MemoryCheckpoint
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A blocker or a warning."""
+
+    code: str
+    problem: str
+    way_out: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    settings: KubeletSettings
+    fail_cgroup_v1: bool | None = None  # None: the default of the kubelet's version
+    blockers: tuple[Concern, ...] = ()  # in how the files are written
+    warnings: tuple[Concern, ...] = ()
+
+
+@dataclass(frozen=True)
+class PresentNode:
+    """The node before the change. None is unknown."""
+
+    machine: Machine
+    devices: tuple[PluginDevice, ...] = ()
+    cgroup_version: int | None = None
+    has_kubelet: bool = False
+    kubelet_version: str | None = None  # such as 1.34
+    settings: KubeletSettings | None = None
+    cpu_checkpoint: CpuCheckpoint | None = None
+    memory_checkpoint: MemoryCheckpoint | None = None
+    malformed_checkpoints: tuple[str, ...] = ()  # their file names
+
+
+@dataclass(frozen=True)
+class NodePods:
+    pods: tuple[Pod, ...] = ()
+    invalid: tuple[tuple[PodRef, str], ...] = ()  # those that the API server would refuse, and why
+    node_name: str | None = None
+
+
+class PodOutcome(StrEnum):
+    """The worst first."""
+
+    NEVER_ADMITTED = "never_admitted"
+    ORDER_DEPENDENT = "order_dependent"
+    UNPINNED_BY_SURPRISE = "unpinned_by_surprise"
+    PINNED = "pinned"
+    SHARED = "shared"
+
+
+@dataclass(frozen=True)
+class PodForecast:
+    ref: PodRef
+    outcome: PodOutcome
+    exclusive_cpus: int = 0  # of its sidecars and apps, when it is admitted
+    pin_faults: tuple[PinFault, ...] = ()  # why it is not pinned, or not wholly
+    refusal: Decision | None = None
+    failing_order: tuple[PodRef, ...] | None = None  # arrivals on the empty node, ending with this pod
+
+
+@dataclass(frozen=True)
+class OrderSearch:
+    exhaustive: bool
+    orders_tried: int | None  # None when all were covered
+
+
+@dataclass(frozen=True)
+class SharedPool:
+    """After the arrival order that admits the most pods."""
+
+    cpus: IdSet
+    reserved_cpus: IdSet  # those among them that the system has too
+    requested: Quantity  # by the containers that run there
+
+
+@dataclass(frozen=True)
+class RolloutStep:
+    summary: str
+    commands: tuple[tuple[str, ...], ...] = ()  # each as its words, not yet quoted
+
+
+@dataclass(frozen=True)
+class Preflight:
+    starts: bool
+    blockers: tuple[Concern, ...]
+    warnings: tuple[Concern, ...]
+    unchecked: tuple[str, ...]
+    pods: tuple[PodForecast, ...]
+    order_search: OrderSearch | None  # None where no pods were judged
+    shared_pool: SharedPool | None  # None without the static policy, or where the settings are refused
+    rollout: tuple[RolloutStep, ...]  # empty while the configuration itself has a blocker

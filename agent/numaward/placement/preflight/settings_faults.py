@@ -1,0 +1,112 @@
+"""Every setting on which the kubelet would refuse to start, where the kubelet itself stops at the first.
+
+The settings are added one at a time to a set that starts. One that is refused is left out or stood in for, so that
+those after it are still judged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numaward.model.idset import IdSet
+from numaward.model.pod import CPU, MEMORY
+from numaward.model.preflight import Concern
+from numaward.model.settings import KubeletSettings
+from numaward.placement.policy import MAX_NUMA_NODES, StartupRefusal
+from numaward.placement.startup import start_viewed_node
+from numaward.placement.view import KubeletView
+
+
+class SettingsFaults(NamedTuple):
+    blockers: tuple[Concern, ...]
+    nearest: KubeletSettings  # without what was refused
+
+
+def settings_faults(view: KubeletView, wanted: KubeletSettings) -> SettingsFaults:
+    trial = _Trial(view, KubeletSettings(eviction_hard={}))
+    if trial.add():
+        trial.add_entries("feature_gates", wanted.feature_gates)
+        memory_is_sound = _add_reservations(trial, wanted)
+        _add_topology(trial, wanted)
+        _add_cpus(trial, wanted)
+        # The sum of reservedMemory means nothing against a reservation that was itself refused.
+        if memory_is_sound or wanted.memory_policy != "Static":
+            trial.add(memory_policy=wanted.memory_policy, reserved_memory=wanted.reserved_memory)
+    if not trial.blockers:
+        trial.add(**vars(wanted))
+    return SettingsFaults(tuple(dict.fromkeys(trial.blockers)), trial.settings)
+
+
+def as_concern(refusal: StartupRefusal) -> Concern:
+    return Concern(refusal.code, refusal.problem, refusal.way_out)
+
+
+class _Trial:
+    def __init__(self, view: KubeletView, settings: KubeletSettings) -> None:
+        self.view = view
+        self.settings = settings
+        self.blockers: list[Concern] = []
+
+    def add(self, **changes: Any) -> bool:
+        """Keep the changes if the kubelet starts with them, and else note the blocker."""
+        if refusal := self.stand_in(**changes):
+            self.blockers.append(as_concern(refusal))
+        return refusal is None
+
+    def stand_in(self, **changes: Any) -> StartupRefusal | None:
+        """For changes that are not the user's, and so never a blocker."""
+        changed = replace(self.settings, **changes)
+        outcome = start_viewed_node(self.view, changed)
+        if isinstance(outcome, StartupRefusal):
+            return outcome
+        self.settings = changed
+        return None
+
+    def add_entries(self, setting: str, entries: Mapping[str, object]) -> bool:
+        accepted = [self.add(**{setting: {**getattr(self.settings, setting), key: entries[key]}}) for key in entries]
+        return all(accepted)
+
+    def reserve_any_cpu(self) -> None:
+        self.stand_in(reserved_cpus=IdSet([min(self.view.cores)]))
+
+
+def _add_reservations(trial: _Trial, wanted: KubeletSettings) -> bool:
+    """Tells whether all that reserves memory was accepted."""
+    memory_is_sound = trial.add_entries("eviction_hard", wanted.eviction_hard)
+    if not trial.add(reserved_cpus=wanted.reserved_cpus):
+        trial.reserve_any_cpu()
+    trial.add(kube_reserved_cgroup=wanted.kube_reserved_cgroup, system_reserved_cgroup=wanted.system_reserved_cgroup)
+    for resource in dict.fromkeys((*wanted.kube_reserved, *wanted.system_reserved)):
+        sides = {
+            side: {**getattr(trial.settings, side), resource: amounts[resource]}
+            for side, amounts in (("kube_reserved", wanted.kube_reserved), ("system_reserved", wanted.system_reserved))
+            if resource in amounts
+        }
+        if not trial.add(**sides):
+            memory_is_sound &= resource != MEMORY
+            if resource == CPU:
+                trial.reserve_any_cpu()
+    return memory_is_sound
+
+
+def _add_topology(trial: _Trial, wanted: KubeletSettings) -> None:
+    trial.add(topology_scope=wanted.topology_scope)
+    options = dict(wanted.topology_options)
+    limit = {MAX_NUMA_NODES: options.pop(MAX_NUMA_NODES)} if MAX_NUMA_NODES in options else {}
+    if not trial.add(topology_policy=wanted.topology_policy, topology_options=limit):
+        any_size = {MAX_NUMA_NODES: str(1 << 10)}
+        if trial.stand_in(topology_policy=wanted.topology_policy, topology_options=any_size):
+            trial.stand_in(topology_policy="best-effort", topology_options=any_size)
+    trial.add_entries("topology_options", options)
+
+
+def _add_cpus(trial: _Trial, wanted: KubeletSettings) -> None:
+    trial.add(cpu_policy=wanted.cpu_policy)
+    # Whoever names a policy other than none means static, however they spell it.
+    if wanted.cpu_policy.lower() != "none" and not trial.add(cpu_policy="static"):
+        trial.stand_in(kube_reserved_cgroup="", system_reserved_cgroup="")
+        trial.reserve_any_cpu()
+        trial.stand_in(cpu_policy="static")
+    trial.add_entries("cpu_options", wanted.cpu_options)
