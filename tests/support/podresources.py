@@ -6,7 +6,18 @@ from pathlib import Path
 
 import grpc
 
+from numaward.kubernetes.checkpoints import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT
+
 RECORDINGS = Path(__file__).resolve().parents[1] / "data" / "podresources"
+
+
+def checkpoint_files(recording):
+    """The checkpoints that went with a recording, by their paths under a root."""
+    recorded = {
+        path: RECORDINGS / recording / Path(path).name
+        for path in (CPU_CHECKPOINT, MEMORY_CHECKPOINT, DEVICE_CHECKPOINT)
+    }
+    return {path: file.read_text() for path, file in recorded.items() if file.exists()}
 
 
 class ReplayedKubelet:
