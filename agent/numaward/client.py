@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import grpc
+from google.protobuf.struct_pb2 import Struct
 
 from numaward._wire.places import find_socket, grpc_target
 from numaward._wire.specs import encode_spec
@@ -108,26 +109,41 @@ class Client:
         gpus: int = 0,
         ttl: float | None = None,
         dry_run: bool = False,
+        running: Iterable[Mapping[str, Any]] | None = None,
     ) -> pb.Decision:
         """Place a Pod manifest, or else exclusive `cpus`, `memory` (bytes, or a quantity such as "4Gi") and `gpus`.
 
         `pod` is "namespace/name", and with `uid` takes the place of the manifest's own. With a `ttl`, in seconds, the
         allocation ends by itself unless the call is repeated. `env`, `command` and `args` are never sent.
+        `running` is the manifests of all pods on the node, which a dry run needs for the kubelet's OutOf checks.
         """
-        metadata = (manifest or {}).get("metadata") or {}
-        reference = pb.PodReference(uid=uid) if uid else None
-        if pod is not None:
-            reference = _reference(pod, uid)
-        elif name := metadata.get("name"):
-            uid = uid or metadata.get("uid")
-            reference = pb.PodReference(namespace=metadata.get("namespace") or "", name=name, uid=uid)
-        request = pb.AllocateRequest(pod=reference, dry_run=dry_run, **_demand(manifest, cpus, memory, gpus))
+        request = pb.AllocateRequest(
+            pod=_named(manifest, pod, uid),
+            dry_run=dry_run,
+            running=_running(running),
+            **_demand(manifest, cpus, memory, gpus),
+        )
         if ttl is not None:
             if not math.isfinite(ttl):
                 raise ValueError(f"a ttl of {ttl} seconds is out of range; leave it out for no expiry")
             request.ttl.FromNanoseconds(round(ttl * 1e9))
         with self._translated():
             return self._stub.Allocate(request, timeout=self._timeout).decision
+
+    def explain(
+        self,
+        manifest: Mapping[str, Any] | None = None,
+        *,
+        cpus: int = 0,
+        memory: int | str | None = None,
+        gpus: int = 0,
+        running: Iterable[Mapping[str, Any]] | None = None,
+    ) -> pb.ExplainResponse:
+        """Why the pod is rejected or not pinned, and what would work. The arguments are as for `allocate`."""
+        demand = _demand(manifest, cpus, memory, gpus)
+        request = pb.ExplainRequest(pod=_named(manifest), running=_running(running), **demand)
+        with self._translated():
+            return self._stub.Explain(request, timeout=self._timeout)
 
     def release(
         self, allocation_id: str | None = None, *, pod: str | None = None, uid: str | None = None
@@ -180,11 +196,32 @@ def _reference(pod: str, uid: str | None) -> pb.PodReference:
     return pb.PodReference(namespace=namespace, name=name, uid=uid)
 
 
+def _named(
+    manifest: Mapping[str, Any] | None, pod: str | None = None, uid: str | None = None
+) -> pb.PodReference | None:
+    metadata = (manifest or {}).get("metadata") or {}
+    if pod is not None:
+        return _reference(pod, uid)
+    if name := metadata.get("name"):
+        return pb.PodReference(namespace=metadata.get("namespace") or "", name=name, uid=uid or metadata.get("uid"))
+    return pb.PodReference(uid=uid) if uid else None
+
+
+def _running(manifests: Iterable[Mapping[str, Any]] | None) -> pb.RunningPods | None:
+    if manifests is None:
+        return None
+    return pb.RunningPods(pods=[pb.RunningPod(pod=_named(each), spec=_spec(each)) for each in manifests])
+
+
 def _demand(manifest: Mapping[str, Any] | None, cpus: int, memory: int | str | None, gpus: int) -> dict[str, Any]:
     if manifest is None:
         return {"resources": pb.Resources(cpus=cpus, memory="" if memory is None else str(memory), gpus=gpus)}
     if cpus or gpus or memory is not None:
         raise ValueError("give either a manifest or cpus, memory and gpus")
+    return {"spec": _spec(manifest)}
+
+
+def _spec(manifest: Mapping[str, Any]) -> Struct:
     if manifest.get("kind", "Pod") != "Pod" or not isinstance(manifest.get("spec"), Mapping):
         raise ValueError("the manifest must be a Pod with a `spec`; of a workload, pass its pod template")
-    return {"spec": encode_spec(manifest["spec"])}
+    return encode_spec(manifest["spec"])

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support.agent import emptied_afterwards, pod_manifest, running_agent
+from numaward.daemon import ledger
+from tests.support.agent import emptied_afterwards, pod_manifest, prepared_agent, running_agent
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 
 DEPLOYMENT = """
@@ -119,3 +120,16 @@ def test_a_watch_prints_each_change_until_it_is_interrupted(agent):
             assert (watch.wait(60), watch.stderr.read().strip()) == (130, "")
         finally:
             watch.kill()
+
+
+def test_a_manifest_with_a_name_that_the_api_server_refuses_holds_nothing(agent):
+    manifest = json.dumps(pod_manifest("Bad_Name"))
+    assert run_json("allocate", "-f", "-", "--socket", agent.socket, stdin=manifest, status=1)["reason"] == "invalid"
+    assert run_json("allocations", "--socket", agent.socket)["allocations"] == []
+
+
+def test_an_unreadable_ledger_is_not_listed_as_empty():
+    with prepared_agent() as damaged:
+        damaged.state_dir.mkdir()
+        (damaged.state_dir / ledger.FILE_NAME).write_text("not a database, though long enough to be taken for one" * 9)
+        assert run_json("allocations", "--socket", damaged.start().socket)["allocations"] is None

@@ -103,7 +103,7 @@ def test_a_policy_is_followed_or_refused_at_the_start(second, tmp_path):
         assert agent.log == ""
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_ends_it_cleanly_whoever_is_attached(how):
     with running_agent() as agent, contextlib.ExitStack() as attached:
         watches = [agent.client(query=query).watch() for query in (False, True)]

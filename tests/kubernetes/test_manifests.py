@@ -12,9 +12,9 @@ from numaward.kubernetes.manifests import (
     parse_pod,
     parse_pod_spec,
     read_pod,
-    read_pods,
     workloads,
 )
+from numaward.kubernetes.node_pods import read_node_pods
 from numaward.kubernetes.pod_validation import faults
 from numaward.model.errors import InputError
 from numaward.model.pod import ContainerKind, PodRef, Qos
@@ -181,13 +181,14 @@ def test_a_value_of_any_type_anywhere_is_read_or_refused():
 def test_finished_pods_hold_nothing(save):
     phases = ("Running", "Succeeded", "Pending", "Failed")
     items = [manifest(name=phase.lower()) | {"status": {"phase": phase}} for phase in phases]
-    assert [pod.ref.name for pod in read_pods(save({"kind": "List", "items": items}))] == ["running", "pending"]
+    assert [pod.ref.name for pod in read_node_pods(save({"kind": "List", "items": items}), None).pods] == [
+        "running",
+        "pending",
+    ]
 
 
-def test_a_list_of_pods_may_be_empty_but_holds_only_pods(save):
-    assert read_pods(save({"kind": "List", "items": []})) == ()
-    with pytest.raises(InputError, match="is a Deployment, not a Pod"):
-        read_pods(save(manifest("Deployment", TEMPLATE)))
+def test_a_list_of_pods_may_be_empty(save):
+    assert read_node_pods(save({"kind": "List", "items": []}), None).pods == ()
 
 
 @pytest.mark.parametrize("name", ["pinned-pod.yaml", "gpu-pod.yaml"])

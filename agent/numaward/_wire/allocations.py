@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from numaward._wire.decisions import decode_container, encode_container
+from numaward._wire.decisions import decode_container, decode_ref, encode_container, encode_ref
 from numaward.model.allocation import Allocation, HolderKind, Owner
 from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import IdSet
@@ -49,7 +49,7 @@ def encode_allocation(allocation: Allocation) -> pb.Allocation:
     pod, holder = allocation.pod, allocation.holder
     return pb.Allocation(
         id=allocation.id,
-        pod=pb.PodReference(namespace=pod.namespace, name=pod.name, uid=pod.uid or None) if pod else None,
+        pod=encode_ref(pod) if pod else None,
         containers=map(encode_container, allocation.containers),
         holder=pb.Holder(kind=_HOLDERS[holder.kind], pid=holder.process.pid if holder.process else None),
         created_at=_timestamp(allocation.created_at),
@@ -58,10 +58,9 @@ def encode_allocation(allocation: Allocation) -> pb.Allocation:
 
 
 def decode_allocation(message: pb.Allocation) -> ListedAllocation:
-    pod = message.pod
     return ListedAllocation(
         id=message.id,
-        pod=PodRef(pod.namespace, pod.name, pod.uid) if message.HasField("pod") else None,
+        pod=decode_ref(message.pod) if message.HasField("pod") else None,
         containers=tuple(map(decode_container, message.containers)),
         holder=_HOLDERS_BACK.get(message.holder.kind),
         pid=message.holder.pid or None,

@@ -12,7 +12,7 @@ from numaward.model.decision import (
     ResourceHints,
 )
 from numaward.model.idset import IdSet
-from numaward.model.pod import ContainerKind
+from numaward.model.pod import ContainerKind, PodRef
 from numaward.v1 import agent_pb2 as pb
 
 _KINDS = {
@@ -25,6 +25,14 @@ _KINDS_BACK = {number: kind for kind, number in _KINDS.items()}
 
 def encode_ids(ids: IdSet | None) -> str | None:
     return None if ids is None else str(ids)
+
+
+def encode_ref(ref: PodRef) -> pb.PodReference:
+    return pb.PodReference(namespace=ref.namespace, name=ref.name, uid=ref.uid or None)
+
+
+def decode_ref(message: pb.PodReference) -> PodRef:
+    return PodRef(message.namespace, message.name, message.uid)
 
 
 def encode_decision(decision: Decision) -> pb.Decision:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from numaward.cli.connection import SocketOption, connect
 from numaward.cli.decisions import decision_json, decision_text
-from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
+from numaward.cli.options import EXIT_NO, FilesOption, Format, NodeNameOption, OutputOption, PodsOption
 from numaward.cli.output import show, show_json
+from numaward.cli.sending import running_pods, sendable_manifest, sendable_pods
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
 
@@ -31,6 +31,8 @@ def allocate(
         str | None, typer.Option(metavar="DURATION", help="End by itself after 90s, 10m or 2h, unless asked again.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Decide, but hold nothing.")] = False,
+    pods: PodsOption = None,
+    node_name: NodeNameOption = None,
     socket: SocketOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
@@ -38,11 +40,16 @@ def allocate(
     if bool(files) == bool(cpus or gpus or memory is not None):
         raise InputError("say what to place, either with -f POD.yaml or with --cpus, --memory and --gpus")
     seconds = None if ttl is None else _seconds(ttl)
-    manifest = _manifest(files) if files else None
+    manifest = sendable_manifest(files) if files else None
+    if pods and not dry_run:
+        raise InputError("--pods: it serves only a dry run against the kubelet; add --dry-run")
+    running = sendable_pods(running_pods(pods, node_name))
     with connect(socket) as agent:
         from numaward._wire.decisions import decode_decision
 
-        answer = agent.allocate(manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=seconds, dry_run=dry_run)
+        answer = agent.allocate(
+            manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=seconds, dry_run=dry_run, running=running
+        )
         decision = decode_decision(answer)
     if output is Format.JSON:
         show_json(decision_json(decision))
@@ -56,18 +63,6 @@ def allocate(
             show(f"Held as {decision.allocation_id}.{advice}")
     if not decision.admitted:
         raise typer.Exit(EXIT_NO)
-
-
-def _manifest(files: list[Path]) -> dict[str, Any]:
-    from numaward._wire.specs import MAX_DEPTH
-    from numaward.kubernetes.documents import name_of, read_documents
-    from numaward.kubernetes.manifests import only_workload
-
-    workload = only_workload(read_documents(files), ", ".join(map(name_of, files)))
-    workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
-    ref = workload.ref
-    metadata = {"namespace": ref.namespace, "name": ref.name, "uid": ref.uid or None}
-    return {"metadata": metadata, "spec": workload.spec.as_json(MAX_DEPTH)}
 
 
 def _seconds(ttl: str) -> float:

@@ -40,8 +40,9 @@ def allocations(
 
 
 def listing_json(listing: Listing) -> dict[str, object]:
+    unknown = listing.ledger_problem and not listing.allocations
     return {
-        "allocations": [allocation_json(each) for each in listing.allocations],
+        "allocations": None if unknown else [allocation_json(each) for each in listing.allocations],
         "shared_cpus": kernel_list(listing.shared_cpus),
         "owner": listing.owner,
         "revision": listing.revision,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from numaward._wire.places import find_socket
 from numaward.model.errors import AgentUnreachable, InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,21 @@ if TYPE_CHECKING:
 SocketOption = Annotated[
     Path | None, typer.Option("--socket", help="The agent's socket. Default: that of `numaward serve`.", readable=False)
 ]
+
+
+def asks_agent(context: typer.Context, socket: Path | None, *local_options: str) -> bool:
+    """For a command that can also read a root itself. What was typed beats the environment, and that the defaults."""
+
+    def typed(name: str) -> bool:
+        return getattr(context.get_parameter_source(name), "name", None) == "COMMANDLINE"
+
+    if local := next((name for name in local_options if typed(name)), None):
+        if typed("socket"):
+            flag = next(max(each.opts, key=len) for each in context.command.params if each.name == local)
+            raise InputError(f"{flag} does not go with --socket, as the agent has its own; give one or the other")
+        return False
+    from_environment = any(getattr(context.get_parameter_source(n), "name", "") != "DEFAULT" for n in local_options)
+    return socket is not None or (not from_environment and find_socket().exists())
 
 
 def silence_grpc() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -35,7 +36,7 @@ def decision_json(decision: Decision) -> dict[str, object]:
     }
 
 
-def decision_text(subject: str, decision: Decision) -> RenderableType:
+def decision_text(subject: str, decision: Decision, *, pool: bool = True) -> RenderableType:
     """What could not be checked comes first, since it qualifies all that follows."""
     lines: list[RenderableType] = [Text.assemble(("Not checked: ", "yellow"), gap) for gap in decision.unchecked]
     if decision.admitted:
@@ -43,8 +44,8 @@ def decision_text(subject: str, decision: Decision) -> RenderableType:
         lines += [Text.assemble((subject, "bold"), ": ", (verdict, "green")), containers_table(decision.containers)]
     else:
         lines.append(Text.assemble((subject, "bold"), ": ", (f"rejected ({decision.reason})", "red")))
-        lines.append(Text(f"  {decision.message}"))
-    if decision.shared_cpus:
+        lines.append(Padding.indent(Text(str(decision.message)), 2))
+    if pool and decision.shared_cpus:
         lines.append(Text(f"Shared pool: {decision.shared_cpus}"))
     return Group(*lines)
 

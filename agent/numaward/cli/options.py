@@ -19,5 +19,26 @@ class Format(StrEnum):
 OutputOption = Annotated[Format, typer.Option("-o", "--output", help="What to print.")]
 RootOption = Annotated[Path, typer.Option("--root", help="A folder that holds sys/ and proc/, or an archive of one.")]
 FilesOption = Annotated[
-    list[Path], typer.Option("-f", "--file", help="A manifest, a folder of them, or - for standard input. Repeatable.")
+    list[Path],
+    typer.Option(
+        "-f", "--file", metavar="<path>", help="A manifest, a folder of them, or - for standard input. Repeatable."
+    ),
+]
+PodsOption = Annotated[
+    Path | None,
+    typer.Option("--pods", help="The node's pods (`kubectl get pods -A -o json`), for the kubelet's OutOf checks."),
+]
+NodeNameOption = Annotated[str | None, typer.Option(help="Which node of --pods this is, if it names several.")]
+PolicyOption = Annotated[
+    Path | None, typer.Option(help="The agent's own settings, as a KubeletConfiguration, for when it is the owner.")
+]
+KubeletConfigOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="<path>",
+        help="The kubelet's configuration, drop-ins or flags, if not found under the root. Repeatable.",
+    ),
+]
+KubeletVersionOption = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="The kubelet's version, such as 1.34, if it cannot be learnt.")
 ]

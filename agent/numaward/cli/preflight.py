@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numaward.cli.options import EXIT_NO, Format, KubeletVersionOption, OutputOption, RootOption
+from numaward.cli.options import EXIT_NO, Format, KubeletVersionOption, NodeNameOption, OutputOption, RootOption
 from numaward.cli.output import show, show_json
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ def preflight(
     pods: Annotated[
         Path | None, typer.Option(help="The pods to judge: `kubectl get pods -A -o json`, or manifests.")
     ] = None,
-    node_name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The node's name, which picks its pods out of --pods.")
-    ] = None,
+    node_name: NodeNameOption = None,
     root: RootOption = Path("/"),
     kubelet_version: KubeletVersionOption = None,
     output: OutputOption = Format.TEXT,

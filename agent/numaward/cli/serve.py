@@ -19,7 +19,7 @@ import typer
 from numaward import __version__
 from numaward._wire import places
 from numaward.cli.connection import silence_grpc
-from numaward.cli.options import RootOption
+from numaward.cli.options import KubeletConfigOption, KubeletVersionOption, PolicyOption, RootOption
 from numaward.cli.output import printable
 from numaward.model.allocation import Owner
 
@@ -63,16 +63,9 @@ def serve(
         ),
     ] = None,
     owner: Annotated[OwnerChoice, typer.Option(help="Who hands out the CPUs.")] = OwnerChoice.AUTO,
-    policy: Annotated[
-        Path | None, typer.Option(help="The agent's own settings, as a KubeletConfiguration, for when it is the owner.")
-    ] = None,
-    kubelet_config: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="<path>",
-            help="The kubelet's configuration, drop-ins or flags, if not found under the root. Repeatable.",
-        ),
-    ] = None,
+    policy: PolicyOption = None,
+    kubelet_config: KubeletConfigOption = None,
+    kubelet_version: KubeletVersionOption = None,
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")
     ] = LogLevel.INFO,
@@ -95,6 +88,7 @@ def serve(
         owner=None if owner is OwnerChoice.AUTO else Owner(owner),
         policy=read_kubelet_settings([policy]) if policy else None,
         kubelet_config=kubelet_config or (),
+        kubelet_version=kubelet_version,
     )
     release_log = _hold_log(log_level)
     with running(config) as agent:
@@ -104,11 +98,12 @@ def serve(
 
 
 def _catch_signals() -> Callable[[], signal.Signals]:
-    """From now on SIGTERM and SIGINT interrupt nothing: they are kept for the returned function to wait for."""
+    """From now on the signals to stop interrupt nothing: they are kept for the returned function to wait for."""
     caught, catcher = os.pipe()
     os.set_blocking(catcher, False)
     signal.set_wakeup_fd(catcher)
-    for number in (signal.SIGTERM, signal.SIGINT):
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
         signal.signal(number, lambda *_: None)
     return lambda: signal.Signals(os.read(caught, 1)[0])
 

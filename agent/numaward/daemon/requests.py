@@ -6,10 +6,14 @@ import re
 from typing import Any
 
 from numaward._wire.specs import decode_spec
+from numaward.kubernetes.fields import Field
 from numaward.kubernetes.manifests import DEFAULT_NAMESPACE, parse_pod_spec
+from numaward.kubernetes.pod_spec import pod_as_written
+from numaward.kubernetes.pod_validation import validate_ref
 from numaward.model.allocation import AllocationRequest
 from numaward.model.errors import InputError
 from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef
+from numaward.model.pod_defaults import with_defaults
 from numaward.model.quantity import ZERO, Quantity
 from numaward.v1 import agent_pb2 as pb
 
@@ -26,13 +30,27 @@ def allocation_request(request: pb.AllocateRequest) -> AllocationRequest:
         names_pod=request.HasField("pod"),
         ttl=request.ttl.seconds + request.ttl.nanos / 1e9 if request.HasField("ttl") else None,
         dry_run=request.dry_run,
+        running=running_of(request),
     )
 
 
-def pod_of(request: pb.AllocateRequest | pb.GetHintsRequest) -> Pod:
+def running_of(request: pb.AllocateRequest | pb.ExplainRequest) -> tuple[Pod, ...] | None:
+    """The API server has accepted these, so they are not validated."""
+    if not request.HasField("running"):
+        return None
+    listed = [(_ref(each.pod), decode_spec(each.spec)) for each in request.running.pods]
+    return tuple(with_defaults(pod_as_written(Field(spec, str(ref), "spec"), ref)) for ref, spec in listed)
+
+
+def pod_of(request: pb.AllocateRequest | pb.GetHintsRequest | pb.ExplainRequest) -> Pod:
     """Raises InputError or InvalidPod."""
-    spec = decode_spec(request.spec) if request.HasField("spec") else _plain_spec(request.resources)
-    return parse_pod_spec(spec, _ref(request.pod) if request.HasField("pod") else _UNNAMED)
+    ref = _ref(request.pod) if request.HasField("pod") else _UNNAMED
+    if not request.HasField("spec"):
+        return parse_pod_spec(_plain_spec(request.resources), ref)
+    pod = parse_pod_spec(decode_spec(request.spec), ref)
+    if ref is not _UNNAMED:
+        validate_ref(ref)  # with a spec it is a pod, and so needs a name that the API server takes
+    return pod
 
 
 def release_target(request: pb.ReleaseRequest) -> str | PodRef:

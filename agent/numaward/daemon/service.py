@@ -9,6 +9,7 @@ import grpc
 from numaward import __version__
 from numaward._wire.allocations import OWNERS, encode_allocation
 from numaward._wire.decisions import encode_decision, encode_hints, encode_ids
+from numaward._wire.explanations import encode_explanation
 from numaward._wire.topology import encode_topology
 from numaward.daemon import requests
 from numaward.daemon.allocator import Allocator
@@ -17,9 +18,10 @@ from numaward.daemon.calls import Forbidden
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.root import Root
 from numaward.kubernetes.manifests import InvalidPod
-from numaward.model.decision import Cause, CauseCode, Decision
+from numaward.model.decision import Decision
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
+from numaward.placement.explain.account import of_invalid_pod
 from numaward.v1 import agent_pb2 as pb
 from numaward.v1.agent_pb2_grpc import AgentServiceServicer
 
@@ -99,14 +101,20 @@ class AgentService(AgentServiceServicer):
                 sent = state.revision
                 yield pb.WatchAllocationsResponse(state=self._listing(state))
 
+    def Explain(self, request: pb.ExplainRequest, context: _Context) -> pb.ExplainResponse:
+        try:
+            explanation = self._allocator.explain(requests.pod_of(request), requests.running_of(request))
+        except InvalidPod as invalid:
+            explanation = of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY)
+        return encode_explanation(explanation)
+
     def _decide(self, request: pb.AllocateRequest) -> Decision:
         if not request.dry_run:
             self._need_writable()
         try:
             return self._allocator.allocate(requests.allocation_request(request))
         except InvalidPod as invalid:
-            pool = self._allocator.state.shared_cpus or EMPTY
-            return Decision(False, pool, reason="invalid", message=invalid.message, cause=Cause(CauseCode.INVALID))
+            return of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY).decision
 
     def _need_writable(self) -> None:
         if not self._writable:

@@ -25,7 +25,6 @@ __all__ = [
     "parse_pod",
     "parse_pod_spec",
     "read_pod",
-    "read_pods",
     "workloads",
 ]
 
@@ -40,7 +39,6 @@ _SPEC_PATHS = {
         ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), _TEMPLATE
     ),
 }
-_FINISHED = ("Succeeded", "Failed")
 _SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
 _MOST_LISTED = 3
 
@@ -67,17 +65,6 @@ def read_pod(paths: Sequence[Path]) -> PodManifest:
     """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
     workload = only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
     return PodManifest(_accepted(workload), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
-
-
-def read_pods(paths: Sequence[Path]) -> tuple[Pod, ...]:
-    """The unfinished Pods in `kubectl get pods` output. The API server has accepted them, so they are not validated."""
-    pods = []
-    for kind, document in objects(read_documents(paths)):
-        if kind != "Pod":
-            raise document.error(f"is a {shortened(kind)}, not a Pod; give the output of `kubectl get pods -A -o json`")
-        if document.get("status").get("phase").text() not in _FINISHED:
-            pods.append(with_defaults(_workload(kind, document, _SPEC_PATHS[kind]).as_written()))
-    return tuple(pods)
 
 
 def parse_pod(document: object) -> Pod:

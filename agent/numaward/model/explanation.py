@@ -87,3 +87,4 @@ class Explanation:
     supplies: tuple[Supply, ...] = ()
     pin_faults: tuple[PinFault, ...] = ()
     fixes: tuple[Fix, ...] = ()
+    notes: tuple[str, ...] = ()  # on how the answer was reached; `text` ends with them

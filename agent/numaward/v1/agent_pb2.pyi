@@ -298,6 +298,7 @@ class AllocateRequest(_message.Message):
     RESOURCES_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Decide, but hold nothing."""
     @_builtins.property
@@ -320,6 +321,10 @@ class AllocateRequest(_message.Message):
         a caller that dies leaks nothing. It must be positive.
         """
 
+    @_builtins.property
+    def running(self) -> Global___RunningPods:
+        """Only for a dry run against the kubelet."""
+
     def __init__(
         self,
         *,
@@ -328,10 +333,11 @@ class AllocateRequest(_message.Message):
         resources: Global___Resources | None = ...,
         dry_run: _builtins.bool = ...,
         ttl: _duration_pb2.Duration | None = ...,
+        running: Global___RunningPods | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "dry_run", b"dry_run", "pod", b"pod", "resources", b"resources", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "dry_run", b"dry_run", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_demand: _TypeAlias = _typing.Literal["spec", "resources"]  # noqa: Y015
     _WhichOneofArgType_demand: _TypeAlias = _typing.Literal["demand", b"demand"]  # noqa: Y015
@@ -475,6 +481,337 @@ class WatchAllocationsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WatchAllocationsResponse: _TypeAlias = WatchAllocationsResponse  # noqa: Y015
+
+@_typing.final
+class ExplainRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def pod(self) -> Global___PodReference: ...
+    @_builtins.property
+    def spec(self) -> _struct_pb2.Struct: ...
+    @_builtins.property
+    def resources(self) -> Global___Resources: ...
+    @_builtins.property
+    def running(self) -> Global___RunningPods: ...
+    def __init__(
+        self,
+        *,
+        pod: Global___PodReference | None = ...,
+        spec: _struct_pb2.Struct | None = ...,
+        resources: Global___Resources | None = ...,
+        running: Global___RunningPods | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_demand: _TypeAlias = _typing.Literal["spec", "resources"]  # noqa: Y015
+    _WhichOneofArgType_demand: _TypeAlias = _typing.Literal["demand", b"demand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_demand) -> _WhichOneofReturnType_demand | None: ...
+
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
+
+@_typing.final
+class ExplainResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    OUTLOOK_FIELD_NUMBER: _builtins.int
+    SUPPLIES_FIELD_NUMBER: _builtins.int
+    PIN_FAULTS_FIELD_NUMBER: _builtins.int
+    FIXES_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    explanation: _builtins.str
+    """The whole story in a few sentences."""
+    outlook: _builtins.str
+    """Of a refusal: "not_now" if other pods are in the way, "never_here" if not even the empty node would admit it."""
+    @_builtins.property
+    def decision(self) -> Global___Decision: ...
+    @_builtins.property
+    def supplies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Supply]:
+        """Of a refusal: needed against free. The resource that blocked comes first."""
+
+    @_builtins.property
+    def pin_faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___PinFault]:
+        """Of an admission: what keeps containers from being pinned, the most fundamental first."""
+
+    @_builtins.property
+    def fixes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fix]:
+        """Each has been simulated, and passes."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """On how the answer was reached, a sentence each."""
+
+    def __init__(
+        self,
+        *,
+        decision: Global___Decision | None = ...,
+        explanation: _builtins.str = ...,
+        outlook: _builtins.str | None = ...,
+        supplies: _abc.Iterable[Global___Supply] | None = ...,
+        pin_faults: _abc.Iterable[Global___PinFault] | None = ...,
+        fixes: _abc.Iterable[Global___Fix] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_outlook", b"_outlook", "decision", b"decision", "outlook", b"outlook"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_outlook", b"_outlook", "decision", b"decision", "explanation", b"explanation", "fixes", b"fixes", "notes", b"notes", "outlook", b"outlook", "pin_faults", b"pin_faults", "supplies", b"supplies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__outlook: _TypeAlias = _typing.Literal["outlook"]  # noqa: Y015
+    _WhichOneofArgType__outlook: _TypeAlias = _typing.Literal["_outlook", b"_outlook"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__outlook) -> _WhichOneofReturnType__outlook | None: ...
+
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
+
+@_typing.final
+class RunningPods(_message.Message):
+    """All pods on the node. The node does not know their requests, and without them the kubelet's OutOf checks are listed
+    in `unchecked`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PODS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunningPod]: ...
+    def __init__(
+        self,
+        *,
+        pods: _abc.Iterable[Global___RunningPod] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pods", b"pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunningPods: _TypeAlias = RunningPods  # noqa: Y015
+
+@_typing.final
+class RunningPod(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def pod(self) -> Global___PodReference: ...
+    @_builtins.property
+    def spec(self) -> _struct_pb2.Struct:
+        """Only the containers' names, `restartPolicy` and `resources`, and the pod's `resources` and `overhead`, are read."""
+
+    def __init__(
+        self,
+        *,
+        pod: Global___PodReference | None = ...,
+        spec: _struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunningPod: _TypeAlias = RunningPod  # noqa: Y015
+
+@_typing.final
+class Supply(_message.Message):
+    """Amounts here are Kubernetes quantities, such as "1500m" or "4Gi"."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    NEEDED_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    needed: _builtins.str
+    blocked: _builtins.bool
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedCompositeFieldContainer[Global___Share]: ...
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        needed: _builtins.str = ...,
+        blocked: _builtins.bool = ...,
+        shares: _abc.Iterable[Global___Share] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked", b"blocked", "needed", b"needed", "resource", b"resource", "shares", b"shares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Supply: _TypeAlias = Supply  # noqa: Y015
+
+@_typing.final
+class Share(_message.Message):
+    """One NUMA node's part of a resource."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMA_NODES_FIELD_NUMBER: _builtins.int
+    FREE_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    HOLDERS_FIELD_NUMBER: _builtins.int
+    numa_nodes: _builtins.str
+    """Absent for the whole machine. Devices can be on several nodes, or on none."""
+    free: _builtins.str
+    total: _builtins.str
+    """What the empty node offers."""
+    @_builtins.property
+    def holders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Holding]:
+        """Largest first."""
+
+    def __init__(
+        self,
+        *,
+        numa_nodes: _builtins.str | None = ...,
+        free: _builtins.str = ...,
+        total: _builtins.str = ...,
+        holders: _abc.Iterable[Global___Holding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_nodes", b"_numa_nodes", "numa_nodes", b"numa_nodes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_nodes", b"_numa_nodes", "free", b"free", "holders", b"holders", "numa_nodes", b"numa_nodes", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__numa_nodes: _TypeAlias = _typing.Literal["numa_nodes"]  # noqa: Y015
+    _WhichOneofArgType__numa_nodes: _TypeAlias = _typing.Literal["_numa_nodes", b"_numa_nodes"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__numa_nodes) -> _WhichOneofReturnType__numa_nodes | None: ...
+
+Global___Share: _TypeAlias = Share  # noqa: Y015
+
+@_typing.final
+class Holding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    amount: _builtins.str
+    @_builtins.property
+    def pod(self) -> Global___PodReference: ...
+    def __init__(
+        self,
+        *,
+        pod: Global___PodReference | None = ...,
+        amount: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "pod", b"pod"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Holding: _TypeAlias = Holding  # noqa: Y015
+
+@_typing.final
+class PinFault(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """"policy_none", "pod_level_resources", "not_guaranteed" or "fractional_cpu". New codes may be added."""
+    container: _builtins.str
+    """The one at fault, which need not be the one that goes unpinned."""
+    field: _builtins.str
+    """In the pod, if it starts with "spec."; else in the kubelet's configuration."""
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        container: _builtins.str | None = ...,
+        field: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_container", b"_container", "container", b"container"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_container", b"_container", "code", b"code", "container", b"container", "field", b"field", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__container: _TypeAlias = _typing.Literal["container"]  # noqa: Y015
+    _WhichOneofArgType__container: _TypeAlias = _typing.Literal["_container", b"_container"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__container) -> _WhichOneofReturnType__container | None: ...
+
+Global___PinFault: _TypeAlias = PinFault  # noqa: Y015
+
+@_typing.final
+class Fix(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    PRICE_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    MOVE_FIELD_NUMBER: _builtins.int
+    CONTAINERS_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"manifest", "move_pods" or "settings". New kinds may be added."""
+    summary: _builtins.str
+    price: _builtins.str
+    """What it costs."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]: ...
+    @_builtins.property
+    def move(self) -> _containers.RepeatedCompositeFieldContainer[Global___PodReference]:
+        """Pods to move to another node."""
+
+    @_builtins.property
+    def containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContainerPlacement]:
+        """What the pod then gets."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        price: _builtins.str = ...,
+        changes: _abc.Iterable[Global___Change] | None = ...,
+        move: _abc.Iterable[Global___PodReference] | None = ...,
+        containers: _abc.Iterable[Global___ContainerPlacement] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "containers", b"containers", "kind", b"kind", "move", b"move", "price", b"price", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fix: _TypeAlias = Fix  # noqa: Y015
+
+@_typing.final
+class Change(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """As in PinFault."""
+    value: _builtins.str
+    """Absent if the field is to be removed."""
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        value: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_value", b"_value", "field", b"field", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Change: _TypeAlias = Change  # noqa: Y015
 
 @_typing.final
 class Policy(_message.Message):

@@ -74,6 +74,11 @@ class AgentServiceStub:
                 request_serializer=numaward_dot_v1_dot_agent__pb2.WatchAllocationsRequest.SerializeToString,
                 response_deserializer=numaward_dot_v1_dot_agent__pb2.WatchAllocationsResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/numaward.v1.AgentService/Explain',
+                request_serializer=numaward_dot_v1_dot_agent__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=numaward_dot_v1_dot_agent__pb2.ExplainResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -150,6 +155,18 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """Why a pod is rejected or not pinned, and what would work. It changes nothing.
+
+        It answers for whoever really places pods here. Beside a kubelet with the CPU policy `none` that is the kubelet,
+        unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
+
+        Its errors are those of a dry run of Allocate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -187,6 +204,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.WatchAllocations,
                     request_deserializer=numaward_dot_v1_dot_agent__pb2.WatchAllocationsRequest.FromString,
                     response_serializer=numaward_dot_v1_dot_agent__pb2.WatchAllocationsResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=numaward_dot_v1_dot_agent__pb2.ExplainRequest.FromString,
+                    response_serializer=numaward_dot_v1_dot_agent__pb2.ExplainResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -383,6 +405,33 @@ class AgentService:
             '/numaward.v1.AgentService/WatchAllocations',
             numaward_dot_v1_dot_agent__pb2.WatchAllocationsRequest.SerializeToString,
             numaward_dot_v1_dot_agent__pb2.WatchAllocationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/numaward.v1.AgentService/Explain',
+            numaward_dot_v1_dot_agent__pb2.ExplainRequest.SerializeToString,
+            numaward_dot_v1_dot_agent__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

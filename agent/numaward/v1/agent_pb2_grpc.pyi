@@ -77,6 +77,14 @@ class AgentServiceStub:
     RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
     UNAVAILABLE: the agent is stopping; call again.
     """
+    Explain: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ExplainRequest, _agent_pb2.ExplainResponse]
+    """Why a pod is rejected or not pinned, and what would work. It changes nothing.
+
+    It answers for whoever really places pods here. Beside a kubelet with the CPU policy `none` that is the kubelet,
+    unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
+
+    Its errors are those of a dry run of Allocate.
+    """
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -122,6 +130,14 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
     UNAVAILABLE: the agent is stopping; call again.
+    """
+    Explain: _aio.UnaryUnaryMultiCallable[_agent_pb2.ExplainRequest, _agent_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Why a pod is rejected or not pinned, and what would work. It changes nothing.
+
+    It answers for whoever really places pods here. Beside a kubelet with the CPU policy `none` that is the kubelet,
+    unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
+
+    Its errors are those of a dry run of Allocate.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -207,6 +223,20 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
         RESOURCE_EXHAUSTED: the socket has as many watchers as it allows.
         UNAVAILABLE: the agent is stopping; call again.
+        """
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _agent_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.ExplainResponse, _abc.Awaitable[_agent_pb2.ExplainResponse]]:
+        """Why a pod is rejected or not pinned, and what would work. It changes nothing.
+
+        It answers for whoever really places pods here. Beside a kubelet with the CPU policy `none` that is the kubelet,
+        unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
+
+        Its errors are those of a dry run of Allocate.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

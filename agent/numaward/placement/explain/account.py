@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numaward.model.decision import ContainerPlacement
+from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision
 from numaward.model.explanation import Explanation, FixKind, Outlook, PinFault, Share, Supply
+from numaward.model.idset import IdSet
 from numaward.model.pod import ContainerKind, Pod
 from numaward.placement.admission import Admitted, Rejected, admit
 from numaward.placement.explain.node_fixes import moving_fix, settings_fixes
@@ -33,7 +34,12 @@ def explain(node: NodeState, pod: Pod) -> Explanation:
         explanation = _of_refusal(node, pod, outcome, trials)
     notes = [f"{pod.ref} already runs here, and was judged as if it were recreated."] if running else []
     notes += ["The search for fixes was cut short, so there may be more."] if trials.exhausted else []
-    return replace(explanation, text=" ".join([explanation.text, *notes]))
+    return replace(explanation, text=" ".join([explanation.text, *notes]), notes=tuple(notes))
+
+
+def of_invalid_pod(message: str, shared_cpus: IdSet) -> Explanation:
+    decision = Decision(False, shared_cpus, reason="invalid", message=message, cause=Cause(CauseCode.INVALID))
+    return Explanation(decision, f"The API server would refuse it: {message}.", Outlook.NEVER_HERE)
 
 
 def _of_admission(node: NodeState, pod: Pod, admitted: Admitted, trials: Trials) -> Explanation:

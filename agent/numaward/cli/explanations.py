@@ -1,0 +1,123 @@
+"""An explanation, as JSON and as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from numaward.cli.decisions import containers_json, decision_json, decision_text, kernel_list
+from numaward.model.explanation import Explanation, Fix, Outlook, Share, Supply
+from numaward.model.quantity import Quantity
+from numaward.placement.policy import MODELLED_VERSION
+from numaward.placement.refusal import spelled
+
+_MOST_HOLDERS = 4
+_OUTLOOKS = {
+    Outlook.NOT_NOW: ("Not now", "yellow", "other pods are in the way."),
+    Outlook.NEVER_HERE: ("Never here", "red", "as it is, not even the empty node would admit it."),
+}
+
+
+def explanation_json(explanation: Explanation) -> dict[str, object]:
+    return decision_json(explanation.decision) | {
+        "explanation": explanation.text,
+        "outlook": explanation.outlook,
+        "supplies": [_supply_json(supply) for supply in explanation.supplies],
+        "pin_faults": [
+            {"code": fault.code, "container": fault.container, "field": fault.field, "message": fault.message}
+            for fault in explanation.pin_faults
+        ],
+        "fixes": [_fix_json(fix) for fix in explanation.fixes],
+        "kubelet_modelled": MODELLED_VERSION,
+    }
+
+
+def explanation_text(subject: str, explanation: Explanation) -> RenderableType:
+    parts: list[RenderableType] = [decision_text(subject, explanation.decision, pool=False)]
+    if explanation.supplies:
+        parts += ["", _supplies_table(explanation.supplies)]
+    if explanation.outlook and explanation.supplies:
+        verdict, colour, why = _OUTLOOKS[explanation.outlook]
+        parts += ["", Text.assemble((verdict, f"bold {colour}"), ": ", why)]
+    if explanation.pin_faults:
+        some = any(container.cpus for container in explanation.decision.containers)
+        parts += ["", Text("Why the rest is not pinned" if some else "Not pinned", "bold yellow")]
+        for fault in explanation.pin_faults:
+            parts.append(Padding.indent(Text.assemble(fault.message, "\n", (fault.field, "cyan")), 2))
+    if explanation.fixes:
+        parts += ["", Text.assemble(("What would work", "bold"), (" (each was simulated)", "dim"))]
+        parts.append(_fixes_table(explanation.fixes))
+    parts += [Text(note, "dim") for note in ("", *explanation.notes, f"Decided as kubelet {MODELLED_VERSION} does.")]
+    return Group(*parts)
+
+
+def _supplies_table(supplies: Sequence[Supply]) -> Table:
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    table.add_column("resource", overflow="fold")
+    for title in ("needs", "NUMA node", "free", "of"):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("held by", overflow="fold")
+    for supply in supplies:
+        heading = Text(supply.resource, "bold red" if supply.blocked else ""), spelled(supply.resource, supply.needed)
+        for row, share in enumerate(supply.shares):
+            table.add_row(
+                *(("", "") if row else heading),
+                "all" if share.numa_nodes is None else str(share.numa_nodes or "unknown"),
+                Text(spelled(supply.resource, share.free), "red" if share.free < supply.needed else "green"),
+                spelled(supply.resource, share.total),
+                ", ".join(_holders(supply.resource, share)),
+            )
+    return table
+
+
+def _holders(resource: str, share: Share) -> Iterator[str]:
+    yield from (f"{each.pod} ({spelled(resource, each.amount)})" for each in share.holders[:_MOST_HOLDERS])
+    if others := share.holders[_MOST_HOLDERS:]:
+        yield f"{len(others)} more"
+
+
+def _fixes_table(fixes: Sequence[Fix]) -> Table:
+    table = Table.grid(padding=(0, 1, 0, 0))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for number, fix in enumerate(fixes, 1):
+        lines = [Text(fix.summary)]
+        lines += [
+            Text(f"{change.field}: {change.value or '(remove)'}", "cyan")
+            for change in fix.changes
+            if change.field not in fix.summary
+        ]
+        table.add_row(f"  {number}.", Group(*lines, Text(f"Price: {fix.price}.", "dim")))
+    return table
+
+
+def _supply_json(supply: Supply) -> dict[str, object]:
+    shares = [
+        {
+            "numa_nodes": kernel_list(share.numa_nodes),
+            "free": _number(share.free),
+            "total": _number(share.total),
+            "holders": [{"pod": str(each.pod), "amount": _number(each.amount)} for each in share.holders],
+        }
+        for share in supply.shares
+    ]
+    return {"resource": supply.resource, "needed": _number(supply.needed), "blocked": supply.blocked, "shares": shares}
+
+
+def _fix_json(fix: Fix) -> dict[str, object]:
+    return {
+        "kind": fix.kind,
+        "summary": fix.summary,
+        "price": fix.price,
+        "changes": [{"field": change.field, "value": change.value} for change in fix.changes],
+        "move": list(map(str, fix.move)),
+        "containers": containers_json(fix.containers),
+    }
+
+
+def _number(size: Quantity) -> float:
+    return size.units if size.is_whole else size.milli / 1000
