@@ -178,6 +178,7 @@ def test_without_the_socket_checkpoints_and_cgroups_serve():
         "0-3,6-11,14-15",
         ["default/serve", "default/web"],
     )
+    assert "taken to have gone" in doubts(reading.node)
     gpus = [Device(f"0000:8{n}:00.0", DeviceKind.GPU, numa_node=1, vendor_id=0x10DE) for n in range(2)]
     assert len(kubelet_state(machine(*gpus), reading.kubelet).node.free_devices(NVIDIA_GPU)) == 1
 

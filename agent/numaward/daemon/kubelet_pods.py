@@ -49,11 +49,14 @@ def active_pods(kubelet: KubeletFacts) -> ActivePods:
     seen = {pod.ref.uid: pod for pod in kubelet.census.pods} if kubelet.census else {}
     if kubelet.resources:
         return _by_list(kubelet, kubelet.resources.pods, books, seen)
-    # A pod's own cgroup, once its containers have gone, lingers for a moment at most.
     uids = seen if kubelet.census else books
     pods = tuple(_from_books(uid, books.pop(uid, {}), seen.get(uid)) for uid in list(uids))
-    unsure = "Whether the pods in the kubelet's checkpoints still run: their cgroups cannot be seen."
-    return ActivePods(pods, _memory_of(books), (unsure,) if pods and not kubelet.census else ())
+    unchecked = []
+    if pods and not kubelet.census:
+        unchecked.append("Whether the pods in the kubelet's checkpoints still run: their cgroups cannot be seen.")
+    if books:
+        unchecked.append("Pods that are in the kubelet's checkpoints and have no cgroup: they are taken to have gone.")
+    return ActivePods(pods, _memory_of(books), tuple(unchecked))
 
 
 def _by_list(

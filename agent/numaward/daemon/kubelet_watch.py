@@ -61,7 +61,8 @@ class KubeletWatch:
     def refresh(self) -> bool:
         """Give a kubelet that has been answering a moment to answer again. False if the facts stay old."""
         oldest = time.monotonic() - FRESH_SECONDS
-        if not (self.facts.resources or self.facts.cpu_checkpoint) or self.polled_at >= oldest:
+        telling = self._root.live and (self.facts.resources or self.facts.cpu_checkpoint)
+        if not telling or self.polled_at >= oldest:
             return True
         self._wake.set()
         with self._polled:
