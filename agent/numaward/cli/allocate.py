@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated
 
 import typer
 
 from numaward.cli.connection import SocketOption, connect
 from numaward.cli.decisions import decision_json, decision_text
-from numaward.cli.options import EXIT_NO, FilesOption, Format, NodeNameOption, OutputOption, PodsOption
+from numaward.cli.options import EXIT_NO, FilesOption, Format, NodeNameOption, OutputOption, PodsOption, seconds
 from numaward.cli.output import show, show_json
 from numaward.cli.sending import running_pods, sendable_manifest, sendable_pods
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
-
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d|)")
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def allocate(
@@ -39,7 +35,7 @@ def allocate(
     """Ask the agent where a pod may run, and hold those CPUs for it. Exit status 1 if it is rejected."""
     if bool(files) == bool(cpus or gpus or memory is not None):
         raise InputError("say what to place, either with -f POD.yaml or with --cpus, --memory and --gpus")
-    seconds = None if ttl is None else _seconds(ttl)
+    lifetime = None if ttl is None else seconds(ttl, "--ttl")
     manifest = sendable_manifest(files) if files else None
     if pods and not dry_run:
         raise InputError("--pods: it serves only a dry run against the kubelet; add --dry-run")
@@ -48,7 +44,7 @@ def allocate(
         from numaward._wire.decisions import decode_decision
 
         answer = agent.allocate(
-            manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=seconds, dry_run=dry_run, running=running
+            manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=lifetime, dry_run=dry_run, running=running
         )
         decision = decode_decision(answer)
     if output is Format.JSON:
@@ -63,10 +59,3 @@ def allocate(
             show(f"Held as {decision.allocation_id}.{advice}")
     if not decision.admitted:
         raise typer.Exit(EXIT_NO)
-
-
-def _seconds(ttl: str) -> float:
-    match = _DURATION.fullmatch(ttl)
-    if not match or not float(match[1]):
-        raise InputError(f'--ttl: "{ttl}" is not a positive duration; write it like 90s, 10m or 2h')
-    return float(match[1]) * _SECONDS[match[2]]

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from numaward.model.errors import InputError
+
 EXIT_NO = 1
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d|)")
+_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Format(StrEnum):
@@ -16,6 +22,16 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class View(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SVG = "svg"
+
+
+ViewOption = Annotated[View, typer.Option("-o", "--output", help="What to print; svg keeps the colours.")]
+ThresholdsOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Override a threshold of the rules. Repeatable.")
+]
 OutputOption = Annotated[Format, typer.Option("-o", "--output", help="What to print.")]
 RootOption = Annotated[Path, typer.Option("--root", help="A folder that holds sys/ and proc/, or an archive of one.")]
 FilesOption = Annotated[
@@ -42,3 +58,10 @@ KubeletConfigOption = Annotated[
 KubeletVersionOption = Annotated[
     str | None, typer.Option(metavar="VERSION", help="The kubelet's version, such as 1.34, if it cannot be learnt.")
 ]
+
+
+def seconds(text: str, flag: str) -> float:
+    match = _DURATION.fullmatch(text)
+    if not match or not float(match[1]):
+        raise InputError(f'{flag}: "{text}" is not a positive duration; write it like 90s, 10m or 2h')
+    return float(match[1]) * _SECONDS[match[2]]

@@ -1,0 +1,194 @@
+"""Findings as text. Without colour it is plain enough to paste into a ticket."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from numaward.diagnosis.compare import Difference
+from numaward.diagnosis.verdicts import duration, percent, size
+from numaward.model.findings import NODE, Diagnosis, Evidence, Finding, NodePresence, Rule, Severity, Verdict
+from numaward.model.history import Episode
+
+COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+
+_MOST_IN_FULL = 12
+_MOST_NAMED = 3
+_MOST_NODES_DRAWN = 8
+_BAR_CELLS = 16
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+
+
+def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
+    parts: list[RenderableType] = [_headline(diagnosis)]
+    groups = _alike(diagnosis.findings)
+    full = groups if verbose else groups[:_MOST_IN_FULL]
+    for alike in full:
+        parts += ["", _finding(alike)]
+    if rest := groups[len(full) :]:
+        parts += ["", Text("And, in full with --verbose:", "bold"), *(_title(alike) for alike in rest)]
+    if calm := [each for each in diagnosis.ruled_out if each.noteworthy]:
+        parts += ["", Text("Looks worse than it is", "bold")]
+        parts += [Padding.indent(Text(f"{each.subject}: {each.reason}"), 2) for each in calm[:_MOST_IN_FULL]]
+    parts += _ruled_out(diagnosis, verbose)
+    if diagnosis.not_measurable:
+        parts += ["", Text("Not measurable", "bold"), *_verdicts(diagnosis.not_measurable, verbose)]
+    return Group(*parts)
+
+
+def history_text(episodes: Sequence[Episode], since: str) -> RenderableType:
+    if not episodes:
+        return Text(f"Nothing was found in the last {since}.", "bold green")
+    parts: list[RenderableType] = [Text(f"{_counted(len(episodes), 'finding')} in the last {since}.", "bold")]
+    for episode in episodes:
+        first, last = (datetime.fromtimestamp(each, UTC) for each in (episode.first_seen, episode.last_seen))
+        until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
+        parts += ["", _finding([episode.finding], when=f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC")]
+    return Group(*parts)
+
+
+def differences_text(differences: Sequence[Difference], here: str, there: str) -> RenderableType:
+    if not differences:
+        return Text(f"Nothing differs from {there}.", "bold")
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in ("What differs", here, there):
+        table.add_column(Text(title), overflow="fold")
+    subject = None
+    for each in differences:
+        if each.subject != subject:
+            table.add_row(Text(subject := each.subject, "bold"))
+        table.add_row(f"  {each.aspect}", Text(each.here or "unknown", "yellow"), each.there or "unknown")
+    return table
+
+
+def _headline(diagnosis: Diagnosis) -> Text:
+    over = f"over {duration(diagnosis.window_seconds)}" if diagnosis.window_seconds else "in a single sample"
+    if not diagnosis.findings:
+        partly = ", as far as could be measured" if diagnosis.not_measurable else ""
+        return Text(f"Nothing found {over}{partly}.", "bold green")
+    counts = {severity: sum(each.severity is severity for each in diagnosis.findings) for severity in Severity}
+    told = Text(", ").join(
+        Text(f"{count} {severity}", COLOURS[severity]) for severity, count in counts.items() if count
+    )
+    heading = f"{_counted(len(diagnosis.findings), 'finding')} {over}: "
+    return Text.assemble((heading, "bold"), told, (". Likely causes, not proof.", "dim"))
+
+
+def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """One cause that many containers share, such as steal on the pool, is told once."""
+    return list(_grouped(((each.rule, each.severity, each.summary), each) for each in findings).values())
+
+
+def _title(alike: Sequence[Finding]) -> Text:
+    first = alike[0]
+    severity = f"{first.severity.upper():<8}", f"bold {COLOURS[first.severity]}"
+    return Text.assemble(severity, (first.rule, "bold"), "  ", _some([str(each.subject) for each in alike]))
+
+
+def _finding(alike: Sequence[Finding], when: str | None = None) -> RenderableType:
+    first = alike[0]
+    details = Table.grid(padding=(0, 2, 0, 0))
+    details.add_column(style="dim", no_wrap=True)
+    details.add_column(overflow="fold")
+    if when:
+        details.add_row("When", when)
+    if first.numa_map:
+        details.add_row("Where", _numa_map(first))
+    details.add_row("Do", first.advice.text)
+    if first.advice.change:
+        details.add_row("", Text("\n".join(first.advice.change), "green"))
+    details.add_row("Price", _sentence(first.advice.price))
+    details.add_row("Numbers", Text(_evidence(first.evidence), "dim"))
+    details.add_row("From", Text("\n".join(_shortened(first.sources)), "dim"))
+    return Group(_title(alike), Padding.indent(Group(Text(_sentence(first.summary)), details), 2))
+
+
+def _numa_map(finding: Finding) -> Table:
+    """Memory and devices are red where the container cannot run."""
+    table = Table.grid(padding=(0, 1, 0, 0))
+    total = sum(node.anon_bytes or 0 for node in finding.numa_map) or 1
+    occupied = [node for node in finding.numa_map if node.cpus or node.anon_bytes or node.devices]
+    shown = finding.numa_map if len(finding.numa_map) <= _MOST_NODES_DRAWN else occupied
+    largest = sorted(shown, key=lambda node: (not node.devices, -(node.anon_bytes or 0)))[:_MOST_NODES_DRAWN]
+    for node in (node for node in shown if node in largest):
+        colour = "green" if node.cpus else "red"
+        filled = round(_BAR_CELLS * (node.anon_bytes or 0) / total)
+        bar = Text.assemble(("█" * filled, colour), ("·" * (_BAR_CELLS - filled), "dim"))
+        held = Text("?" if node.anon_bytes is None else size(node.anon_bytes), justify="right")
+        table.add_row(f"node {node.numa_node}", bar, held, _occupants(node, colour))
+    if len(shown) > len(largest):
+        table.add_row("", f"{len(shown) - len(largest)} more nodes")
+    return table
+
+
+def _occupants(node: NodePresence, colour: str) -> Text:
+    cpus = str(node.cpus) if len(str(node.cpus)) <= 20 else f"({len(node.cpus)})"
+    parts = [Text(f"CPUs {cpus}", "green")] if node.cpus else []
+    return Text(" ", overflow="fold").join([*parts, *(Text(device, colour) for device in node.devices)])
+
+
+def _evidence(evidence: Evidence) -> str:
+    def told(name: str, value: float | str) -> str:
+        stem, _, unit = name.rpartition("_")
+        spelling = {"ratio": percent, "seconds": duration, "bytes": size}.get(unit)
+        if isinstance(value, str):
+            return f"{name} {value}"
+        return f"{stem} {spelling(value)}" if spelling else f"{name} {round(value, 3):.12g}"
+
+    return ", ".join(told(name.replace("_cores", "_CPUs"), value) for name, value in evidence.items()).replace("_", " ")
+
+
+def _shortened(sources: Iterable[str]) -> Iterator[str]:
+    """Files of one folder share a line, as a shell would write them."""
+    for folder, names in _grouped(source.rpartition("/")[::2] for source in sources).items():
+        listed = names[0] if len(names) == 1 else f"{{{','.join(names)}}}"
+        yield f"{folder}/{listed}" if folder else listed
+
+
+def _ruled_out(diagnosis: Diagnosis, verbose: bool) -> Iterator[RenderableType]:
+    if verbose and diagnosis.ruled_out:
+        yield from ("", Text("Ruled out", "bold"), *_verdicts(diagnosis.ruled_out, verbose))
+        return
+    unsettled = {each.rule for each in diagnosis.findings} | {each.rule for each in diagnosis.not_measurable}
+    if settled := [rule for rule in Rule if rule in {each.rule for each in diagnosis.ruled_out} - unsettled]:
+        yield from ("", Text("Ruled out", "bold"), Padding.indent(Text(", ".join(settled), "dim"), 2))
+
+
+def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[RenderableType]:
+    for reason, alike in _grouped((each.reason, each) for each in verdicts).items():
+        rules = list(dict.fromkeys(each.rule for each in alike))
+        subjects = list(dict.fromkeys(str(each.subject) for each in alike if each.subject != NODE))
+        which = ", ".join(rules) if verbose else _some(rules)
+        whom = f" for {', '.join(subjects) if verbose else _some(subjects)}" if subjects else ""
+        yield Padding.indent(Text.assemble(_sentence(reason), " ", (f"({which}{whom})", "dim")), 2)
+
+
+def _grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
+    groups = defaultdict(list)
+    for key, item in pairs:
+        groups[key].append(item)
+    return groups
+
+
+def _some(names: Sequence[str]) -> str:
+    if len(names) <= _MOST_NAMED:
+        return ", ".join(names)
+    return f"{', '.join(names[: _MOST_NAMED - 1])} and {len(names) - _MOST_NAMED + 1} more"
+
+
+def _sentence(text: str) -> str:
+    first = text.partition(" ")[0]
+    return (text[:1].upper() + text[1:] if first.isalpha() else text) + "."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

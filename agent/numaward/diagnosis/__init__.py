@@ -1,0 +1,1 @@
+"""From two samples of a node to ranked findings, as pure functions."""

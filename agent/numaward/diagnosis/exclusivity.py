@@ -1,0 +1,75 @@
+"""The rules about exclusive CPUs: are they in force, are they really alone, and what is left for the rest?"""
+
+from __future__ import annotations
+
+from numaward.diagnosis.cases import Case, Scene, assignment_in
+from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, known, percent, reaches
+from numaward.model.findings import Advice, Severity
+from numaward.model.idset import IdSet
+
+_NOT_PINNED = RuledOut("it has no exclusive CPUs")
+_STAT = "/proc/stat"
+
+
+def pin_not_applied(case: Case) -> Outcome:
+    scene = case.scene
+    if not case.guaranteed or scene.placement.static_cpus is False:
+        return _NOT_PINNED
+    known(scene.placement.assignments, "the assignments of CPUs cannot be read")
+    if not (assigned := case.exclusive):
+        return _NOT_PINNED
+    if case.cpus == assigned:
+        return RuledOut("its cpuset is what was assigned")
+    earlier = assignment_in(scene.before.placement, case.subject)
+    if scene.earlier(case.group).cpus == assigned or not earlier or earlier.cpus != assigned:
+        return RuledOut("its cpuset differed for only part of the window")
+    summary = f"it was assigned CPUs {assigned}, but its cpuset was {case.cpus} throughout"
+    text = "Find the other writer of cpusets, such as an NRI plugin, tuned or a script, then recreate the pod."
+    advice = Advice(text, ("ls /opt/nri/plugins; systemctl status tuned",), "the pod restarts")
+    evidence = {"assigned_cpus": str(assigned), "cpuset": str(case.cpus)}
+    return Found(Severity.SEVERE, len(assigned), summary, evidence, (scene.placement.source, case.cpuset_file), advice)
+
+
+def core_shared(case: Case) -> Outcome:
+    scene, own = case.scene, case.exclusive
+    if not own:
+        return _NOT_PINNED
+    foreign = IdSet.union(core for core in scene.machine.cores if core & own) - own
+    if not foreign:
+        return RuledOut("it has its cores to itself")
+    busy, sibling = max((scene.busy(IdSet([cpu])), cpu) for cpu in foreign)
+    if not reaches(busy, scene.thresholds.sibling_busy_ratio):
+        return RuledOut("the other threads of its cores were nearly idle")
+    core = next(core for core in scene.machine.cores if sibling in core)
+    holder = next((str(c.subject) for c in scene.cases if c.exclusive and sibling in c.exclusive), "the shared pool")
+    summary = f"its CPU {core & own} shares a core with CPU {sibling} of {holder}, which was {percent(busy)} busy"
+    whole = -(-len(own) // len(core)) * len(core)
+    lines = ["resources:", f'  requests: {{cpu: "{whole}"}}', f'  limits: {{cpu: "{whole}"}}'] * (whole != len(own))
+    text, price = "Ask for whole cores, and recreate the pod.", "it reserves whole cores"
+    if not scene.placement.full_cores:
+        lines += ["# kubelet", 'cpuManagerPolicyOptions: {full-pcpus-only: "true"}']
+        price += "; with the option, pods that ask for part of a core are rejected"
+    evidence: dict[str, float | str] = {"exclusive_cpus": str(own), "sibling_cpu": sibling, "sibling_busy_ratio": busy}
+    sources = (f"/sys/devices/system/cpu/cpu{sibling}/topology/thread_siblings_list", _STAT)
+    return Found(Severity.WARNING, busy, summary, evidence, sources, Advice(text, tuple(lines), price))
+
+
+def shared_pool_squeezed(scene: Scene) -> Outcome:
+    pinned = IdSet.union(case.exclusive for case in scene.cases if case.exclusive)
+    if not pinned:
+        return RuledOut("nothing is pinned")
+    # Where shared containers really run: that leaves out strictly reserved CPUs, and those of finished init containers.
+    shared = [case.group.cpus for case in scene.cases if case.pod and not case.exclusive and case.group.cpus]
+    pool = (IdSet.union(shared) if shared else scene.machine.online_cpus) - pinned
+    busy = scene.busy(pool) if pool else 1
+    if not reaches(busy, scene.thresholds.pool_busy_ratio):
+        return RuledOut("the shared pool has time to spare")
+    left = f"the shared pool ({pool}) was {percent(busy)} busy" if pool else "the shared pool is empty"
+    summary = f"pinned pods hold {len(pinned)} of {len(scene.machine.online_cpus)} CPUs, and {left}"
+    largest = max(scene.cases, key=lambda case: len(case.exclusive or ())).subject
+    text = f"Run fewer pinned pods on this node; {largest.namespace}/{largest.pod} holds the most."
+    advice = Advice(text, ("kubectl cordon NODE  # then delete a pinned pod",), "that pod restarts elsewhere")
+    evidence: dict[str, float | str] = {"pinned_cpus": str(pinned), "shared_cpus": str(pool), "cpus_busy_ratio": busy}
+    return Found(
+        Severity.WARNING, busy, summary, evidence, tuple(filter(None, (scene.placement.source, _STAT))), advice
+    )

@@ -1,0 +1,53 @@
+"""Changes that several rules advise, fitted to the node and to the workload."""
+
+from __future__ import annotations
+
+import math
+
+from numaward.diagnosis.cases import Case
+from numaward.model.findings import Advice
+from numaward.model.quantity import Quantity
+
+DRAIN = "the node must be drained first; check the change with `numaward preflight`"
+KUBELET_RESTART = "a restart of the kubelet, and pods that cannot be aligned are then rejected"
+
+
+def quota_lines(path: str, limit_cores: float) -> tuple[str, ...]:
+    unit = path.rpartition("/")[2]
+    if unit.endswith((".service", ".slice", ".scope")):
+        return (f"# in the unit {unit}", f"CPUQuota={limit_cores:.0%}")
+    return (f"# cgroup {path or '/'}: quota and period in microseconds", f"{round(limit_cores * 100_000)} 100000")
+
+
+def limit_lines(case: Case, path: str, limit_cores: float) -> tuple[str, ...]:
+    """A Guaranteed pod stays so only if its request follows."""
+    if case.pod is None:
+        return quota_lines(path, limit_cores)
+    cpu = f'{{cpu: "{Quantity(round(limit_cores * 1000))}"}}'
+    return ("resources:", *([f"  requests: {cpu}"] if case.guaranteed else []), f"  limits: {cpu}")
+
+
+def tidy(limit_cores: float) -> float:
+    """Rounded up to what a person would write."""
+    step = 0.05 if limit_cores < 1 else 0.1 if limit_cores < 4 else 1
+    return round(math.ceil(limit_cores / step - 1e-9) * step, 2)
+
+
+def pin(case: Case) -> Advice:
+    """Enough CPUs for its busy threads, as far as one NUMA node has them."""
+    scene = case.scene
+    largest = max(len(node.cpus) for node in scene.machine.numa_nodes.values())
+    wanted = max(math.ceil(1.25 * (case.used_cores or 0)), case.activity.busy_threads if case.activity else 1, 1)
+    count = min(wanted, math.ceil(case.group.quota.cores) if case.group.quota else wanted, max(1, largest - 1))
+    slower = "pinned to fewer CPUs than its bursts use, it gets slower"
+    if case.pod is None:
+        roomiest = max(scene.machine.numa_nodes.values(), key=lambda node: len(node.cpus))
+        lines = ("# in its systemd unit", f"AllowedCPUs={roomiest.cpus}", f"AllowedMemoryNodes={roomiest.id}")
+        return Advice("Confine it to one NUMA node.", lines, slower)
+    lines = ("resources:", f'  requests: {{cpu: "{count}"}}', f'  limits: {{cpu: "{count}"}}')
+    how = "whole CPUs, and requests equal to limits for CPU and memory in every container of the pod"
+    if scene.placement.static_cpus:
+        return Advice(f"Pin it: {how}.", lines, f"those CPUs are lost to other pods; {slower}")
+    setting = ("# kubelet", "cpuManagerPolicy: static", "topologyManagerPolicy: single-numa-node", "# container")
+    need = "Nothing is pinned on this node, so that takes" if scene.placement.static_cpus is False else "That takes"
+    return Advice(f"Pin it: {how}. {need} the static CPU manager.", setting + lines, f"{DRAIN}; {slower}")

@@ -1,0 +1,104 @@
+"""What diagnosis answers. Every rule ends, for everything that it looks at, in a finding or in one of two verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from numaward.model.idset import IdSet
+
+
+class Rule(StrEnum):
+    """Among findings of one severity, a cause is listed before what it brings about."""
+
+    PIN_NOT_APPLIED = "pin-not-applied"
+    LIMIT_TOO_LOW = "limit-too-low"
+    QUOTA_STRANDED = "quota-stranded"
+    BURSTS_THROTTLED = "bursts-throttled"
+    THROTTLED_BY_PARENT = "throttled-by-parent"
+    PINNED_WITH_QUOTA = "pinned-with-quota"
+    NARROW_AFFINITY = "narrow-affinity"
+    BOUND_MEMORY_SHORT = "bound-memory-short"
+    NUMA_NODE_FULL = "numa-node-full"
+    REMOTE_MEMORY = "remote-memory"
+    SHARED_POOL_SQUEEZED = "shared-pool-squeezed"
+    CPU_CONTENTION = "cpu-contention"
+    CORE_SHARED = "core-shared"
+    HOST_INTERFERENCE = "host-interference"
+    REMOTE_DEVICE = "remote-device"
+    CPU_MIGRATION = "cpu-migration"
+    SPREAD_ACROSS_NUMA = "spread-across-numa"
+
+
+class Severity(StrEnum):
+    SEVERE = "severe"
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A container, a whole pod, a cgroup outside Kubernetes, or with nothing set the node."""
+
+    namespace: str | None = None
+    pod: str | None = None
+    container: str | None = None
+    cgroup: str | None = None  # set for all but the node
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.namespace, self.pod, self.container))) or self.cgroup or "this node"
+
+
+NODE = Subject()
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    text: str
+    change: tuple[str, ...]  # lines for a manifest, a kubelet configuration or a shell
+    price: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodePresence:
+    """How much of a container lies on one NUMA node."""
+
+    numa_node: int
+    cpus: IdSet  # those that it may run on
+    anon_bytes: int | None
+    devices: tuple[str, ...] = ()
+
+
+Evidence = Mapping[str, float | str]  # a name ends in its unit; a ratio runs from 0 to 1
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: Rule
+    severity: Severity
+    subject: Subject
+    summary: str
+    evidence: Evidence
+    sources: tuple[str, ...]  # the files that the numbers came from
+    advice: Advice
+    weight: float = 0  # ranks findings of one rule and severity, the heaviest first
+    numa_map: tuple[NodePresence, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A rule that was ruled out, or could not be measured."""
+
+    rule: Rule
+    subject: Subject
+    reason: str
+    noteworthy: bool = False  # it looks alarming in other tools, so it is worth telling unasked
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    window_seconds: float | None
+    findings: tuple[Finding, ...]  # ranked
+    ruled_out: tuple[Verdict, ...]
+    not_measurable: tuple[Verdict, ...]
