@@ -20,6 +20,7 @@ from typing import Any, Self
 import grpc
 from google.protobuf.struct_pb2 import Struct
 
+from numaward._wire.findings import duration
 from numaward._wire.places import find_socket, grpc_target
 from numaward._wire.specs import encode_spec
 from numaward.v1 import agent_pb2 as pb
@@ -144,6 +145,21 @@ class Client:
         request = pb.ExplainRequest(pod=_named(manifest), running=_running(running), **demand)
         with self._translated():
             return self._stub.Explain(request, timeout=self._timeout)
+
+    def diagnose(self, target: str | None = None, *, window: float | None = None) -> pb.DiagnoseResponse:
+        """Why `target` ("namespace/pod", or the whole node) is slow.
+
+        With a `window`, of at most 60 seconds, the agent measures afresh, and the timeout starts after it.
+        """
+        request = pb.DiagnoseRequest(target=target, window=None if window is None else duration(window))
+        with self._translated():
+            return self._stub.Diagnose(request, timeout=self._timeout + max(window or 0, 0))
+
+    def findings(self, target: str | None = None, *, since: float | None = None) -> pb.ListFindingsResponse:
+        """The episodes of the last `since` seconds, or all that the agent keeps. The pod need not exist any more."""
+        request = pb.ListFindingsRequest(target=target, since=None if since is None else duration(since))
+        with self._translated():
+            return self._stub.ListFindings(request, timeout=self._timeout)
 
     def release(
         self, allocation_id: str | None = None, *, pod: str | None = None, uid: str | None = None

@@ -18,6 +18,7 @@ from numaward.kubernetes.manifests import InvalidPod
 from numaward.model.errors import InputError
 
 MAX_STREAMS = 32  # of each streaming method, on each socket
+MAX_MEASUREMENTS = 4  # Diagnose calls that wait for a window of their own, on each socket
 
 _MAX_DETAILS = 600  # characters; a client drops a status whose escaped text passes 8 KiB
 
@@ -29,6 +30,10 @@ class Forbidden(Exception):
     """The call is not served on this socket."""
 
 
+class NotFound(Exception):
+    """What the call asks about is not on this node."""
+
+
 class _TooManyStreams(Exception):
     pass
 
@@ -37,6 +42,7 @@ _STATUSES: dict[type[Exception], grpc.StatusCode] = {
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
     InvalidPod: grpc.StatusCode.INVALID_ARGUMENT,
     Forbidden: grpc.StatusCode.PERMISSION_DENIED,
+    NotFound: grpc.StatusCode.NOT_FOUND,
     _TooManyStreams: grpc.StatusCode.RESOURCE_EXHAUSTED,
     allocator_errors.InvalidRequest: grpc.StatusCode.INVALID_ARGUMENT,
     allocator_errors.AlreadyExists: grpc.StatusCode.ALREADY_EXISTS,
@@ -46,7 +52,7 @@ _STATUSES: dict[type[Exception], grpc.StatusCode] = {
 
 
 class CallGuard(grpc.ServerInterceptor):
-    """A stream holds a thread for as long as it lasts, so each streaming method gets a pool of its own."""
+    """A stream or a measurement holds a thread for as long as it lasts, so each such method has a pool of its own."""
 
     def __init__(self, metrics: AgentMetrics) -> None:
         self._metrics = metrics
@@ -80,6 +86,9 @@ class CallGuard(grpc.ServerInterceptor):
             finally:
                 self._metrics.observe_call(method, _code_of(context), time.monotonic() - began)
 
+        if method == "Diagnose":  # the spare thread serves those that do not wait
+            pool = ThreadPoolExecutor(MAX_MEASUREMENTS + 1, thread_name_prefix=method)
+            call.experimental_thread_pool = pool  # type: ignore[attr-defined]
         return call
 
     def _stream(self, method: str, behaviour: Callable[..., Any]) -> Callable[..., Any]:

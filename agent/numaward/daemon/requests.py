@@ -1,10 +1,12 @@
-"""Reads the pod out of a gRPC request. Whichever way it came, the manifest parser judges it."""
+"""Reads and checks gRPC requests. Whichever way a pod came, the manifest parser judges it."""
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
+from numaward._wire.findings import seconds_of
 from numaward._wire.specs import decode_spec
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.manifests import DEFAULT_NAMESPACE, parse_pod_spec
@@ -18,6 +20,7 @@ from numaward.model.quantity import ZERO, Quantity
 from numaward.v1 import agent_pb2 as pb
 
 PLAIN_CONTAINER = "main"
+MAX_WINDOW_SECONDS = 60
 
 _UNNAMED = PodRef("", "request")  # as messages call it
 _NAME = re.compile(r"[^/\s]{0,253}")
@@ -59,6 +62,22 @@ def release_target(request: pb.ReleaseRequest) -> str | PodRef:
     if not request.allocation_id:
         raise InputError("the request names nothing to release; give an allocation's id or its pod")
     return request.allocation_id
+
+
+def window_of(request: pb.DiagnoseRequest) -> float | None:
+    if not request.HasField("window"):
+        return None
+    seconds = seconds_of(request.window)
+    if not 0 < seconds <= MAX_WINDOW_SECONDS:
+        raise InputError(f"window: {seconds:g} s is out of range; give more than 0 and at most {MAX_WINDOW_SECONDS} s")
+    return seconds
+
+
+def look_back_of(request: pb.ListFindingsRequest) -> float:
+    seconds = seconds_of(request.since) if request.HasField("since") else math.inf
+    if seconds <= 0:
+        raise InputError(f"since: {seconds:g} s is out of range; give more than 0, or leave it out for all")
+    return seconds
 
 
 def _ref(pod: pb.PodReference) -> PodRef:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
+import time
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import grpc
 
@@ -10,15 +13,23 @@ from numaward import __version__
 from numaward._wire.allocations import OWNERS, encode_allocation
 from numaward._wire.decisions import encode_decision, encode_hints, encode_ids
 from numaward._wire.explanations import encode_explanation
+from numaward._wire.findings import encode_diagnosis, encode_episodes
 from numaward._wire.topology import encode_topology
 from numaward.daemon import requests
 from numaward.daemon.allocator import Allocator
+from numaward.daemon.allocator_errors import FailedPrecondition, ResourceExhausted
 from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.calls import Forbidden
+from numaward.daemon.calls import MAX_MEASUREMENTS, Forbidden, NotFound
+from numaward.daemon.history import History, stored_episodes
 from numaward.daemon.metrics.own import AgentMetrics
+from numaward.diagnosis.diagnose import about, is_meant
 from numaward.host.root import Root
+from numaward.host.snapshot import is_snapshot
 from numaward.kubernetes.manifests import InvalidPod
 from numaward.model.decision import Decision
+from numaward.model.errors import InputError
+from numaward.model.findings import NODE, Diagnosis
+from numaward.model.history import Episode
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
 from numaward.placement.explain.account import of_invalid_pod
@@ -29,21 +40,40 @@ DEFAULT_HINTS = 64
 MAX_HINTS = 1024
 
 _WATCH_WAKE_SECONDS = 1.0  # how long a watcher that has left keeps its slot
+_FIRST_WINDOW_SECONDS = 3.0  # for a caller that comes before the agent's own first window has ended
 
 _Context = grpc.ServicerContext
+
+
+class Diagnoses(Protocol):
+    @property
+    def latest(self) -> Diagnosis | None: ...
+
+    def fresh(self, seconds: float, /) -> Diagnosis: ...
 
 
 class AgentService(AgentServiceServicer):
     """One for each socket. Errors are raised as they are; `calls` gives them their status."""
 
     def __init__(
-        self, root: Root, machine: Callable[[], Machine], allocator: Allocator, metrics: AgentMetrics, *, writable: bool
+        self,
+        root: Root,
+        machine: Callable[[], Machine],
+        allocator: Allocator,
+        metrics: AgentMetrics,
+        *,
+        writable: bool,
+        monitor: Diagnoses | None = None,
+        history: History | None = None,
     ) -> None:
         self._root = root
         self._machine = machine
         self._allocator = allocator
         self._metrics = metrics
         self._writable = writable
+        self._monitor = monitor
+        self._history = history
+        self._measurements = threading.BoundedSemaphore(MAX_MEASUREMENTS)
         self._last_listing = pb.AllocationState(), -1
 
     def GetStatus(self, request: pb.GetStatusRequest, context: _Context) -> pb.GetStatusResponse:
@@ -107,6 +137,41 @@ class AgentService(AgentServiceServicer):
         except InvalidPod as invalid:
             explanation = of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY)
         return encode_explanation(explanation)
+
+    def Diagnose(self, request: pb.DiagnoseRequest, context: _Context) -> pb.DiagnoseResponse:
+        diagnosis = self._diagnosis(requests.window_of(request))
+        try:
+            return encode_diagnosis(about(diagnosis, request.target) if request.target else diagnosis)
+        except InputError as error:
+            raise NotFound(str(error)) from error
+
+    def ListFindings(self, request: pb.ListFindingsRequest, context: _Context) -> pb.ListFindingsResponse:
+        episodes, problem = self._episodes(requests.look_back_of(request))
+        if target := request.target:
+            episodes = tuple(e for e in episodes if e.finding.subject == NODE or is_meant(e.finding.subject, target))
+        return encode_episodes(episodes, problem)
+
+    def _diagnosis(self, window: float | None) -> Diagnosis:
+        if self._monitor is None:
+            raise FailedPrecondition("this agent does not diagnose")
+        if window is None and (latest := self._monitor.latest):
+            return latest
+        if not self._measurements.acquire(blocking=False):
+            raise ResourceExhausted(
+                f"this socket already has {MAX_MEASUREMENTS} measurements in progress; try again, or give no window"
+            )
+        try:
+            return self._monitor.fresh(window or _FIRST_WINDOW_SECONDS)
+        finally:
+            self._measurements.release()
+
+    def _episodes(self, seconds: float) -> tuple[tuple[Episode, ...], str | None]:
+        if self._history and not is_snapshot(self._root):
+            return self._history.since(time.time() - seconds), self._history.problem
+        try:
+            return stored_episodes(self._root, None, seconds), None
+        except InputError as error:
+            return (), str(error)
 
     def _decide(self, request: pb.AllocateRequest) -> Decision:
         if not request.dry_run:

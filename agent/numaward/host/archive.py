@@ -11,16 +11,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from numaward.host.root import DirectoryRoot, MemoryRoot, Root
+from numaward.host.snapshot import check_snapshot
 from numaward.model.errors import InputError
 
 MAX_ARCHIVE_BYTES = 256 << 20  # unpacked
 MAX_ARCHIVE_ENTRIES = 500_000
 
-_WAY_OUT = "--root takes a folder that holds sys/ and proc/, or a tar archive of one"
+_WAY_OUT = "--root takes a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
 
 
 def open_root(path: Path) -> Root:
     root = DirectoryRoot(path) if os.path.isdir(path) else read_archive(path)
+    check_snapshot(root)
     if not root.exists("sys"):
         raise InputError(f"{path}: it holds no sys/ folder; {_WAY_OUT}")
     return root

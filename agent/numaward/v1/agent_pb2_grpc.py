@@ -79,6 +79,16 @@ class AgentServiceStub:
                 request_serializer=numaward_dot_v1_dot_agent__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=numaward_dot_v1_dot_agent__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.Diagnose = channel.unary_unary(
+                '/numaward.v1.AgentService/Diagnose',
+                request_serializer=numaward_dot_v1_dot_agent__pb2.DiagnoseRequest.SerializeToString,
+                response_deserializer=numaward_dot_v1_dot_agent__pb2.DiagnoseResponse.FromString,
+                _registered_method=True)
+        self.ListFindings = channel.unary_unary(
+                '/numaward.v1.AgentService/ListFindings',
+                request_serializer=numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.SerializeToString,
+                response_deserializer=numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -167,6 +177,27 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Diagnose(self, request, context):
+        """Why containers are slow, ranked, with what was ruled out and what could not be measured. It changes nothing.
+
+        INVALID_ARGUMENT: the window is not positive, or is over a minute.
+        NOT_FOUND: the target does not run on this node.
+        RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFindings(self, request, context):
+        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
+        is no error.
+
+        INVALID_ARGUMENT: `since` is not positive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -209,6 +240,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=numaward_dot_v1_dot_agent__pb2.ExplainRequest.FromString,
                     response_serializer=numaward_dot_v1_dot_agent__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Diagnose': grpc.unary_unary_rpc_method_handler(
+                    servicer.Diagnose,
+                    request_deserializer=numaward_dot_v1_dot_agent__pb2.DiagnoseRequest.FromString,
+                    response_serializer=numaward_dot_v1_dot_agent__pb2.DiagnoseResponse.SerializeToString,
+            ),
+            'ListFindings': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFindings,
+                    request_deserializer=numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.FromString,
+                    response_serializer=numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -432,6 +473,60 @@ class AgentService:
             '/numaward.v1.AgentService/Explain',
             numaward_dot_v1_dot_agent__pb2.ExplainRequest.SerializeToString,
             numaward_dot_v1_dot_agent__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Diagnose(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/numaward.v1.AgentService/Diagnose',
+            numaward_dot_v1_dot_agent__pb2.DiagnoseRequest.SerializeToString,
+            numaward_dot_v1_dot_agent__pb2.DiagnoseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFindings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/numaward.v1.AgentService/ListFindings',
+            numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.SerializeToString,
+            numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

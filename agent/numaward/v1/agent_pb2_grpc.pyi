@@ -85,6 +85,19 @@ class AgentServiceStub:
 
     Its errors are those of a dry run of Allocate.
     """
+    Diagnose: _grpc.UnaryUnaryMultiCallable[_agent_pb2.DiagnoseRequest, _agent_pb2.DiagnoseResponse]
+    """Why containers are slow, ranked, with what was ruled out and what could not be measured. It changes nothing.
+
+    INVALID_ARGUMENT: the window is not positive, or is over a minute.
+    NOT_FOUND: the target does not run on this node.
+    RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
+    """
+    ListFindings: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListFindingsRequest, _agent_pb2.ListFindingsResponse]
+    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
+    is no error.
+
+    INVALID_ARGUMENT: `since` is not positive.
+    """
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -138,6 +151,19 @@ class AgentServiceAsyncStub(AgentServiceStub):
     unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
 
     Its errors are those of a dry run of Allocate.
+    """
+    Diagnose: _aio.UnaryUnaryMultiCallable[_agent_pb2.DiagnoseRequest, _agent_pb2.DiagnoseResponse]  # type: ignore[assignment]
+    """Why containers are slow, ranked, with what was ruled out and what could not be measured. It changes nothing.
+
+    INVALID_ARGUMENT: the window is not positive, or is over a minute.
+    NOT_FOUND: the target does not run on this node.
+    RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
+    """
+    ListFindings: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListFindingsRequest, _agent_pb2.ListFindingsResponse]  # type: ignore[assignment]
+    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
+    is no error.
+
+    INVALID_ARGUMENT: `since` is not positive.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -237,6 +263,31 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         unless the agent enforces its decisions. A pod that already runs here is judged as if it were recreated.
 
         Its errors are those of a dry run of Allocate.
+        """
+
+    @_abc_1.abstractmethod
+    def Diagnose(
+        self,
+        request: _agent_pb2.DiagnoseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.DiagnoseResponse, _abc.Awaitable[_agent_pb2.DiagnoseResponse]]:
+        """Why containers are slow, ranked, with what was ruled out and what could not be measured. It changes nothing.
+
+        INVALID_ARGUMENT: the window is not positive, or is over a minute.
+        NOT_FOUND: the target does not run on this node.
+        RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
+        """
+
+    @_abc_1.abstractmethod
+    def ListFindings(
+        self,
+        request: _agent_pb2.ListFindingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.ListFindingsResponse, _abc.Awaitable[_agent_pb2.ListFindingsResponse]]:
+        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
+        is no error.
+
+        INVALID_ARGUMENT: `since` is not positive.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

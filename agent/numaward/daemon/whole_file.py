@@ -1,0 +1,20 @@
+"""Replaces a file all at once, so that neither a reader nor a crash ever meets half of it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """The new file is for its owner only. Raises OSError, and then the old one is as it was."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".numaward-", suffix=".new")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
