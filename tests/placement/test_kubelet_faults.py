@@ -3,7 +3,7 @@
 from numaward.kubernetes.scenario import parse_scenario
 from numaward.placement.admission import admit
 from numaward.placement.startup import start_node
-from tests.support.placing import STATIC_MEMORY, container, machine, node, pod, recorded
+from tests.support.placing import STATIC_MEMORY, container, machine, node, pod, recorded, shape_of
 
 
 def test_a_pod_that_crashes_the_kubelet_is_flagged():
@@ -21,3 +21,23 @@ def test_reserving_more_memory_than_a_node_has():
     (warning,) = start_node(machine(), settings).unchecked
     assert "memory of NUMA node 0" in warning
     assert start_node(machine(), settings, kubelet_limits=False).memory.free["memory"][0] == 0
+
+
+def test_a_pod_on_which_the_kubelet_hangs_is_refused_only_in_its_name():
+    trace = recorded("corner-cases.spread-hangs-on-half-cores")
+    assert "no decision" in trace["cut_short"]["why"]
+    scenario = parse_scenario(trace | {"steps": [trace["cut_short"]["step"]]})
+    hardware, (wide,) = machine(shape_of(trace)), scenario.steps
+    predicted = admit(start_node(hardware, scenario.settings), wide).decision
+    assert not predicted.admitted
+    assert "hangs" in predicted.message
+    assert len(admit(start_node(hardware, scenario.settings, kubelet_limits=False), wide).pod.cpus) == 96
+
+
+def test_the_agent_keeps_to_the_best_spread():
+    trace = recorded("corner-cases.spread-turns-to-a-short-node")
+    assert not trace["steps"][0]["expect"]["admitted"]
+    scenario = parse_scenario(trace)
+    state = start_node(machine(shape_of(trace)), scenario.settings, kubelet_limits=False)
+    cpus = admit(state, scenario.steps[0]).pod.cpus
+    assert [len(cpus & members) for members in state.setup.node_cpus.values() if cpus & members] == [7] * 7

@@ -101,7 +101,11 @@ def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
     """The managers' order decides which of several faults is reported."""
     devices = device_manager.assign(draft, container, hint)
     cpus = cpu_manager.assign(draft, container, hint)
-    blocks, memory = memory_manager.assign(draft, container, hint)
+    try:
+        blocks, memory = memory_manager.assign(draft, container, hint)
+    except Refused as refused:
+        refused.cpus = cpus or EMPTY
+        raise
     places = [block.numa_nodes for block in blocks] + [device.numa_nodes for device in devices]
     nodes = IdSet.union(places) | draft.setup.nodes_of(cpus or EMPTY)
     placed = ContainerPlacement(container.name, container.kind, cpus, blocks, devices, nodes or None)
@@ -112,11 +116,11 @@ def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
 
 def _reject(draft: Draft, refused: Refused, container: Container | None) -> Rejected:
     node = draft.before
-    if node.setup.kubelet_limits and draft.placed:
+    if node.setup.kubelet_limits and (draft.placed or refused.cpus):
         # The kubelet undoes a refused pod by releasing it, which need not restore the books exactly.
         memory = memory_manager.after_init_containers(draft).returning(lasting_memory(draft.placed))
         cpus = IdSet.union(placed.cpus for placed in draft.placed if placed.cpus)
-        node = replace(node, memory=memory, shared_cpus=node.shared_cpus | cpus)
+        node = replace(node, memory=memory, shared_cpus=node.shared_cpus | cpus | refused.cpus)
     name = container.name if container else None
     decision = Decision(
         admitted=False,

@@ -41,6 +41,7 @@ class CpuPacker:
             return _Level(units, view.cpu_count // count if quirks and count else None)
 
         self._options = options
+        self.quirks = quirks
         self.threads_per_core = view.cpu_count // view.core_count
         self._nodes = level({node_id: node.cpus for node_id, node in view.nodes.items()})
         self._sockets = level(view.sockets, view.socket_count)

@@ -9,45 +9,103 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from numaward.model.decision import CauseCode
+from numaward.model.pod import CPU
 from numaward.placement.cpu_packing import CpuPacker
+from numaward.placement.policy import CpuOption
+from numaward.placement.refusal import UNEXPECTED_ADMISSION_ERROR, Refused, amount
 from numaward.placement.search import Budget
 
 
+@dataclass(frozen=True)
+class _Split:
+    """Nodes are named by their position in the packer's order."""
+
+    members: list[int]  # each gives an equal share
+    circle: list[int]  # these give the rest, in turns
+
+
 def spread(packer: CpuPacker, free: int, count: int, step: int, budget: Budget) -> int:
-    """`step` CPUs stay together: one, or a core's under `full-pcpus-only`. Packs where no even split exists."""
+    """`step` CPUs stay together: one, or a core's under `full-pcpus-only`. Packs where no even split exists.
+
+    Raises `Refused`.
+    """
     nodes = packer.nodes_in_order(free)
     sizes = [(node & free).bit_count() for node in nodes]
     steps_per_node = math.ceil(math.ceil(packer.cpu_count / step) / packer.node_count)
     widths = range(math.ceil(count / step / steps_per_node), min(count // step, len(nodes)) + 1)
     for width in widths if count and count % step == 0 else ():
-        splits = _splits(sizes, count, width, step, budget)
-        best = min(splits, key=lambda split: _unevenness(sizes, split), default=None)
-        if best:
-            taken = 0
-            for node, portion in best:
-                taken |= packer.pack(nodes[node] & free & ~taken, portion)
-            return taken
+        share = count // width // step * step
+        best, least = None, math.inf
+        for split in _splits(sizes, count, width, share, step, budget):
+            if best and not least and split.members != best.members:
+                break
+            portions = _portions(split, sizes, count, share, step)
+            if _total(portions) == count:
+                if (unevenness := _unevenness(sizes, portions)) < least:
+                    best, least = split, unevenness
+            elif packer.quirks:
+                raise _fault(count, width, "counts half cores that it cannot take, and hangs")
+        if best is None:
+            continue
+        portions = _portions(
+            _as_remembered(best, sizes, share + step) if packer.quirks else best, sizes, count, share, step
+        )
+        if _total(portions) < count:
+            raise _fault(count, width, "turns to a node with too few free, and fails or hangs")
+        taken = 0
+        for node, portion in portions:
+            taken |= packer.pack(nodes[node] & free & ~taken, portion)
+        return taken
     return packer.pack(free, count)
 
 
-_Split = list[tuple[int, int]]  # (position of a node, CPUs), in the order of taking
-
-
-def _splits(sizes: Sequence[int], count: int, width: int, step: int, budget: Budget) -> Iterator[_Split]:
-    share = count // width // step * step
-    turns = (count - share * width) // step
+def _splits(sizes: Sequence[int], count: int, width: int, share: int, step: int, budget: Budget) -> Iterator[_Split]:
+    """Those too whose circle has enough CPUs, but not in whole steps."""
+    rest = count - share * width
     for members in _distinct_picks([node for node, size in enumerate(sizes) if size >= share], width, sizes, budget):
-        even = [(node, share) for node in members]
-        room = {node: (sizes[node] - share) // step for node in members if sizes[node] - share >= step}
-        if not turns:
-            yield even
-        elif sum(room.values()) >= turns:
+        room = {node: sizes[node] - share for node in members if sizes[node] - share >= step}
+        if not rest:
+            yield _Split(members, [])
+        elif sum(size - size % step for size in room.values()) >= rest:
             for takers in range(len(room), 0, -1):
                 for circle in _distinct_picks(list(room), takers, sizes, budget):
-                    if sum(room[node] for node in circle) >= turns:
-                        dealt = [node for lap in range(turns) for node in circle if room[node] > lap][:turns]
-                        yield even + [(node, step) for node in dealt]
+                    if sum(room[node] for node in circle) >= rest:
+                        yield _Split(members, circle)
+
+
+def _portions(split: _Split, sizes: Sequence[int], count: int, share: int, step: int) -> list[tuple[int, int]]:
+    """Node and CPUs, in the order of taking. A node that has too few gives nothing."""
+    shares = {node: share for node in split.members if sizes[node] >= share}
+    turns = (count - share * len(split.members)) // step
+    room = {node: (sizes[node] - shares.get(node, 0)) // step for node in split.circle}
+    dealt = [(node, step) for lap in range(turns) for node in split.circle if room[node] > lap]
+    return [*shares.items(), *dealt[:turns]]
+
+
+def _total(portions: list[tuple[int, int]]) -> int:
+    return sum(portion for _, portion in portions)
+
+
+def _fault(count: int, width: int, what: str) -> Refused:
+    message = f"needs {amount(CPU, count)} from {width} NUMA nodes, where {CpuOption.ACROSS_NUMA} in the kubelet {what}"
+    return Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.FRAGMENTED, CPU, message)
+
+
+def _as_remembered(best: _Split, sizes: Sequence[int], roomy: int) -> _Split:
+    """The kubelet keeps its best picks in buffers that its search goes on writing to, and so uses other nodes."""
+    members = _overwritten(best.members, range(len(sizes)))
+    return _Split(members, _overwritten(best.circle, [node for node in best.members if sizes[node] >= roomy]))
+
+
+def _overwritten(pick: list[int], candidates: Sequence[int]) -> list[int]:
+    """Go doubles a full buffer, so the 3rd, 5th, 9th... node starts a new one. Those after it end as the last tried."""
+    if len(pick) < 4:
+        return pick
+    safe = (1 << (len(pick) - 1).bit_length() - 1) + 1
+    return [*pick[:safe], *candidates[len(candidates) - len(pick) + safe :]]
 
 
 def _distinct_picks(nodes: Sequence[int], count: int, sizes: Sequence[int], budget: Budget) -> Iterator[list[int]]:
@@ -64,10 +122,10 @@ def _distinct_picks(nodes: Sequence[int], count: int, sizes: Sequence[int], budg
                 yield [node, *rest]
 
 
-def _unevenness(sizes: Sequence[int], split: _Split) -> float:
+def _unevenness(sizes: Sequence[int], portions: list[tuple[int, int]]) -> float:
     """The standard deviation of what is left, as coarsely as the kubelet has it: its rounding makes ties."""
     left = list(sizes)
-    for node, portion in split:
+    for node, portion in portions:
         left[node] -= portion
     mean = _three_places(sum(left) / len(left))
     return _three_places(math.sqrt(sum((size - mean) ** 2 for size in left) / len(left)))

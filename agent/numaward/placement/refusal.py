@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from numaward.model.decision import CauseCode
+from numaward.model.idset import EMPTY
 from numaward.model.pod import CPU, is_memory
 from numaward.model.quantity import Quantity
 
@@ -20,6 +21,7 @@ class Refused(Exception):
         self.code = code
         self.resource = resource
         self.message = message
+        self.cpus = EMPTY  # given to the container before a later manager refused it
 
 
 def figure(resource: str, units: int) -> str:

@@ -23,6 +23,7 @@ from numaward.placement.policy import (
     TopologyPolicy,
     read_policy,
 )
+from numaward.placement.refusal import Refused
 from numaward.placement.search import Budget, Distances
 from numaward.placement.state import NodeSetup, NodeState
 from numaward.placement.view import KubeletView, kubelet_view
@@ -153,7 +154,11 @@ def _reserved_cpus(
     if kept.units > len(cpus):
         problem = f"{kept} CPUs are reserved, and {len(cpus)} are online"
         raise StartupRefusal("reservation_too_large", problem, "correct kubeReserved or systemReserved")
-    return settings.reserved_cpus or cpu_manager.take(packer, policy.cpu_options, cpus, kept.units, Budget())
+    try:
+        return settings.reserved_cpus or cpu_manager.take(packer, policy.cpu_options, cpus, kept.units, Budget())
+    except Refused as refused:
+        problem = f"the reservation {refused.message}"
+        raise StartupRefusal("option_unfit_for_machine", problem, "set reservedSystemCPUs") from None
 
 
 def _reserved_memory(settings: KubeletSettings) -> dict[tuple[int, str], Quantity]:
