@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from numaward.host import numastat
 from numaward.host.cgroups import CgroupReader
 from numaward.host.cpu_times import NodeTimes, read_cpu_times
+from numaward.host.kernel import read_uptime
 from numaward.host.root import Root
 from numaward.host.vmstat import read_balancing, read_page_size
 from numaward.kubernetes.cgroup_paths import is_virtual_machine
@@ -17,8 +17,6 @@ from numaward.kubernetes.log_links import NamedPod, PodNamer
 from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.machine import Machine
 from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, NumaNodeSample, PodSample, Unreadable
-
-_UPTIME = re.compile(r"[0-9]{1,20}(\.[0-9]+)?(?!\S)")
 
 
 class Sampler:
@@ -32,7 +30,7 @@ class Sampler:
 
     def sample(self, machine: Machine) -> NodeSample:
         root = self._root
-        uptime = _UPTIME.match(root.read("proc/uptime") or "")
+        uptime = read_uptime(root)
         cpu_times = read_cpu_times(root)
         node_times = self._node_times.advance(machine, cpu_times)
         counting = numastat.read_numa_stat_enabled(root)
@@ -61,7 +59,7 @@ class Sampler:
 
         return NodeSample(
             machine=machine,
-            uptime_seconds=float(uptime[0]) if uptime else None,
+            uptime_seconds=uptime,
             numa_nodes=nodes,
             numa_stat_enabled=counting,
             balancing=read_balancing(root),

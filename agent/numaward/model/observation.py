@@ -60,6 +60,15 @@ class ThreadActivity:
 
 
 @dataclass(frozen=True, slots=True)
+class ThreadTotals:
+    """What all threads of one cgroup were ever seen to do. An exit lowers nothing."""
+
+    run_ns: int | None = None
+    wait_ns: int | None = None
+    migrations: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class LimitAdvice:
     """CPU limits that would end a cgroup's throttling, from samples at the CFS period. None: demand is unknown."""
 

@@ -1,0 +1,163 @@
+"""Sums what each thread gained since it was last read, so that neither an exit nor a reused id lowers a total."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numaward.host.cgroup_threads import ThreadFinder
+from numaward.host.root import Root
+from numaward.host.threads import ThreadStat, read_affinity, read_migrations, read_schedstat, read_stat
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.observation import ThreadActivity, ThreadTotals
+from numaward.model.samples import CgroupSample, NodeSample
+
+_BUSY_SHARE = 0.01  # of its cgroup's running time
+_NOTABLE_SHARE = 0.001  # of one CPU; where a thread ran less, its last CPU sways no rule
+
+
+class _Thread(NamedTuple):
+    times: tuple[int, int] | None  # running and waiting
+    migrations: int | None
+    stat: ThreadStat
+
+
+_UNBORN = _Thread((0, 0), 0, ThreadStat(None, None))
+
+
+@dataclass(frozen=True)
+class _Visit:
+    turn: int = -1
+    uptime: float | None = None
+    threads: Mapping[str, _Thread] | None = None
+    totals: ThreadTotals = ThreadTotals()  # noqa: RUF009 - it is immutable
+    activity: ThreadActivity | None = None
+
+
+_NEVER = _Visit()
+
+
+class ThreadCounters:
+    """For one thread at a time. Unless `thorough`, a thread that did not run costs one small file."""
+
+    def __init__(self, *, thorough: bool = False) -> None:
+        self._thorough = thorough
+        self._finder = ThreadFinder()
+        self._visits: dict[str, _Visit] = {}
+        self._turn = 0
+
+    @property
+    def totals(self) -> dict[str, ThreadTotals]:
+        """By cgroup. They start from what its threads had done when they were first read."""
+        return {path: visit.totals for path, visit in self._visits.items()}
+
+    @property
+    def activity(self) -> dict[str, ThreadActivity]:
+        """By cgroup, between the last two times that it was read."""
+        return {path: visit.activity for path, visit in self._visits.items() if visit.activity}
+
+    def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf) -> None:
+        """Whole cgroups, the longest unread first, until the budget of CPU time is spent."""
+        groups = workloads(sample)
+        self._visits = {group.path: self._visits[group.path] for group in groups if group.path in self._visits}
+        if sample.mounts is None:
+            return
+        self._finder.next_round()
+        deadline = time.thread_time() + budget_seconds
+        for group in sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn):
+            self._turn += 1
+            folders = self._finder.find(root, sample.mounts, group.path)
+            offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
+            last = self._visits.get(group.path, _NEVER)
+            self._visits[group.path] = self._visit(root, folders, last, sample.uptime_seconds, offered)
+            if time.thread_time() >= deadline:
+                break
+
+    def _visit(self, root: Root, folders: Mapping[str, str], last: _Visit, now: float | None, cpus: IdSet) -> _Visit:
+        span = now - last.uptime if now is not None and last.uptime is not None else 0
+        known = last.threads or {}
+        threads: dict[str, _Thread] = {}
+        runs: list[int] = []
+        run_by_cpu: Counter[int] = Counter()
+        wait, moves = 0, 0
+        for tid, folder in folders.items():
+            old = known.get(tid)
+            new = self._read_thread(root, folder, old, span)
+            if new is None:
+                continue
+            threads[tid], ran = new, 0
+            if new is not old:
+                if old is None or not _continues(old, new):
+                    old = _UNBORN if last is _NEVER or _is_newborn(new, last.uptime, span) else new
+                if old.times and new.times:
+                    ran = new.times[0] - old.times[0]
+                    wait += new.times[1] - old.times[1]
+                if old.migrations is not None and new.migrations is not None:
+                    moves += max(0, new.migrations - old.migrations)
+            runs.append(ran)
+            if new.stat.last_cpu is not None:
+                run_by_cpu[new.stat.last_cpu] += ran
+
+        # Where the kernel does not count, every thread shows zeros.
+        timed = any(each.times and any(each.times) for each in threads.values())
+        moved = any(each.migrations is not None for each in threads.values())
+        run = sum(runs)
+        gains = (run if timed else None, wait if timed else None, moves if moved else None)
+        before = (last.totals.run_ns, last.totals.wait_ns, last.totals.migrations)
+        totals = ThreadTotals(*(a if b is None else (a or 0) + b for a, b in zip(before, gains, strict=True)))
+        activity = last.activity if span == 0 else None
+        if threads and span > 0:
+            busy = sum(ran >= _BUSY_SHARE * run for ran in runs if ran)
+            allowed = _affinity(root, (folders[tid] for tid in threads), cpus)
+            activity = ThreadActivity(span, len(threads), busy, *gains, dict(run_by_cpu), allowed)
+        # A failed look must not make old threads seem new at the next.
+        return _Visit(self._turn, now, threads or last.threads, totals, activity)
+
+    def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
+        """None if it has gone."""
+        times = read_schedstat(root, folder)
+        if old and old.times and times and times[0] and not self._thorough:
+            if times == old.times:
+                return old
+            if 0 <= times[0] - old.times[0] < _NOTABLE_SHARE * span * 1e9:
+                return _Thread(times, read_migrations(root, folder), old.stat)
+        thread = _Thread(times, read_migrations(root, folder), read_stat(root, folder))
+        return thread if times or root.exists(folder) else None
+
+
+def workloads(sample: NodeSample) -> list[CgroupSample]:
+    """The cgroups that are judged by their threads: containers, sandboxed pods, and limited cgroups with no pod below."""
+    groups = [container.cgroup for pod in sample.pods for container in pod.containers if container.measurable]
+    groups += (pod.cgroup for pod in sample.pods if pod.cgroup and (pod.sandboxed or not pod.containers))
+    others = (each for each in sample.limited_groups if not any(g.path.startswith(each.path + "/") for g in groups))
+    return [*groups, *others]
+
+
+def _continues(old: _Thread, new: _Thread) -> bool:
+    """False if another thread has taken the id."""
+    if old.times and new.times and (new.times[0] < old.times[0] or new.times[1] < old.times[1]):
+        return False
+    return old.stat.started == new.stat.started or None in (old.stat.started, new.stat.started)
+
+
+def _is_newborn(thread: _Thread, since: float | None, span: float) -> bool:
+    """One that is older, and has done more than the span could hold, was moved here: its past belongs elsewhere."""
+    started = thread.stat.started
+    return started is None or since is None or started >= since or sum(thread.times or ()) <= span * 1e9
+
+
+def _affinity(root: Root, folders: Iterable[str], cpus: IdSet) -> IdSet | None:
+    """Their union, as far as it takes to cover `cpus`: as a rule, the first thread does."""
+    union = EMPTY
+    for folder in folders:
+        if allowed := read_affinity(root, folder):
+            union |= allowed
+            if cpus and cpus <= union:
+                break
+        elif root.exists(folder):
+            return None
+    return union or None

@@ -1,0 +1,119 @@
+"""Finds the threads of a cgroup and of its descendants, from inside any PID or cgroup namespace.
+
+A cgroup lists ids of the reader's PID namespace: without hostPID, v2 shows zeros, v1 nothing, and the reader's own
+container ids that mean other processes in the host's proc. There, each process's own `cgroup` file has to tell.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from numaward.host.root import Root
+from numaward.model.cgroups import CgroupMounts
+
+_V1_LINE = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpu(?:,[^:\n]*)?:(.*)$", re.MULTILINE)
+_V2_LINE = re.compile(r"^0::(.*)$", re.MULTILINE)
+_CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
+_ROUNDS_TRUSTED = 10  # a process seldom changes cgroup once its runtime has placed it
+
+
+class _Home(NamedTuple):
+    """A process's cgroup, as the reader's cgroup namespace shows it."""
+
+    names: tuple[str, ...]
+    partial: bool  # it began with `..`, so its first names are missing
+
+    def lies_in(self, group: tuple[str, ...]) -> bool:
+        if self.names[: len(group)] == group:
+            return True
+        if group[-1] not in self.names:
+            return False
+        shown = self.names[: self.names.index(group[-1]) + 1]
+        return (self.partial and group[-len(shown) :] == shown) or bool(_CONTAINER_ID.search(group[-1]))
+
+
+class ThreadFinder:
+    """For one thread at a time. Call `next_round` whenever time has passed."""
+
+    def __init__(self) -> None:
+        self._homes: dict[str, tuple[_Home | None, bool]] = {}  # by pid, with whether two looks have agreed
+        self._by_name: dict[str, list[str]] | None = None  # pids, under each name in their cgroup's path
+        self._scans = 0
+
+    def next_round(self) -> None:
+        self._by_name = None
+
+    def find(self, root: Root, mounts: CgroupMounts, path: str) -> dict[str, str]:
+        """Each thread's folder, by its id."""
+        group = tuple(path.split("/")[1:])
+        if not group:
+            return {}
+        return _listed(root, mounts, path, group) or self._matched(root, group)
+
+    def _matched(self, root: Root, group: tuple[str, ...]) -> dict[str, str]:
+        if self._by_name is None:
+            self._by_name = self._scan(root)
+        threads = {}
+        for pid in self._by_name.get(group[-1], ()):
+            if (home := _read_home(root, pid)) and home.lies_in(group):  # afresh, as its id may have been reused
+                threads |= _threads_of(root, pid)
+        return threads
+
+    def _scan(self, root: Root) -> dict[str, list[str]]:
+        self._scans += 1
+        homes, by_name = {}, defaultdict(list)
+        for pid in sorted(filter(_is_id, root.names("proc"))):
+            known, settled = self._homes.get(pid, (None, False))
+            trusted = settled and (int(pid) + self._scans) % _ROUNDS_TRUSTED
+            home = known if trusted else _read_home(root, pid)
+            homes[pid] = home, home is not None and home == known
+            for name in set(home.names) if home else ():
+                by_name[name].append(pid)
+        self._homes = homes
+        return by_name
+
+
+def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...]) -> dict[str, str]:
+    """Empty unless the ids that the cgroup lists are those of the root's proc."""
+    pids: list[str] = []
+    tids: list[str] = []
+    pending = [mounts.cpu + path]
+    while pending:
+        folder = pending.pop()
+        pids += (root.read(f"{folder}/cgroup.procs") or "").split()
+        tids += (root.read(f"{folder}/{'cgroup.threads' if mounts.version == 2 else 'tasks'}") or "").split()
+        if "0" in pids or "0" in tids:
+            return {}
+        pending += (f"{folder}/{name}" for name in sorted(root.folders(folder)))
+    threads: dict[str, str] = {}
+    strangers = False
+    for member in (*pids, *tids):
+        if member in threads or not _is_id(member):
+            continue
+        if (home := _read_home(root, member)) and not home.lies_in(group):
+            strangers = True
+        else:
+            threads |= _threads_of(root, member)
+    if not strangers and not tids:
+        return threads
+    # A process can have threads in several cgroups, so a stranger is harmless only if none of the listed is left over.
+    members = {tid: threads[tid] for tid in tids if tid in threads}
+    return {} if strangers and len(members) < len(set(tids)) else members
+
+
+def _threads_of(root: Root, pid: str) -> dict[str, str]:
+    return {tid: f"proc/{pid}/task/{tid}" for tid in sorted(root.names(f"proc/{pid}/task"))}
+
+
+def _read_home(root: Root, pid: str) -> _Home | None:
+    text = root.read(f"proc/{pid}/cgroup") or ""
+    line = _V1_LINE.search(text) or _V2_LINE.search(text)
+    if not line:
+        return None
+    return _Home(tuple(name for name in line[1].split("/") if name not in ("", "..")), line[1].startswith("/.."))
+
+
+def _is_id(name: str) -> bool:
+    return name.isascii() and name.isdigit() and len(name) <= 10
