@@ -32,6 +32,15 @@ def test_an_init_container_ties_the_pod_to_a_full_node():
     assert str(explanation.fixes[0].containers[-1].numa_nodes) == "1"
 
 
+def test_a_drastic_cut_is_offered_last():
+    *better, cut = explained("F1", 1).fixes
+    assert {fix.kind for fix in better} == set(FixKind)
+    assert (cut.summary, cut.price) == (
+        "Ask for 3 CPUs instead of 26 in app",
+        "the pod gets less than half of what it asked for",
+    )
+
+
 def test_the_two_smt_refusals_differ():
     spoilt, odd = explained("F2", 0), explained("F2", 3)
     assert "8 are free on cores without a reserved CPU" in spoilt.text
@@ -107,7 +116,7 @@ def test_out_of_cpu_names_the_largest_requesters():
     explanation = explain(node(pods=held), pod("p", container("2500m")))
     (share,) = explanation.supplies[0].shares
     assert (share.numa_nodes, str(share.free), share.holders[0].pod.name) == (None, "1", "large")
-    assert [[ref.name for ref in fix.move] for fix in explanation.fixes] == [[], ["large"]]
+    assert [[ref.name for ref in fix.move] for fix in explanation.fixes] == [["large"], []]
 
 
 def applied(state, asked, fix):

@@ -59,11 +59,11 @@ def _of_refusal(node: NodeState, pod: Pod, rejected: Rejected, trials: Trials) -
     decision, table = rejected.decision, supplies(rejected)
     assert decision.cause, "every refusal carries its cause"
     fits_when_empty = isinstance(admit(node.emptied(), pod), Admitted)
-    fixes = (
-        *resizing_fixes(node, pod, decision.cause, trials),
-        *moving_fix(node, pod, table, trials),
-        *settings_fixes(node, pod, trials),
-    )
+    # The searches share one budget, so the cheapest go first.
+    settings = list(settings_fixes(node, pod, trials))
+    moves = list(moving_fix(node, pod, table, trials))
+    mild, drastic = resizing_fixes(node, pod, decision.cause, trials)
+    fixes = (*mild, *moves, *settings, *drastic)
     sentences = [f"Rejected with {decision.reason}: {decision.message}."]
     sentences += [_stock_sentence(supply) for supply in table if supply.blocked and supply.shares]
     if fits_when_empty or any(fix.kind is FixKind.MOVE_PODS for fix in fixes):

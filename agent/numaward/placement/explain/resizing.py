@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from numaward.model.decision import Cause, CauseCode
 from numaward.model.explanation import Fix, FixKind
@@ -19,24 +20,30 @@ _MIB = 1 << 20
 _MOST_SINGLE_CHANGES = 2
 
 
-def resizing_fixes(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> Iterator[Fix]:
-    def fix(edited: Pod | None, price: str) -> Iterator[Fix]:
-        if edited and edited != pod and (placed := trials.placed(node, edited)):
+def resizing_fixes(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> tuple[list[Fix], list[Fix]]:
+    """The mild ones, and those that take away more than half of a request."""
+    mild: list[Fix] = []
+    drastic: list[Fix] = []
+    for edited, price in _edits(node, pod, cause, trials):
+        if edited != pod and (placed := trials.placed(node, edited)):
+            halved = any(_request(edited, slot).milli * 2 < _request(pod, slot).milli for slot in _slots(pod, cause))
+            price = "the pod gets less than half of what it asked for" if halved else price
             changes = tuple(changes_between(pod, edited))
-            yield Fix(FixKind.MANIFEST, _summary(pod, edited), price, placed.containers, changes)
+            fix = Fix(FixKind.MANIFEST, _summary(pod, edited), price, placed.containers, changes)
+            (drastic if halved else mild).append(fix)
+    return mild, drastic
 
+
+def _edits(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> Iterator[tuple[Pod, str]]:
     if cause.code is CauseCode.PARTIAL_CORE:
-        yield from fix(_in_whole_cores(pod, node.setup.packer.threads_per_core), "it reserves more of the node")
+        yield _in_whole_cores(pod, node.setup.packer.threads_per_core), "it reserves more of the node"
     if cause.code is CauseCode.TIED_TO_INIT:
-        yield from fix(_with_shared_init_containers(pod), "the init containers run in the shared pool")
+        yield _with_shared_init_containers(pod), "the init containers run in the shared pool"
     # Pod-level resources bound the containers' and replace their sum, so no edit of a container alone is safe.
     slots = _slots(pod, cause) if pod.resources is None else []
-    singles = [smaller for slot in slots if (smaller := _shrunk(node, pod, [slot], trials))][:_MOST_SINGLE_CHANGES]
-    less = "the pod gets less than it asked for"
-    for single in singles:
-        yield from fix(single, less)
-    if not singles:
-        yield from fix(_shrunk(node, pod, slots, trials), less)
+    singles = filter(None, (_shrunk(node, pod, [slot], trials) for slot in slots))
+    for smaller in list(islice(singles, _MOST_SINGLE_CHANGES)) or filter(None, [_shrunk(node, pod, slots, trials)]):
+        yield smaller, "the pod gets less than it asked for"
 
 
 def _slots(pod: Pod, cause: Cause) -> list[_Slot]:
@@ -48,6 +55,8 @@ def _slots(pod: Pod, cause: Cause) -> list[_Slot]:
 
 def _shrunk(node: NodeState, pod: Pod, slots: Sequence[_Slot], trials: Trials) -> Pod | None:
     """The slots cut to their least, then each grown back as far as still passes, the blamed one last."""
+    if trials.exhausted:
+        return None
     ladders = {slot: _ladder(node, pod, slot) for slot in slots}
     edited = pod
     for slot, ladder in ladders.items():
