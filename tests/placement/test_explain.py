@@ -98,6 +98,14 @@ def test_beside_a_default_kubelet_it_says_what_would_pin():
     assert len(fix.containers[0].cpus) == 2
 
 
+@pytest.mark.parametrize("config", [{"cpuManagerPolicy": "none"}, {"topologyManagerPolicy": "single-numa-node"}])
+def test_where_the_agent_places_a_setting_costs_its_restart(config):
+    state = node(**config)
+    state = replace(state, setup=replace(state.setup, kubelet_limits=False))
+    (price,) = (fix.price for fix in explain(state, pod("p", container(10))).fixes if fix.kind is FixKind.SETTINGS)
+    assert "a restart of the agent with another --policy" in price
+
+
 def test_a_pod_that_already_runs_does_not_block_itself():
     running = pod("p", container(15))
     explanation = explain(node(pods=[running]), running)

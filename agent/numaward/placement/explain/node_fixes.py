@@ -12,8 +12,8 @@ from numaward.model.pod import Pod, PodRef
 from numaward.model.settings import KubeletSettings
 from numaward.placement.explain.edits import under_settings
 from numaward.placement.explain.trials import Trials
-from numaward.placement.policy import CpuOption, Policy, TopologyPolicy
-from numaward.placement.state import NodeState
+from numaward.placement.policy import CpuOption, TopologyPolicy
+from numaward.placement.state import NodeSetup, NodeState
 
 _STRICTEST_FIRST = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT)
 _MOST_NAMED = 5
@@ -42,7 +42,7 @@ def moving_fix(node: NodeState, pod: Pod, supplies: Sequence[Supply], trials: Tr
 def settings_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
     """Of each setting, the nearest value that passes."""
     settled = set()
-    for settings, change, price in _alternatives(node.setup.settings, node.setup.policy):
+    for settings, change, price in _alternatives(node.setup):
         restarted = None if change.field in settled else under_settings(node, settings)
         if restarted and (placed := trials.placed(restarted, pod)):
             settled.add(change.field)
@@ -71,8 +71,13 @@ def _without(node: NodeState, refs: Iterable[PodRef]) -> NodeState:
     return reduce(NodeState.without_pod, refs, node)
 
 
-def _alternatives(settings: KubeletSettings, policy: Policy) -> Iterator[_Alternative]:
-    restart = "it takes a restart, and applies to every later pod"
+def restart_price(setup: NodeSetup) -> str:
+    restart = "a restart of the kubelet" if setup.kubelet_limits else "a restart of the agent with another --policy"
+    return f"it takes {restart}, and applies to every later pod"
+
+
+def _alternatives(setup: NodeSetup) -> Iterator[_Alternative]:
+    settings, policy, restart = setup.settings, setup.policy, restart_price(setup)
     if policy.topology is not TopologyPolicy.NONE:
         scope = "container" if policy.pod_scope else "pod"
         effect = "a pod's containers can land on different nodes" if policy.pod_scope else "a pod must fit as a whole"
@@ -85,5 +90,6 @@ def _alternatives(settings: KubeletSettings, policy: Policy) -> Iterator[_Altern
         change = Change(f"cpuManagerPolicyOptions.{CpuOption.FULL_CORES}", None)
         yield replace(settings, cpu_options=options), change, f"pods can share a core; {restart}"
     if policy.static_memory:
-        price = "memory is no longer kept local; the node must be drained and its memory checkpoint removed"
+        drain = "the node must be drained and its memory checkpoint removed"
+        price = f"memory is no longer kept local; {drain if setup.kubelet_limits else restart}"
         yield replace(settings, memory_policy="None"), Change("memoryManagerPolicy", "None"), price

@@ -11,6 +11,7 @@ from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod
 from numaward.model.quantity import ZERO, Quantity
 from numaward.placement.admission import has_pod_level_resources
 from numaward.placement.explain.edits import changes_between, resources_field, under_settings, with_amount
+from numaward.placement.explain.node_fixes import restart_price
 from numaward.placement.explain.trials import Trials
 from numaward.placement.policy import CpuOption, Policy
 from numaward.placement.state import NodeState
@@ -62,6 +63,7 @@ def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
                     f", and {summary[0].lower()}{summary[1:]}" * bool(changes)
                 )
                 price = "the node must be drained and its CPU checkpoint removed; check with `numaward preflight`"
+                price = price if node.setup.kubelet_limits else restart_price(node.setup)
             else:
                 price += "; a pinned container cannot use more CPUs than its own"
             kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
