@@ -106,6 +106,27 @@ def test_where_the_agent_places_a_setting_costs_its_restart(config):
     assert "a restart of the agent with another --policy" in price
 
 
+def test_a_reserved_cpu_is_advised_in_quotes():
+    (fix,) = explain(node(cpuManagerPolicy="none", reservedSystemCPUs=""), pod("p", container(2))).fixes
+    assert fix.summary == 'Turn on the static CPU manager with reservedSystemCPUs: "0"'
+
+
+def test_a_container_that_sets_nothing_inherits_the_pod_level_resources():
+    asked = replace(pod("p", container(None, None)), resources=container(4, "8Gi").resources)
+    explanation = explain(node(), asked)
+    (fix,) = explanation.fixes
+    assert [change.value for change in fix.changes] == [None, "4", "8Gi", "4", "8Gi"]
+    assert fix.summary == "Remove the pod-level resources, and set equal requests and limits in app"
+    assert "reserves more" not in fix.price
+    assert "which makes the pod BestEffort" not in explanation.text
+
+
+def test_a_new_limit_is_part_of_the_price():
+    unlimited = Container("app", Resources(container(4).resources.requests, {}))
+    (fix,) = explain(node(), pod("p", unlimited)).fixes
+    assert fix.price.startswith("it can burst less")
+
+
 def test_a_pod_that_already_runs_does_not_block_itself():
     running = pod("p", container(15))
     explanation = explain(node(pods=[running]), running)

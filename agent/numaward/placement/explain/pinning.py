@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from numaward.model.explanation import Change, Fix, FixKind, PinFault, PinFaultCode
 from numaward.model.idset import IdSet
-from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod
+from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, Pod
 from numaward.model.quantity import ZERO, Quantity
 from numaward.placement.admission import has_pod_level_resources
 from numaward.placement.explain.edits import changes_between, resources_field, under_settings, with_amount
@@ -17,6 +17,7 @@ from numaward.placement.policy import CpuOption, Policy
 from numaward.placement.state import NodeState
 
 _STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
+_MOST_NAMED = 5
 _NOUNS = {CPU: "CPU", MEMORY: "memory"}
 
 
@@ -52,22 +53,21 @@ def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
     full_cores = CpuOption.FULL_CORES in target.setup.policy.cpu_options
     step = target.setup.packer.threads_per_core if full_cores else 1
     raised, lowered = _guaranteed(pod, max, step), _guaranteed(pod, min, step)
-    prices = "it reserves more of the node", "it can burst less, and may be throttled or killed sooner"
-    for edited, price in zip((raised,) if raised == lowered else (raised, lowered), prices, strict=False):
+    for edited in (raised,) if raised == lowered else (raised, lowered):
         placed = trials.placed(target, edited)
-        if placed and placed.cpus:
-            changes = tuple(changes_between(pod, edited))
-            summary = _summary(pod, edited, lowering=edited is not raised)
-            if setting_changes:
-                summary = "Turn on the static CPU manager" + (
-                    f", and {summary[0].lower()}{summary[1:]}" * bool(changes)
-                )
-                price = "the node must be drained and its CPU checkpoint removed; check with `numaward preflight`"
-                price = price if node.setup.kubelet_limits else restart_price(node.setup)
-            else:
-                price += "; a pinned container cannot use more CPUs than its own"
-            kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
-            yield Fix(kind, summary, price, placed.containers, (*setting_changes, *changes))
+        if not (placed and placed.cpus):
+            continue
+        steps, prices = _steps(pod, edited, lowering=edited is not raised), _prices(pod, edited)
+        if setting_changes:
+            # Unquoted, a single CPU is a number, and the kubelet does not load the file.
+            reserving = "".join(f' with {each.field}: "{each.value}"' for each in setting_changes[1:])
+            steps.insert(0, f"turn on the static CPU manager{reserving}")
+            drain = "the node must be drained and its CPU checkpoint removed (check with `numaward preflight`)"
+            prices.insert(0, drain if node.setup.kubelet_limits else restart_price(node.setup))
+        summary = ", and ".join(steps)
+        kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
+        changes = (*setting_changes, *changes_between(pod, edited))
+        yield Fix(kind, summary[:1].upper() + summary[1:], "; ".join(prices), placed.containers, changes)
 
 
 def _qos_faults(pod: Pod, container: Container) -> Iterator[PinFault]:
@@ -79,7 +79,8 @@ def _qos_faults(pod: Pod, container: Container) -> Iterator[PinFault]:
         side, problem = "limits", f"has no {noun} limit"
         if limit:
             side, problem = "requests", f"requests {request or 0} of {noun} with a limit of {limit}"
-        message = f"container {container.name} {problem}, which makes the pod {replace(pod, resources=None).qos}"
+        makes = "makes" if pod.resources is None else "without the pod-level resources would make"
+        message = f"container {container.name} {problem}, which {makes} the pod {replace(pod, resources=None).qos}"
         yield PinFault(PinFaultCode.NOT_GUARANTEED, container.name, f"{field}.{side}.{resource}", message)
 
 
@@ -95,6 +96,8 @@ def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int)
     for container in pod.containers:
         for resource, start in _STARTING_VALUES.items():
             sides = container.resources.requests, container.resources.limits
+            if pod.resources and container in aims[:1] and not any(side.get(resource) for side in sides):
+                sides = _left_over(pod, pod.resources.requests), _left_over(pod, pod.resources.limits)
             size = pick([side[resource] for side in sides if side.get(resource)] or [start])
             if resource == CPU and (container in aims or size.is_whole):
                 size = Quantity.of(-(-size.units // step) * step)
@@ -102,17 +105,38 @@ def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int)
     return edited
 
 
-def _summary(pod: Pod, edited: Pod, lowering: bool) -> str:
+def _left_over(pod: Pod, pod_level: Amounts) -> Amounts:
+    """What the containers do not claim of it, which a container that sets nothing has been living on."""
+    claimed = replace(pod, resources=None, overhead={}).effective_request
+    return {name: max(ZERO, size - claimed.get(name, ZERO)) for name, size in pod_level.items()}
+
+
+def _steps(pod: Pod, edited: Pod, lowering: bool) -> list[str]:
     steps = ["remove the pod-level resources"] if pod.resources is not None else []
     if names := [each.name for each in pod.containers if any(_qos_faults(pod, each))]:
-        steps.append(
-            f"{'lower limits to requests' if lowering else 'make requests equal limits'} in {', '.join(names)}"
+        listed = ", ".join(names[:_MOST_NAMED]) + (
+            f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
         )
+        steps.append(f"{'lower limits to requests' if lowering else 'set equal requests and limits'} in {listed}")
     for old, new in zip(pod.containers, edited.containers, strict=True):
-        if _cpu(new).is_whole and _cpu(new) not in (_cpu(old), old.resources.limits.get(CPU)):
+        if _cpu(old) and _cpu(new).is_whole and _cpu(new) not in (_cpu(old), old.resources.limits.get(CPU)):
             steps.append(f"round the CPUs of {new.name} up to {_cpu(new)}")
-    text = " and ".join(steps)
-    return text[:1].upper() + text[1:] or "Keep the pod as it is"
+    return steps
+
+
+def _prices(pod: Pod, edited: Pod) -> list[str]:
+    """Only what this edit really costs."""
+    reserves = any(edited.effective_request[name] > pod.effective_request.get(name, ZERO) for name in _NOUNS)
+    capped = any(
+        not (limit := old.resources.limits.get(name)) or new.resources.limits[name] < limit
+        for old, new in zip(pod.containers, edited.containers, strict=True)
+        for name in _NOUNS
+    )
+    return [
+        *["it reserves more of the node"] * reserves,
+        *["it can burst less, and may be throttled or killed sooner"] * capped,
+        "a pinned container cannot use more CPUs than its own",
+    ]
 
 
 def _meant_for_pinning(pod: Pod) -> list[Container]:
