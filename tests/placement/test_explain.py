@@ -127,6 +127,11 @@ def test_a_new_limit_is_part_of_the_price():
     assert fix.price.startswith("it can burst less")
 
 
+def test_one_cpu_is_singular():
+    explanation = explain(node(pods=[pod("large", container(14))]), pod("p", container(2)))
+    assert explanation.fixes[0].summary == "Ask for 1 CPU instead of 2 in app"
+
+
 def test_a_pod_that_already_runs_does_not_block_itself():
     running = pod("p", container(15))
     explanation = explain(node(pods=[running]), running)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from numaward.model.decision import Cause, CauseCode
 from numaward.model.explanation import Fix, FixKind
-from numaward.model.pod import CPU, HUGE_PAGES_PREFIX, MEMORY, ContainerKind, Pod, Qos
+from numaward.model.pod import CPU, HUGE_PAGES_PREFIX, ContainerKind, Pod, Qos, is_extended
 from numaward.model.quantity import ZERO, Quantity
 from numaward.placement.explain.edits import changes_between, with_amount
 from numaward.placement.explain.trials import Trials
@@ -123,12 +123,16 @@ def _request(pod: Pod, slot: _Slot) -> Quantity:
 
 
 def _summary(pod: Pod, edited: Pod) -> str:
-    nouns = {CPU: "CPUs", MEMORY: "of memory"}
     steps = [
-        f"{size} {nouns.get(resource, resource) if size.is_whole else 'of CPU'} instead of "
-        f"{old.resources.requests[resource]} in {old.name}"
+        f"{_amount(resource, size)} instead of {old.resources.requests[resource]} in {old.name}"
         for old, new in zip(pod.containers, edited.containers, strict=True)
         for resource, size in new.resources.requests.items()
         if size != old.resources.requests[resource]
     ]
     return f"Ask for {', and '.join(steps)}"
+
+
+def _amount(resource: str, size: Quantity) -> str:
+    if resource == CPU:
+        return f"{size} CPU{'s' * (size.units != 1)}" if size.is_whole else f"{size} of CPU"
+    return f"{size} {resource}" if is_extended(resource) else f"{size} of {resource}"
