@@ -97,3 +97,10 @@ def test_pods_are_placed_where_nothing_tells_what_they_hold(tmp_path, flag):
     assert [share["free"] for share in result["supplies"][0]["shares"]] == [2, 3]
     (gap,) = result["unchecked"]
     assert "placed in the order given" in gap
+
+
+def test_a_policy_beside_a_kubelet_is_not_passed_over_in_silence(tmp_path):
+    files, links = machine_tree()
+    root = write_tree(tmp_path, files | {"var/lib/kubelet/config.yaml": STATIC, "policy.yaml": STATIC}, links)
+    result = run_json("explain", "-f", "-", "--root", root, "--policy", root / "policy.yaml", stdin=BURSTABLE)
+    assert "--policy was not used" in result["explanation"]

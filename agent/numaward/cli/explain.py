@@ -54,7 +54,11 @@ def explain(
     if asks_agent(context, socket, "root", "kubelet_config", "kubelet_version", "policy"):
         subject, explanation = _from_agent(files, running, socket)
     else:
-        subject, explanation = _from_node(files, _read(root, kubelet_config or [], kubelet_version, policy, running))
+        reading = _read(root, kubelet_config or [], kubelet_version, policy, running)
+        subject, explanation = _from_node(files, reading)
+        if policy and reading.kubelet.present:
+            note = "--policy was not used: this node has a kubelet, whose settings --kubelet-config names."
+            explanation = replace(explanation, text=f"{explanation.text} {note}", notes=(*explanation.notes, note))
     if output is Format.JSON:
         show_json(explanation_json(explanation))
     else:
