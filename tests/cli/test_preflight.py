@@ -160,3 +160,9 @@ def test_a_printed_command_can_be_pasted_whatever_the_name(arguments, name):
     command = text[text.index("kubectl uncordon") :]
     echoed = subprocess.run(["sh", "-c", f"printf '%s\\n' {command}"], capture_output=True, text=True, check=True)
     assert echoed.stdout.splitlines() == ["kubectl", "uncordon", f"node/{name}"]
+
+
+def test_without_pods_the_pool_is_said_to_be_the_empty_nodes(arguments):
+    held = {"policyName": "static", "defaultCpuSet": "0,2-15", "entries": {"uid": {"app": "1"}}}
+    text = run(*arguments(STATIC, PINNING | {CPU_FILE: held})).stdout
+    assert "16 CPUs (0-15), 1 of them reserved. That is on the empty node" in text

@@ -98,7 +98,9 @@ def _failing_order(pod: PodForecast) -> Text:
 def _pool(pool: SharedPool, with_pods: bool) -> RenderableType:
     size = f"{len(pool.cpus)} CPU{'s' * (len(pool.cpus) != 1)} ({pool.cpus})" if pool.cpus else "no CPUs"
     reserved = f", {len(pool.reserved_cpus)} of them reserved" if pool.reserved_cpus else ""
-    load = f"Unpinned containers request {pool.requested.milli / 1000:g}." if with_pods else "Nothing is pinned yet."
+    load = "That is on the empty node; give --pods to see what they leave."
+    if with_pods:
+        load = f"Unpinned containers request {pool.requested.milli / 1000:g}."
     return _hanging(Text("Shared pool:", "bold"), f"{size}{reserved}. {load}")
 
 
