@@ -16,7 +16,7 @@ def test_waiting_is_summed_over_all_threads(busy, severity):
     assert (finding.rule, finding.severity) == ("cpu-contention", severity)
     assert (finding.evidence["run_seconds"], finding.evidence["wait_seconds"]) == (20, 10)
     assert "33%" in finding.summary
-    assert "shop/hog/app" in finding.advice.text
+    assert ("shop/hog/app" in finding.advice.text) == (severity == "severe")
 
 
 def test_waiting_that_throttling_explains_is_not_contention():

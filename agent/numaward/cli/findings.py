@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ _MOST_IN_FULL = 12
 _MOST_NAMED = 3
 _MOST_NODES_DRAWN = 8
 _BAR_CELLS = 16
+_LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f_-]{24,}(\.slice|\.scope)?")
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -33,7 +35,7 @@ def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
     groups = _alike(diagnosis.findings)
     full = groups if verbose else groups[:_MOST_IN_FULL]
     for alike in full:
-        parts += ["", _finding(alike)]
+        parts += ["", _finding(alike, verbose=verbose)]
     if rest := groups[len(full) :]:
         parts += ["", Text("And, in full with --verbose:", "bold"), *(_title(alike) for alike in rest)]
     if calm := [each for each in diagnosis.ruled_out if each.noteworthy]:
@@ -94,7 +96,7 @@ def _title(alike: Sequence[Finding]) -> Text:
     return Text.assemble(severity, (first.rule, "bold"), "  ", _some([str(each.subject) for each in alike]))
 
 
-def _finding(alike: Sequence[Finding], when: str | None = None) -> RenderableType:
+def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = False) -> RenderableType:
     first = alike[0]
     details = Table.grid(padding=(0, 2, 0, 0))
     details.add_column(style="dim", no_wrap=True)
@@ -108,7 +110,8 @@ def _finding(alike: Sequence[Finding], when: str | None = None) -> RenderableTyp
         details.add_row("", Text("\n".join(first.advice.change), "green"))
     details.add_row("Price", _sentence(first.advice.price))
     details.add_row("Numbers", Text(_evidence(first.evidence), "dim"))
-    details.add_row("From", Text("\n".join(_shortened(first.sources)), "dim"))
+    sources = first.sources if verbose else _shortened(first.sources)
+    details.add_row("From", Text("\n".join(sources), "dim"))
     return Group(_title(alike), Padding.indent(Group(Text(_sentence(first.summary)), details), 2))
 
 
@@ -141,15 +144,15 @@ def _evidence(evidence: Evidence) -> str:
         stem, _, unit = name.rpartition("_")
         spelling = {"ratio": percent, "seconds": duration, "bytes": size}.get(unit)
         if isinstance(value, str):
-            return f"{name} {value}"
-        return f"{stem} {spelling(value)}" if spelling else f"{name} {round(value, 3):.12g}"
+            return f"{name}={value}"
+        return f"{stem}={spelling(value).replace(' ', '')}" if spelling else f"{name}={round(value, 3):.12g}"
 
-    return ", ".join(told(name.replace("_cores", "_CPUs"), value) for name, value in evidence.items()).replace("_", " ")
+    return "  ".join(told(name, value) for name, value in evidence.items())
 
 
 def _shortened(sources: Iterable[str]) -> Iterator[str]:
-    """Files of one folder share a line, as a shell would write them."""
-    for folder, names in _grouped(source.rpartition("/")[::2] for source in sources).items():
+    """As a shell would take them: ids are cut short with a star, and files of one folder share a line."""
+    for folder, names in _grouped(_LONG_ID.sub(r"\1*", each).rpartition("/")[::2] for each in sources).items():
         listed = names[0] if len(names) == 1 else f"{{{','.join(names)}}}"
         yield f"{folder}/{listed}" if folder else listed
 
@@ -158,9 +161,14 @@ def _ruled_out(diagnosis: Diagnosis, verbose: bool) -> Iterator[RenderableType]:
     if verbose and diagnosis.ruled_out:
         yield from ("", Text("Ruled out", "bold"), *_verdicts(diagnosis.ruled_out, verbose))
         return
-    unsettled = {each.rule for each in diagnosis.findings} | {each.rule for each in diagnosis.not_measurable}
-    if settled := [rule for rule in Rule if rule in {each.rule for each in diagnosis.ruled_out} - unsettled]:
-        yield from ("", Text("Ruled out", "bold"), Padding.indent(Text(", ".join(settled), "dim"), 2))
+    cleared = {each.rule for each in diagnosis.ruled_out} - {each.rule for each in diagnosis.findings}
+    partly = cleared & {each.rule for each in diagnosis.not_measurable}
+    if settled := [rule for rule in Rule if rule in cleared]:
+        yield from (
+            "",
+            Text("Ruled out" + ", where measurable" * bool(partly), "bold"),
+            Padding.indent(Text(", ".join(settled), "dim"), 2),
+        )
 
 
 def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[RenderableType]:

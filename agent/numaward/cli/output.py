@@ -31,14 +31,24 @@ def printable(text: str) -> str:
 
 
 class Inert:
-    """Wraps a renderable, and replaces the control characters in its text."""
+    """Wraps a renderable and replaces the control characters in its text. Lines lose their padding, to be pasted."""
 
     def __init__(self, renderable: RenderableType) -> None:
         self._renderable = renderable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        for segment in console.render(self._renderable, options):
-            yield segment._replace(text=printable(segment.text))
+        from rich.segment import Segment
+
+        for line in Segment.split_lines(console.render(self._renderable, options)):
+            while line and line[-1].text.endswith(" ") and not _is_visible_as_space(line[-1]):
+                last = line.pop()
+                line += [last._replace(text=text)] if (text := last.text.rstrip(" ")) else []
+            yield from (segment._replace(text=printable(segment.text)) for segment in line if segment.text)
+            yield Segment.line()
+
+
+def _is_visible_as_space(segment: Segment) -> bool:
+    return bool(segment.style and (segment.style.bgcolor or segment.style.reverse))
 
 
 def show(*renderables: RenderableType) -> None:

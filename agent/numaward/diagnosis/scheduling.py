@@ -12,7 +12,6 @@ from numaward.diagnosis.verdicts import (
     Outcome,
     RuledOut,
     Unknown,
-    cores,
     duration,
     graded,
     known,
@@ -26,6 +25,11 @@ from numaward.model.quantity import Quantity
 _THREAD_FILE = "/proc/PID/task/TID/"
 _STAT = "/proc/stat"
 _HARDLY_RAN = RuledOut("it hardly ran")
+_UNCROWDED = Advice(
+    "Its CPUs were not seen to be full, so a larger request may not help. Look for threads that wake together.",
+    (),
+    "none",
+)
 _IDLE_CORES = 0.01
 _MOST_NAMED = 3
 
@@ -66,9 +70,9 @@ def cpu_contention(case: Case) -> Outcome:
         busy = 0
     crowded = reaches(busy, thresholds.busy_ratio)
     if rivals := _neighbours(case):
-        evidence["busiest_neighbours"] = ", ".join(f"{rival.subject} ({cores(used)})" for used, rival in rivals)
+        evidence["busiest_neighbours"] = ",".join(f"{rival.subject}({used:.2f})" for used, rival in rivals)
     severity = graded(waiting.ratio, thresholds.wait_severe_ratio) if crowded else Severity.INFO
-    advice = _more_cpu(case, waiting, busy, rivals)
+    advice = _more_cpu(case, waiting, busy, rivals) if crowded else _UNCROWDED
     return Found(severity, waiting.ratio, summary, evidence, (waiting.source, _STAT), advice)
 
 
@@ -175,7 +179,7 @@ def _more_cpu(case: Case, waiting: _Waiting, busy: float, rivals: list[tuple[flo
         text = "Its own threads fill its CPUs: run fewer of them, or give it more CPUs or replicas."
         lines = remedies.limit_lines(case, case.group.path, -(-wanted // 1)) if case.exclusive else ()
         return Advice(text, lines, "less work at once, or more of the cluster")
-    others = f", or move {' or '.join(str(rival.subject) for _, rival in rivals)}" if rivals else ""
+    others = f"; or move its busiest neighbour, {rivals[0][1].subject}" if rivals else ""
     if case.pod is None:
         lines = ("# in its systemd unit", "CPUWeight=500")
         return Advice(f"Raise its CPU weight{others}.", lines, "its neighbours wait instead")
