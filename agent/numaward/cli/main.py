@@ -23,7 +23,18 @@ EXIT_BAD_INPUT = 2
 EXIT_UNREACHABLE = 3
 
 # Each is a function of that name, in a file of that name.
-COMMANDS = ("serve", "topology", "allocate", "release", "allocations", "simulate", "explain", "diagnose", "preflight")
+COMMANDS = (
+    "serve",
+    "topology",
+    "allocate",
+    "release",
+    "allocations",
+    "simulate",
+    "explain",
+    "diagnose",
+    "preflight",
+    "snapshot",
+)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,160 @@
+"""The node at a glance: every workload's figures beside its findings, and whose each CPU is."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from numaward.diagnosis.cases import Case, Scene
+from numaward.diagnosis.diagnose import diagnose
+from numaward.diagnosis.locality import local_nodes
+from numaward.diagnosis.scheduling import _waiting
+from numaward.diagnosis.throttling import worst_above
+from numaward.diagnosis.verdicts import Unknown, known
+from numaward.model.findings import NODE, Finding, Subject
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.observation import Window
+from numaward.model.thresholds import Thresholds
+
+
+class Gap(StrEnum):
+    """Why there is no number."""
+
+    UNKNOWN = "unknown"
+    DOES_NOT_APPLY = "does not apply"
+
+
+Figure = float | Gap
+
+
+class Pool(StrEnum):
+    RESERVED = "reserved"
+    SHARED = "shared"
+    PINNED = "pinned"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    subject: Subject
+    used_cores: Figure
+    limit_cores: Figure
+    throttled_ratio: Figure  # of the window's periods, by its own quota or the worst above it
+    wait_ratio: Figure  # of the time that it could run, less what throttling explains
+    remote_ratio: Figure  # of its anonymous memory
+    cpus: IdSet | None
+    numa_nodes: IdSet | None
+    pinned: bool
+    findings: tuple[Finding, ...]  # ranked
+
+
+@dataclass(frozen=True, slots=True)
+class CpuUse:
+    cpu: int
+    numa_node: int | None
+    pool: Pool
+    pod: str | None  # NAMESPACE/NAME, where it is pinned
+    busy_ratio: float | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    window_seconds: float | None
+    cpus: tuple[CpuUse, ...]  # by NUMA node, and the threads of a core side by side
+    rows: tuple[Row, ...]  # in the order of their worst findings, then the busiest first
+    node_findings: tuple[Finding, ...]
+    unseen: str | None  # why workloads may be missing from the rows
+
+
+def overview(window: Window, thresholds: Thresholds, reserved: IdSet = EMPTY) -> Overview:
+    scene = Scene(window, thresholds)
+    findings: defaultdict[Subject, list[Finding]] = defaultdict(list)
+    for finding in diagnose(window, thresholds).findings:
+        findings[finding.subject].append(finding)
+    ranks = {subject: rank for rank, subject in enumerate(findings)}
+
+    def badness(row: Row) -> tuple[int, float, str]:
+        used = 0 if isinstance(row.used_cores, Gap) else row.used_cores
+        return ranks.get(row.subject, len(ranks)), -used, str(row.subject)
+
+    rows = sorted((_row(case, tuple(findings[case.subject])) for case in scene.cases), key=badness)
+    return Overview(scene.length, tuple(_cpus(scene, reserved)), tuple(rows), tuple(findings[NODE]), _unseen(scene))
+
+
+def pod_name(subject: Subject) -> str:
+    return f"{subject.namespace}/{subject.pod}"
+
+
+def _row(case: Case, findings: tuple[Finding, ...]) -> Row:
+    def measured(figure: Callable[[Case], Figure]) -> Figure:
+        try:
+            return figure(case)
+        except Unknown:
+            return Gap.UNKNOWN
+
+    group = case.group
+    return Row(
+        subject=case.subject,
+        used_cores=Gap.UNKNOWN if case.used_cores is None else case.used_cores,
+        limit_cores=group.quota.cores if group.quota else Gap.DOES_NOT_APPLY if group.unlimited else Gap.UNKNOWN,
+        throttled_ratio=measured(_throttled),
+        wait_ratio=measured(_waited),
+        remote_ratio=measured(_remote),
+        cpus=group.cpus,
+        numa_nodes=case.scene.machine.nodes_of(group.cpus) if group.cpus else None,
+        pinned=bool(case.exclusive),
+        findings=findings,
+    )
+
+
+def _throttled(case: Case) -> Figure:
+    levels = case.scene.throttled(case.group), worst_above(case)
+    return max((level.of_wall for level in levels if level), default=Gap.DOES_NOT_APPLY)
+
+
+def _waited(case: Case) -> Figure:
+    waiting = _waiting(case)
+    return waiting.ratio if waiting.run else Gap.DOES_NOT_APPLY
+
+
+def _remote(case: Case) -> Figure:
+    """Nothing is remote from a workload that may run on every node, however scattered its memory is."""
+    machine = case.scene.machine
+    if len(machine.numa_nodes) == 1:
+        return Gap.DOES_NOT_APPLY
+    anon = known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
+    local, total = local_nodes(machine, case.cpus), sum(anon.values())
+    if IdSet(anon) <= local or not total:
+        return Gap.DOES_NOT_APPLY
+    return sum(held for node, held in anon.items() if node not in local) / total
+
+
+def _cpus(scene: Scene, reserved: IdSet) -> Iterator[CpuUse]:
+    machine = scene.machine
+    holders = {cpu: pod_name(case.subject) for case in scene.cases for cpu in case.exclusive or ()}
+    # An assignment holds its CPUs even while its container does not run, as a finished init container's does.
+    for (namespace, pod, _), placement in (scene.placement.assignments or {}).items():
+        holders |= dict.fromkeys(placement.cpus or (), pod_name(Subject(namespace, pod)))
+    first_thread = {cpu: core.lowest for core in machine.cores for cpu in core}
+    groups: dict[int | None, IdSet] = {node.id: node.cpus for node in machine.numa_nodes.values()}
+    groups[None] = machine.online_cpus - IdSet.union(groups.values())
+    for node, cpus in groups.items():
+        for cpu in sorted(cpus, key=lambda cpu: (first_thread.get(cpu, cpu), cpu)):
+            pool = Pool.PINNED if cpu in holders else Pool.RESERVED if cpu in reserved else Pool.SHARED
+            yield CpuUse(cpu, node, pool, holders.get(cpu), _busy(scene, cpu))
+
+
+def _busy(scene: Scene, cpu: int) -> float | None:
+    try:
+        return min(1, max(0, scene.busy(IdSet([cpu]))))
+    except Unknown:
+        return None
+
+
+def _unseen(scene: Scene) -> str | None:
+    if scene.sample.mounts is None:
+        return "no cgroup tree was found under sys/fs/cgroup"
+    if scene.sample.unnamed_pods:
+        return "pods without a limit that var/log/containers does not name are left out"
+    return None
