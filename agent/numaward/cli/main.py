@@ -32,6 +32,7 @@ COMMANDS = (
     "simulate",
     "explain",
     "diagnose",
+    "top",
     "preflight",
     "snapshot",
 )
