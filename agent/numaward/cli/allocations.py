@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,11 +12,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from numaward.cli.connection import SocketOption, connect
+from numaward.cli.connection import SocketOption, asks_agent, connect, silence_grpc
 from numaward.cli.decisions import containers_json, kernel_list
 from numaward.cli.options import Format, OutputOption
 from numaward.cli.output import show, show_json
 from numaward.model.allocation import Owner
+from numaward.model.errors import InputError
 from numaward.model.idset import IdSet
 
 if TYPE_CHECKING:
@@ -23,11 +25,18 @@ if TYPE_CHECKING:
 
 
 def allocations(
+    context: typer.Context,
     socket: SocketOption = None,
+    root: Annotated[Path | None, typer.Option(help="A snapshot, to list what the agent held then.")] = None,
     watch: Annotated[bool, typer.Option("-w", "--watch", help="List again after every change, until Ctrl-C.")] = False,
     output: OutputOption = Format.TEXT,
 ) -> None:
     """List the allocations that the agent holds."""
+    if root and _names_snapshot(context, socket, root):
+        if watch:
+            raise InputError("--watch does not go with --root, as a snapshot never changes; give one or the other")
+        _list_snapshot(root, output)
+        return
     with connect(socket) as agent:
         from numaward._wire.allocations import decode_listing
 
@@ -37,6 +46,30 @@ def allocations(
             else:
                 show(*_listing_text(listing, datetime.now(UTC)), *([""] if watch else []))
             sys.stdout.flush()
+
+
+def _names_snapshot(context: typer.Context, socket: Path | None, root: Path) -> bool:
+    """In the agent's own pod, NUMAWARD_ROOT names the host, and the agent is still the one to ask."""
+    from numaward.host.root import DirectoryRoot
+    from numaward.host.snapshot import is_snapshot
+
+    typed = getattr(context.get_parameter_source("root"), "name", None) == "COMMANDLINE"
+    stored = root.is_file() or is_snapshot(DirectoryRoot(root))
+    return not asks_agent(context, socket, "root") and (typed or stored)
+
+
+def _list_snapshot(path: Path, output: Format) -> None:
+    silence_grpc()
+    from numaward.daemon.snapshot_agent import stored_listing
+    from numaward.host.archive import open_root
+    from numaward.host.snapshot import taken_at
+
+    root = open_root(path)
+    listing = stored_listing(root)
+    if output is Format.JSON:
+        show_json(listing_json(listing))
+    else:
+        show(*_listing_text(listing, datetime.fromtimestamp(taken_at(root) or 0, UTC)))
 
 
 def listing_json(listing: Listing) -> dict[str, object]:

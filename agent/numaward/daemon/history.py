@@ -46,22 +46,23 @@ class History:
         self._on_error = on_error
         self._clock = clock
         self._lock = threading.Lock()
-        self._episodes: tuple[Episode, ...] = ()
         self._may_write = True
         self._tried_at = -math.inf
+        self._written: tuple[Episode, ...] | None = None
+        self._recorded = False
         try:
-            self._episodes = read_history(state_dir) or ()
+            self._written = read_history(state_dir)
         except InputError as error:
             self._may_write = False
             self._report(str(error))
-        self._written = self._episodes
+        self._episodes = self._written or ()
 
     def record(self, diagnosis: Diagnosis) -> None:
         """Add a window that has just ended."""
         with self._lock:
-            now = self._clock()
+            now, self._recorded = self._clock(), True
             self._episodes = extended(self._episodes, diagnosis, now)
-            pause = _NEWS_SECONDS if _outline(self._episodes) != _outline(self._written) else _PROGRESS_SECONDS
+            pause = _NEWS_SECONDS if _outline(self._episodes) != _outline(self._written or ()) else _PROGRESS_SECONDS
             if abs(now - self._tried_at) >= pause:  # the clock may have been set back
                 self._write()
 
@@ -73,7 +74,7 @@ class History:
             self._write()
 
     def _write(self) -> None:
-        if not self._may_write or self._episodes == self._written:
+        if not (self._may_write and self._recorded) or self._episodes == self._written:
             return
         self._tried_at = self._clock()
         try:
@@ -106,8 +107,7 @@ def stored_episodes(root: Root, state_dir: Path | None, seconds: float) -> tuple
     folder = state_dir or default_state_dir()
     if (episodes := read_history(folder)) is None:
         raise InputError(
-            f"{folder}: there is no history here; `numaward serve` starts one with its first finding, "
-            "so name the agent's --socket or --state-dir"
+            f"{folder}: there is no history here; `numaward serve` keeps one, so name its --socket or --state-dir"
         )
     return seen_since(episodes, time.time() - seconds)
 

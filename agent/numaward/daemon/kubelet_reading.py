@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from numaward.daemon.ownership import KubeletFacts
+from numaward.daemon.snapshot_parts import stored_kubelet
 from numaward.host.cgroups import CgroupReader
 from numaward.host.root import Root
 from numaward.host.vmstat import read_page_size
@@ -28,7 +29,7 @@ _Checkpoint = TypeVar("_Checkpoint")
 
 
 class KubeletReader:
-    """All that is no file under the root comes in through `configured` and `_with_answer`. For one thread at a time."""
+    """A snapshot has none of the kubelet's files, but what was learnt from them. For one thread at a time."""
 
     def __init__(
         self,
@@ -47,22 +48,36 @@ class KubeletReader:
         self._version = version
         self._on_error = on_error
         self._namer = PodNamer(root)
+        self._stored = stored_kubelet(root)
 
     def configured(self) -> KubeletFacts:
         """What holds until the kubelet restarts. It can cost a look at every process."""
         root = self._root
+        if self._stored and not self._config:
+            return replace(self._stored, version=self._version or self._stored.version)
         try:
             settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(root)
             facts = KubeletFacts(bool(settings or root.exists(FOLDER) or running_pods(root)), settings)
         except InputError as error:
             self._on_error("kubelet_config")
             facts = KubeletFacts(present=True, settings_problem=f"its configuration is unusable ({error})")
-        return replace(facts, version=self._version or find_kubelet_version(root)) if facts.present else facts
+        if not facts.present:
+            return facts
+        found = self._stored.version if self._stored else None
+        return replace(facts, version=self._version or found or find_kubelet_version(root))
 
     def current(self, known: KubeletFacts) -> KubeletFacts:
         """The settings and version of `known`, with what changes from pod to pod read afresh."""
         if not known.present:
             return known
+        if self._stored:
+            return replace(
+                self._stored,
+                present=True,
+                settings=known.settings,
+                settings_problem=known.settings_problem,
+                version=known.version,
+            )
         lasting = KubeletFacts(True, known.settings, settings_problem=known.settings_problem, version=known.version)
         # The answer and the checkpoints belong together only if no pod was admitted between them.
         before = self._with_checkpoints(lasting)

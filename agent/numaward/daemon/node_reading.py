@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numaward.daemon.agent_state import agent_state
+from numaward.daemon.allocator_state import build_state
 from numaward.daemon.answers import DeviceOffer, qualified
 from numaward.daemon.kubelet_reading import KubeletReader
 from numaward.daemon.kubelet_state import devices_of, kubelet_state
 from numaward.daemon.ownership import KubeletFacts
 from numaward.daemon.running_pods import with_requests
+from numaward.daemon.snapshot_parts import stored_allocations, stored_policy
 from numaward.host.root import Root
 from numaward.host.topology import read_machine
 from numaward.model.decision import PluginDevice
@@ -60,12 +62,15 @@ def read_node(
     pods: Sequence[Pod] | None = None,
     kubelet_version: str | None = None,
 ) -> NodeReading:
-    """`policy` counts only where there is no kubelet. Raises InputError."""
+    """`policy`, and a snapshot's ledger, count only where there is no kubelet. Raises InputError."""
     machine = read_machine(root)
     reader = KubeletReader(root, kubelet_config, kubelet_version)
     kubelet = reader.current(reader.configured())
     if kubelet.present:
         live = kubelet_state(machine, kubelet)
         return NodeReading(machine, kubelet, live.settings, live.node, live.devices, pods)
-    settings = policy or DEFAULT_POLICY
-    return NodeReading(machine, kubelet, settings, agent_state(machine, settings, ())[0], DeviceOffer.AGENT, pods)
+    settings = policy or stored_policy(root) or DEFAULT_POLICY
+    node, _ = agent_state(machine, settings, ())
+    if isinstance(node, NodeState) and (allocations := stored_allocations(root)):
+        node, _ = build_state(machine, settings, kubelet, None, allocations).really_placing()
+    return NodeReading(machine, kubelet, settings, node, DeviceOffer.AGENT, pods)

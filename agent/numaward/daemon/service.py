@@ -191,13 +191,17 @@ class AgentService(AgentServiceServicer):
         """Encoded once a revision, however many callers and watchers want it."""
         listing, revision = self._last_listing
         if revision != state.revision:
-            listing = pb.AllocationState(
-                revision=state.revision,
-                owner=OWNERS[state.owner],
-                allocations=map(encode_allocation, state.allocations),
-                shared_cpus=encode_ids(state.shared_cpus),
-                ledger_problem=state.ledger_problem,
-                warnings=state.warnings,
-            )
+            listing = encode_listing(state)
             self._last_listing = listing, state.revision
         return listing
+
+
+def encode_listing(state: AllocatorState) -> pb.AllocationState:
+    return pb.AllocationState(
+        revision=state.revision,
+        owner=OWNERS[state.owner],
+        allocations=map(encode_allocation, state.allocations),
+        shared_cpus=encode_ids(state.shared_cpus),
+        ledger_problem=state.ledger_problem,
+        warnings=state.warnings,
+    )

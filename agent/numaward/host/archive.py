@@ -17,6 +17,7 @@ from numaward.model.errors import InputError
 MAX_ARCHIVE_BYTES = 256 << 20  # unpacked
 MAX_ARCHIVE_ENTRIES = 500_000
 
+_PADDING_BYTES = 1 << 20
 _WAY_OUT = "--root takes a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
 
 
@@ -35,7 +36,7 @@ def read_archive(path: Path) -> MemoryRoot:
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
         raise InputError(f"{path}: {error.strerror}; {_WAY_OUT}") from error
     except (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError) as error:
-        raise InputError(f"{path}: not a tar archive, or one that was cut short; {_WAY_OUT}") from error
+        raise InputError(f"{path}: not a tar archive, or one that was cut short or damaged; {_WAY_OUT}") from error
 
 
 def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
@@ -81,6 +82,7 @@ def _require_end_marker(archive: tarfile.TarFile) -> None:
     archive.fileobj.seek(archive.offset)
     if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
         raise EOFError
+    archive.fileobj.read(_PADDING_BYTES)  # a compressed stream's checksum is checked only at its very end
 
 
 def _inside(name: str) -> str:

@@ -1,0 +1,43 @@
+"""Reads what a snapshot keeps of the kubelet, the agent and the window. For any other root there is nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from numaward.daemon import ledger_rows
+from numaward.daemon.ownership import KubeletFacts
+from numaward.daemon.stored_values import from_json
+from numaward.host.root import Root
+from numaward.host.snapshot import read_part
+from numaward.model.allocation import Allocation
+from numaward.model.observation import LimitAdvice
+from numaward.model.settings import KubeletSettings
+
+KUBELET = "kubelet"
+LIMIT_ADVICE = "limit_advice"
+POLICY = "policy"  # the agent's own
+LEDGER = "ledger"
+LISTING = "allocations"  # a numaward.v1.AllocationState, in protobuf's JSON
+
+
+def stored_kubelet(root: Root) -> KubeletFacts | None:
+    return read_part(root, KUBELET, lambda stored: from_json(KubeletFacts, stored))
+
+
+def stored_policy(root: Root) -> KubeletSettings | None:
+    return read_part(root, POLICY, lambda stored: from_json(KubeletSettings, stored))
+
+
+def stored_allocations(root: Root) -> tuple[Allocation, ...]:
+    return read_part(root, LEDGER, lambda rows: tuple(ledger_rows.decode(json.dumps(row)) for row in rows)) or ()
+
+
+def stored_limit_advice(root: Root) -> Mapping[str, LimitAdvice]:
+    """By cgroup, for the time between the snapshot's two samples."""
+
+    def parse(stored: Any) -> dict[str, LimitAdvice]:
+        return {path: from_json(LimitAdvice, advice) for path, advice in stored.items()}
+
+    return read_part(root, LIMIT_ADVICE, parse) or {}
