@@ -36,7 +36,7 @@ SMALL = {"cpu": "4", "memory": "1Gi", GPU: "1"}
 WIDE = {"cpu": "20", "memory": "32Gi", GPU: "3"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Load:
     title: str
     limits: Json  # of the pod that is timed
@@ -59,7 +59,7 @@ LOADS = (
 
 @dataclass(frozen=True)
 class Timing:
-    """Medians, in milliseconds."""
+    """Milliseconds: our median, and the kubelet's best, since a busy machine stretches its wall clock."""
 
     numaward: float
     kubelet_admission: float | None = None  # its own metric: admission alone, but by the wall clock
@@ -102,7 +102,7 @@ def time_admission(catalogue: Catalogue, recorder: Recorder, nodes: int, load: L
     if fault := fault or first_mismatch(trace, catalogue.machine(trace["machine"])):
         sys.exit(f"{nodes} nodes, {load.title}: {fault}")
     timed = [step for step in trace["steps"][len(fillers) :] if "add" in step]
-    return Timing(ours, *(median(step[clock] for step in timed) for clock in ("admission_ms", "kubelet_cpu_ms")))
+    return Timing(ours, *(min(step[clock] for step in timed) for clock in ("admission_ms", "kubelet_cpu_ms")))
 
 
 def cold_admission_ms(catalogue: Catalogue, document: Json) -> float:
