@@ -19,15 +19,26 @@ import typer
 from numaward import __version__
 from numaward._wire import places
 from numaward.cli.connection import silence_grpc
-from numaward.cli.options import KubeletConfigOption, KubeletVersionOption, PolicyOption, RootOption
+from numaward.cli.options import (
+    KubeletConfigOption,
+    KubeletVersionOption,
+    PolicyOption,
+    RootOption,
+    ThresholdsOption,
+    seconds,
+)
 from numaward.cli.output import printable
 from numaward.model.allocation import Owner
+from numaward.model.errors import InputError
+from numaward.model.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from numaward.daemon.agent import Agent, AgentConfig
     from numaward.host.root import Root
 
 DEFAULT_METRICS_ADDRESS = "127.0.0.1:9747"
+
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1, 3600
 
 
 class OwnerChoice(StrEnum):
@@ -58,7 +69,7 @@ def serve(
     state_dir: Annotated[
         Path | None,
         typer.Option(
-            help=f"Holds the ledger. Default: {places.SYSTEM_STATE}; without root, under $XDG_STATE_HOME.",
+            help=f"Holds ledger and history. Default: {places.SYSTEM_STATE}; without root, under $XDG_STATE_HOME.",
             readable=False,  # an unusable ledger must not cost the metrics
         ),
     ] = None,
@@ -66,6 +77,10 @@ def serve(
     policy: PolicyOption = None,
     kubelet_config: KubeletConfigOption = None,
     kubelet_version: KubeletVersionOption = None,
+    threshold: ThresholdsOption = None,
+    diagnose_interval: Annotated[
+        str, typer.Option(metavar="DURATION", help="How often threads are read and findings are renewed.")
+    ] = "30s",
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")
     ] = LogLevel.INFO,
@@ -89,12 +104,21 @@ def serve(
         policy=read_kubelet_settings([policy]) if policy else None,
         kubelet_config=kubelet_config or (),
         kubelet_version=kubelet_version,
+        thresholds=Thresholds.parse(threshold or ()),
+        diagnose_interval=_interval(diagnose_interval),
     )
     release_log = _hold_log(log_level)
     with running(config) as agent:
         release_log()
         print(printable("\n".join(_greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
         logging.getLogger(__name__).info("stopping on %s", wait_for_signal().name)
+
+
+def _interval(text: str) -> float:
+    interval = seconds(text, "--diagnose-interval")
+    if not _SHORTEST_INTERVAL <= interval <= _LONGEST_INTERVAL:
+        raise InputError(f"--diagnose-interval: {text[:60]} is out of range; give from 1s to 1h")
+    return interval
 
 
 def _catch_signals() -> Callable[[], signal.Signals]:

@@ -7,32 +7,41 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from numaward.daemon import sockets
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.grpc_server import GrpcServer
+from numaward.daemon.history import History
 from numaward.daemon.http import HttpServer
+from numaward.daemon.kubelet_state import KubeletState
 from numaward.daemon.machine_watch import MachineWatcher
+from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.metrics.signals import monitor_series
+from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
+from numaward.daemon.placement_facts import placement_facts
 from numaward.daemon.pools import PoolFigures
 from numaward.daemon.service import AgentService
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet_config import read_kubelet_settings
-from numaward.kubernetes.kubelet_version import minor_version
+from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
 from numaward.model.machine import Machine
+from numaward.model.observation import PlacementFacts
+from numaward.model.samples import NodeSample
 from numaward.model.settings import KubeletSettings
+from numaward.model.thresholds import Thresholds
 from numaward.placement.startup import StartupRefusal, start_node
 
 SOCKET_MODE = 0o600
 QUERY_SOCKET_MODE = 0o660
 
-_ERROR_SOURCES = ("allocator", "checkpoints", "kubelet_config", "ledger", "nvml", "podresources", "topology")
+_ERROR_SOURCES = ("allocator", "checkpoints", "history", "kubelet_config", "ledger", "nvml", "podresources", "topology")
 _SWITCH_SECONDS = 0.001  # a call waits this long for the interpreter, each time that a scrape has it
 
 _log = logging.getLogger(__name__)
@@ -49,6 +58,8 @@ class AgentConfig:
     policy: KubeletSettings | None = None  # None: the default
     kubelet_config: Sequence[Path] = ()
     kubelet_version: str | None = None  # None: learn it, where the node shows it
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    diagnose_interval: float = INTERVAL_SECONDS
 
 
 @contextmanager
@@ -94,6 +105,20 @@ class Agent:
             kubelet_version=config.kubelet_version,
         )
         undo.callback(self._allocator.stop)
+        self._history = History(config.state_dir, metrics.count_error)  # under the ledger's lock on the folder
+        undo.callback(self._history.close)
+        self._kubelet_version = config.kubelet_version
+        self._placed: tuple[Machine, KubeletState | None, PlacementFacts] | None = None
+        self._monitor = Monitor(
+            config.root,
+            self.machine,
+            self._placement,
+            config.thresholds,
+            config.diagnose_interval,
+            on_diagnosis=self._history.record,
+            on_error=metrics.count_error,
+        )
+        self._exporter.add_source("diagnosis", self._diagnosis_series)
 
     @property
     def url(self) -> str:
@@ -107,23 +132,38 @@ class Agent:
         return self._watcher.machine
 
     def healthy(self) -> bool:
-        return self._watcher.advancing() and self._allocator.advancing()
+        return self._watcher.advancing() and self._allocator.advancing() and self._monitor.advancing()
 
     def start(self) -> None:
         self._allocator.start()
         self._undo.callback(self._watcher.stop)
         self._watcher.start()
+        self._undo.callback(self._monitor.stop)
+        self._monitor.start()
         self._http.start()
         self._undo.callback(self._stop_serving)
         for server, writable in ((self._main, True), (self._query, False)):
-            server.start(AgentService(self._root, self.machine, self._allocator, self._metrics, writable=writable))
+            parts = self._root, self.machine, self._allocator, self._metrics
+            server.start(AgentService(*parts, writable=writable, monitor=self._monitor, history=self._history))
         self._exporter.collect_once()
         self._ready = True
 
     def _stop_serving(self) -> None:
         self._ready = False
+        self._monitor.stop()  # so that no call still waits for a window to end
         for stopped in [self._main.stop(), self._query.stop()]:
             stopped.wait()
+
+    def _diagnosis_series(self, sample: NodeSample) -> Iterator[Series]:
+        yield from monitor_series(sample, self._monitor.signals)
+        self._monitor.offer(sample)  # last, so that a round does not compete with the scrape
+
+    def _placement(self) -> PlacementFacts:
+        machine, kubelet, last = self.machine(), self.state.kubelet, self._placed
+        if not last or last[0] is not machine or last[1] is not kubelet:
+            version = (self._kubelet_version or find_kubelet_version(self._root)) if kubelet else None
+            last = self._placed = machine, kubelet, placement_facts(machine, kubelet, version)
+        return last[2]
 
     def _machine_changed(self, machine: Machine) -> None:
         self._allocator.set_machine(machine)

@@ -5,37 +5,38 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from numaward.daemon.ownership import KubeletFacts
+from numaward.daemon.answers import DeviceOffer
+from numaward.daemon.kubelet_state import KubeletState
 from numaward.kubernetes.checkpoints import CPU_CHECKPOINT, DEVICE_CHECKPOINT
 from numaward.kubernetes.kubelet_folder import SOCKET
 from numaward.model.decision import ContainerPlacement
-from numaward.model.idset import IdSet
+from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
 from numaward.model.observation import ContainerKey, PlacementFacts
 from numaward.placement.policy import CpuOption
-from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 
 
-def placement_facts(machine: Machine, kubelet: KubeletFacts, node: NodeState | StartupRefusal | None) -> PlacementFacts:
-    """`node` is the kubelet's state. The agent's own allocations are advice until they are applied, and do not count."""
-    if not kubelet.present:
+def placement_facts(machine: Machine, kubelet: KubeletState | None, version: str | None) -> PlacementFacts:
+    """The agent's own allocations are advice until they are applied, so only a kubelet's count."""
+    if kubelet is None:
         return PlacementFacts(static_cpus=False, static_memory=False, assignments={})
-    if not isinstance(node, NodeState):
-        return PlacementFacts(kubelet_version=kubelet.version)
-    policy, settings = node.setup.policy, kubelet.settings
-    told = bool(kubelet.resources or kubelet.cpu_checkpoint)
-    pods_named = bool(kubelet.resources or kubelet.census)
-    known = not policy.static_cpus or (told and pods_named)
+    node = kubelet.node
+    # A kubelet that tells nothing is taken to be static, which is safe for placement but is no fact.
+    if not isinstance(node, NodeState) or (node.setup.policy.static_cpus and not kubelet.complete):
+        return PlacementFacts(kubelet_version=version)
+    policy, asked = node.setup.policy, kubelet.devices is DeviceOffer.KUBELET
+    named = all(ref.namespace or not pod.containers for ref, pod in node.pods.items())
+    assignments = _assignments(machine, node)
     return PlacementFacts(
-        static_cpus=policy.static_cpus if told or settings else None,
-        static_memory=policy.static_memory if kubelet.resources or kubelet.memory_checkpoint or settings else None,
-        topology_policy=settings.topology_policy if settings else None,
-        full_cores=CpuOption.FULL_CORES in policy.cpu_options if settings else None,
-        kubelet_version=kubelet.version,
-        assignments=_assignments(machine, node) if known else None,
-        devices_known=known and pods_named and bool(kubelet.resources or kubelet.device_checkpoint),
-        source="/" + (SOCKET if kubelet.resources else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),
+        static_cpus=policy.static_cpus,
+        static_memory=policy.static_memory,
+        topology_policy=kubelet.settings.topology_policy,
+        full_cores=CpuOption.FULL_CORES in policy.cpu_options,
+        kubelet_version=version,
+        assignments=assignments if named or asked or any(each.cpus for each in assignments.values()) else None,
+        devices_known=asked or (named and bool(node.held_devices)),
+        source="/" + (SOCKET if asked else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),
     )
 
 
@@ -59,7 +60,7 @@ def _located(container: ContainerPlacement, homes: Mapping[str, IdSet]) -> Conta
     if all(device.numa_nodes for device in container.devices):
         return container
     devices = (
-        replace(device, numa_nodes=device.numa_nodes or homes.get(device.id.partition("::")[0].lower(), IdSet()))
+        replace(device, numa_nodes=device.numa_nodes or homes.get(device.id.partition("::")[0].lower(), EMPTY))
         for device in container.devices
     )
     return replace(container, devices=tuple(devices))

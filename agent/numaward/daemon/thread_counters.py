@@ -6,7 +6,6 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from numaward.host.cgroup_threads import ThreadFinder
@@ -29,12 +28,11 @@ class _Thread(NamedTuple):
 _UNBORN = _Thread((0, 0), 0, ThreadStat(None, None))
 
 
-@dataclass(frozen=True)
-class _Visit:
+class _Visit(NamedTuple):
     turn: int = -1
     uptime: float | None = None
     threads: Mapping[str, _Thread] | None = None
-    totals: ThreadTotals = ThreadTotals()  # noqa: RUF009 - it is immutable
+    totals: ThreadTotals = ThreadTotals()
     activity: ThreadActivity | None = None
 
 
@@ -130,11 +128,17 @@ class ThreadCounters:
 
 
 def workloads(sample: NodeSample) -> list[CgroupSample]:
-    """The cgroups that are judged by their threads: containers, sandboxed pods, and limited cgroups with no pod below."""
+    """What is judged by its threads: containers, sandboxed pods, and limited cgroups with no pod below."""
     groups = [container.cgroup for pod in sample.pods for container in pod.containers if container.measurable]
     groups += (pod.cgroup for pod in sample.pods if pod.cgroup and (pod.sandboxed or not pod.containers))
-    others = (each for each in sample.limited_groups if not any(g.path.startswith(each.path + "/") for g in groups))
-    return [*groups, *others]
+    if not sample.limited_groups:
+        return groups
+    above = set()
+    for group in groups:
+        path = group.path
+        while path and (path := path.rpartition("/")[0]) not in above:
+            above.add(path)
+    return groups + [group for group in sample.limited_groups if group.path not in above]
 
 
 def _continues(old: _Thread, new: _Thread) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from numaward.daemon.bursts import BurstSampler
+from numaward.daemon.kubelet_state import kubelet_state
 from numaward.daemon.node_reading import read_node
 from numaward.daemon.observer import observation_of
 from numaward.daemon.placement_facts import placement_facts
@@ -54,10 +55,11 @@ def window_between(earlier: Root, later: Root, *, kubelet_config: Sequence[Path]
 def observe(root: Root, threads: ThreadCounters | None = None, *, kubelet_config: Sequence[Path] = ()) -> Observation:
     """One moment, at which `threads` is read too. Raises InputError."""
     node = read_node(root, kubelet_config=kubelet_config)
-    placement = placement_facts(node.machine, node.kubelet, node.found)
+    kubelet = kubelet_state(node.machine, node.kubelet) if node.kubelet.present else None
+    placement = placement_facts(node.machine, kubelet, node.kubelet.version)
     if _has_unplaced_devices(placement):
         report = Nvml(_NVML_DEADLINE_SECONDS).ask() if root.live else snapshot.stored_gpus(root)
-        placement = placement_facts(with_gpus(node.machine, report.gpus), node.kubelet, node.found)
+        placement = placement_facts(with_gpus(node.machine, report.gpus), kubelet, node.kubelet.version)
     sample = Sampler(root).sample(node.machine)
     if threads:
         threads.read(root, sample)

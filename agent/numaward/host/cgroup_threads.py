@@ -55,7 +55,7 @@ class ThreadFinder:
     def _matched(self, root: Root, group: tuple[str, ...]) -> dict[str, str]:
         if self._by_name is None:
             self._by_name = self._scan(root)
-        threads = {}
+        threads: dict[str, str] = {}
         for pid in self._by_name.get(group[-1], ()):
             if (home := _read_home(root, pid)) and home.lies_in(group):  # afresh, as its id may have been reused
                 threads |= _threads_of(root, pid)

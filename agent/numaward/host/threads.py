@@ -1,4 +1,4 @@
-"""The scheduler's files of one thread, under proc/PID/task/TID. Those directly under proc/PID tell of the main thread only."""
+"""One thread's scheduler files, under proc/PID/task/TID. Those in proc/PID tell of the main thread only."""
 
 from __future__ import annotations
 

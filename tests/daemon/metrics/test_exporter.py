@@ -13,11 +13,15 @@ from numaward.daemon.metrics import catalogue, exporter
 from numaward.daemon.metrics.catalogue import FAMILIES, Family, Kind, Series
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.metrics.signals import monitor_series
+from numaward.daemon.monitor import Signals
 from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
+from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
+from numaward.model.observation import LimitAdvice, ThreadTotals
 from numaward.model.samples import CpuPools, DeviceStock, HeldDevices
 from tests.support.machines import machine_root
 from tests.support.nodes import CAPTURES, POD, Node, Scrape, container_id, exporter_of, scrape
@@ -68,7 +72,13 @@ def test_every_family_is_exported_as_declared():
     held = {app: {"a/gpu": HeldDevices({first: 1}, True)}}
     stock = (DeviceStock("a/gpu", first, 2, 1),)
     pools = CpuPools("agent", {0: 3}, 13, 1, True, {app: {0: 2}}, held, stock, 3, {"a/gpu": 1})
-    text = Exporter(node.root(), own, lambda: machine, lambda: pools).scrape()
+    paths, subjects = (POD, APP, "/service"), (Subject(*app), Subject(cgroup="/service"))
+    findings = tuple(Finding(Rule.CORE_SHARED, Severity.INFO, s, "", {}, (), Advice("", (), "")) for s in subjects)
+    totals, advice = dict.fromkeys(paths, ThreadTotals(1, 2, 3)), dict.fromkeys(paths, LimitAdvice(1, 2, 50))
+    signals = Signals(Diagnosis(10, findings, (), ()), totals, advice)
+    whole = Exporter(node.root(), own, lambda: machine, lambda: pools)
+    whole.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
+    text = whole.scrape()
 
     kinds = dict(line.split()[2:] for line in text.decode().splitlines() if line.startswith("# TYPE numaward"))
     assert kinds == {name: family.kind for name, family in FAMILIES.items()}
@@ -91,8 +101,8 @@ def test_the_reference_page_is_current():
         ("cpu.max", 2),
         ("cpu.stat.local", 1),
         ("cpu.pressure", 2),
-        ("cpuset.cpus.effective", 2),
-        ("memory.numa_stat", 4),
+        ("cpuset.cpus.effective", 3),
+        ("memory.numa_stat", 5),
     ],
 )
 def test_a_bad_file_costs_only_its_own_series(file, lost, damage):

@@ -85,6 +85,21 @@ MEMORY_STALLED = _per_cgroup(
 CPUSET_SIZE = _per_cgroup("cpuset_cpus", "Number of CPUs that it may run on.")
 CPUSET = _per_cgroup("cpuset_info", "The CPUs and memory nodes in force, as kernel lists. Always 1.", "cpus", "mems")
 MEMORY = _per_cgroup("memory_numa_bytes", "Memory on each NUMA node, of type anon or file.", "numa_node", "type")
+REMOTE_MEMORY = _per_cgroup(
+    "memory_remote_ratio", "Share of its anonymous memory that lies outside the NUMA nodes of its CPUs."
+)
+THREADS_RUNNING = _per_cgroup("threads_running_seconds_total", "Time on a CPU, summed over its threads.")
+THREADS_WAITING = _per_cgroup(
+    "threads_waiting_seconds_total", "Time on a run queue, summed over its threads. It includes time throttled."
+)
+THREADS_MIGRATIONS = _per_cgroup("threads_migrations_total", "Changes of CPU, summed over its threads.")
+STEAL = _per_cgroup("cpuset_steal_seconds_total", "Time that the hypervisor took from its CPUs, summed over them.")
+INTERRUPTS = _per_cgroup(
+    "cpuset_interrupt_seconds_total", "Time that its CPUs spent on hard and soft interrupts, summed over them."
+)
+ADVISED_LIMIT = _per_cgroup(
+    "cpu_advised_limit_cores", "The low and high ends of the range of limits that would end its throttling.", "bound"
+)
 
 SANDBOXED = _declare(
     "pod_sandboxed", "1 for a pod whose containers cannot be measured one by one, else absent.", "namespace", "pod"
@@ -126,6 +141,16 @@ LARGEST_POD_CPUS = _declare(
 )
 LARGEST_POD_DEVICES = _declare(
     "largest_aligned_pod_devices", "The most devices that a new pod would get on one NUMA node.", "resource"
+)
+
+# Diagnosis
+
+FINDINGS = _declare("findings", "A finding of the latest diagnosis. Always 1.", "rule", "severity", *_HOLDER)
+CGROUP_FINDINGS = _declare(
+    "cgroup_findings", "A finding about a cgroup outside Kubernetes. Always 1.", "rule", "severity", "cgroup"
+)
+NOT_MEASURABLE = _declare(
+    "rule_unmeasured_subjects", "Workloads, the node counting as one, for which the rule could not be measured.", "rule"
 )
 
 # The host

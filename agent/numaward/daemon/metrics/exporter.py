@@ -13,6 +13,7 @@ from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.render import render
 from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
+from numaward.daemon.metrics.signals import LostTime, remote_memory_series
 from numaward.daemon.sampler import Sampler
 from numaward.host.root import Root
 from numaward.model.machine import Machine
@@ -41,7 +42,9 @@ class Exporter:
         self.add_source("cgroups", cgroup_series)
         self.add_source("numastat", numa_series)
         self.add_source("devices", device_series)
-        for name in ("cpu_times", "pools", "sample"):
+        self.add_source("remote_memory", remote_memory_series)
+        self.add_source("cpu_times", LostTime().series)
+        for name in ("pools", "sample"):
             own.expect_errors(name)
 
     def add_source(self, name: str, source: Source) -> None:

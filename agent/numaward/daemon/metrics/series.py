@@ -36,21 +36,24 @@ def label_text(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def cgroup_series(sample: NodeSample) -> Iterator[Series]:
+def labelled_groups(sample: NodeSample) -> dict[str, dict[_Labels, CgroupSample]]:
+    """By each field of `CgroupFamilies`, and then by labels."""
     containers: dict[_Labels, CgroupSample] = {}
     pods: dict[_Labels, CgroupSample] = {}
-    sandboxed: list[Row] = []
     for pod in sample.pods:
         labels = label_text(pod.ref.namespace), label_text(pod.ref.name)
         if pod.cgroup and pod.measurable:
             pods[labels] = pod.cgroup
-        if pod.sandboxed:
-            sandboxed.append((labels, 1))
         containers |= {(*labels, label_text(each.name)): each.cgroup for each in pod.containers if each.measurable}
-    yield from _measures("container", containers)
-    yield from _measures("pod", pods)
-    yield from _measures("cgroup", {(label_text(group.path or "/"),): group for group in sample.limited_groups})
-    yield Series(families.SANDBOXED, sandboxed)
+    others: dict[_Labels, CgroupSample] = {(label_text(group.path or "/"),): group for group in sample.limited_groups}
+    return {"container": containers, "pod": pods, "cgroup": others}
+
+
+def cgroup_series(sample: NodeSample) -> Iterator[Series]:
+    for level, groups in labelled_groups(sample).items():
+        yield from _measures(level, groups)
+    sandboxed = (pod.ref for pod in sample.pods if pod.sandboxed)
+    yield Series(families.SANDBOXED, [((label_text(ref.namespace), label_text(ref.name)), 1) for ref in sandboxed])
     yield _single(families.UNNAMED_PODS, sample.unnamed_pods if sample.mounts else None)
 
 
