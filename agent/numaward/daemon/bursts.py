@@ -80,7 +80,7 @@ class BurstSampler:
             wanted = [target for target, score in scores.items() if score or target in lately or before is None]
             # A place changes hands only for a clear lead, or equals would keep wiping each other's readings.
             wanted.sort(key=lambda target: -scores[target] * (2 if target in old else 1))
-            self._followed = {t: old.pop(t, None) or _Follower(t, self._folder) for t in wanted[:MOST_FOLLOWED]}
+            self._followed = {t: old.pop(t) if t in old else _Follower(t, self._folder) for t in wanted[:MOST_FOLLOWED]}
             for follower in old.values():
                 follower.close()
             self._changed.notify()
@@ -133,7 +133,8 @@ class _Follower:
             texts = [os.pread(descriptor, _READ_BYTES, 0) for descriptor in self._stats]
             usage = texts and _USAGE.match(texts[0] if self._usage is None else os.pread(self._usage, _READ_BYTES, 0))
         except OSError:  # the cgroup is gone
-            return self.close()
+            self.close()
+            return
         periods = throttled = stalled = 0
         for text in texts:
             if counters := _THROTTLING.search(text):

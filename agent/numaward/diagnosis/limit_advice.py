@@ -64,7 +64,8 @@ def _throttled_runs(readings: Sequence[Reading]) -> Iterator[tuple[int, int]]:
 def _most_at_once(run: Sequence[Reading], quota: CpuQuota) -> float:
     """The CPUs that one period could have taken, had all of this run's work come in it."""
     period_ns, throttled = quota.period_us * 1000, run[-1].throttled_periods - run[0].throttled_periods
-    granted = (throttled + 1) * quota.cores + (quota.burst_us or 0) / quota.period_us
+    # A burst can begin in the period before the throttled ones, and end in the one after.
+    granted = (throttled + 2) * quota.cores + (quota.burst_us or 0) / quota.period_us
     work = min((run[-1].used_ns - run[0].used_ns) / period_ns, granted)
     stalled = max(
         (b.stalled_ns - a.stalled_ns) / max(1, b.throttled_periods - a.throttled_periods) for a, b in pairwise(run)

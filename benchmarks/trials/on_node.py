@@ -1,0 +1,35 @@
+"""Runs trials.faults, with the same arguments, on the node that the end-to-end tests use."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.e2e.agents import HOME, _install
+from tests.e2e.cluster import Cluster
+from trials.stage import build_server
+
+
+def main() -> int:
+    cluster = Cluster()
+    with tempfile.TemporaryDirectory() as scratch:
+        library = Path(scratch)
+        (library / "trials").mkdir()
+        for source in Path(__file__).parent.glob("*.py"):
+            (library / "trials" / source.name).write_bytes(source.read_bytes())
+        build_server(library)
+        try:
+            _install(cluster, library)
+            trials = f"python3 -m trials.faults --server {HOME}/lib/server {shlex.join(sys.argv[1:])}"
+            output = cluster.on_node(f"PYTHONPATH={HOME}/lib {trials} 2>&1; echo $?")
+        finally:
+            cluster.on_node(f"rm -rf {HOME}")
+    report, _, status = output.rstrip().rpartition("\n")
+    print(report)
+    return int(status)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

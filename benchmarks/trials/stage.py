@@ -1,0 +1,195 @@
+"""Pods without a cluster: real cgroups laid out as the kubelet would, and a root whose log links name them."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numaward.host.cgroup_cpu import parse_cpu_stat
+from numaward.host.root import DirectoryRoot
+from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
+from numaward.model.idset import IdSet
+from numaward.model.samples import Throttling
+
+NAMESPACE = "trial"
+PERIOD_US = 100_000
+_MOST_SHARES = 262_144
+_ADVANTAGE = 256  # in CPUs requested, over whatever else runs on the machine
+
+
+@dataclass(frozen=True)
+class Pod:
+    server: str  # the options of server.c
+    limit: float | None = None
+    pod_limit: float | None = None  # by default the container's, as the kubelet sets it
+    outer_limit: float | None = None  # on a cgroup above the pod
+    request: float = 1
+    cpus: str | None = None
+    guaranteed: bool = False
+    affinity: str | None = None
+
+    def __str__(self) -> str:
+        settings = (f"{name}={value}" for name, value in vars(self).items() if value and name != "server")
+        return " ".join((self.server, *settings))
+
+
+class Cgroup:
+    """One cgroup in every controller that diagnosis reads, on v1 or v2."""
+
+    def __init__(self, mounts: CgroupMounts, path: str, cleanup: ExitStack) -> None:
+        self.path, self._mounts, self._cleanup = path, mounts, cleanup
+        controllers = (mounts.cpu, mounts.cpuacct, mounts.cpuset, mounts.memory, mounts.pressure)
+        self.folders = [Path(f"/{mount}{path}") for mount in dict.fromkeys(controllers) if mount]
+        if mounts.version == 2:
+            (self.folders[0].parent / "cgroup.subtree_control").write_text("+cpu +cpuset +memory")
+        for folder in self.folders:
+            folder.mkdir()
+            cleanup.callback(folder.rmdir)
+        if mounts.version == 1:  # no task can join an empty cpuset
+            for name in ("cpuset.cpus", "cpuset.mems"):
+                file = Path(f"/{mounts.cpuset}{path}/{name}")
+                file.write_text((file.parent.parent / name).read_text())
+
+    def child(self, name: str) -> Cgroup:
+        return Cgroup(self._mounts, f"{self.path}/{name}", self._cleanup)
+
+    def limit(self, cores: float | None) -> Cgroup:
+        if cores:
+            name = "cpu.max" if self._mounts.version == 2 else "cpu.cfs_quota_us"
+            (self.folders[0] / name).write_text(str(round(cores * PERIOD_US)))
+        return self
+
+    def request(self, cores: float) -> Cgroup:
+        shares = min(_MOST_SHARES, round(cores * 1024))
+        name, value = (
+            ("cpu.shares", shares) if self._mounts.version == 1 else ("cpu.weight", shares * 9999 // _MOST_SHARES + 1)
+        )
+        (self.folders[0] / name).write_text(str(value))
+        return self
+
+    def confine(self, cpus: str | None) -> Cgroup:
+        if cpus:
+            Path(f"/{self._mounts.cpuset}{self.path}/cpuset.cpus").write_text(cpus)
+        return self
+
+    def throttling(self) -> Throttling:
+        return parse_cpu_stat((self.folders[0] / "cpu.stat").read_text())[1]
+
+    def used_seconds(self) -> float:
+        if self._mounts.version == 1:
+            return int(Path(f"/{self._mounts.cpuacct}{self.path}/cpuacct.usage").read_text()) / 1e9
+        return (parse_cpu_stat((self.folders[0] / "cpu.stat").read_text())[0] or 0) / 1e9
+
+    def start(self, command: list[str]) -> subprocess.Popen[str]:
+        """The command joins before it starts, so that all of its threads and pages are counted here."""
+        joins = (f"echo $$ > {shlex.quote(str(folder))}/cgroup.procs" for folder in self.folders)
+        process = subprocess.Popen(_after(joins, command), stdout=subprocess.PIPE, text=True)
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+
+@dataclass(frozen=True)
+class Running:
+    process: subprocess.Popen[str]
+    container: Cgroup
+    pod: Cgroup
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    outside_cores: float  # kept busy by everything else on the machine
+    steal_ratio: float
+
+
+class Stage:
+    def __init__(self, server: Path, top: Cgroup, root: Path) -> None:
+        self.root = root
+        self._server, self._top = server, top
+        self._pods = top.child("kubepods")
+        self._burstable = self._pods.child("burstable")
+        self._observer = top.child("observer")
+        self._since = _machine_times()
+
+    def run(self, name: str, pod: Pod) -> Running:
+        uid, container_id = uuid.uuid4(), uuid.uuid4().hex * 2
+        self._pods.limit(pod.outer_limit)
+        above = (self._pods if pod.guaranteed else self._burstable).child(f"pod{uid}")
+        above.limit(pod.pod_limit or pod.limit).request(pod.request)
+        container = above.child(container_id).limit(pod.limit).confine(pod.cpus)
+        link = self.root / f"var/log/containers/{name}_{NAMESPACE}_app-{container_id}.log"
+        link.symlink_to(f"/var/log/pods/{NAMESPACE}_{name}_{uid}/app/0.log")
+        taskset = ["taskset", "--cpu-list", pod.affinity] if pod.affinity else []
+        process = container.start([*taskset, str(self._server), *pod.server.split()])
+        if not (process.stdout and process.stdout.readline()):
+            raise RuntimeError(f"the server did not start: {pod}")
+        return Running(process, container, above)
+
+    def diagnose(self, name: str, own_caches: IdSet | None = None) -> list[dict[str, Any]]:
+        """The real command's findings. It alone is shown an L3 cache for each CPU of `own_caches`."""
+        command = [sys.executable, "-m", "numaward", "diagnose", f"{NAMESPACE}/{name}", "--root", str(self.root)]
+        steps = []
+        for cpu in own_caches or ():
+            claim = self.root / f"cache-{cpu}"
+            claim.write_text(f"{cpu}\n")
+            real = f"/sys/devices/system/cpu/cpu{cpu}/cache/index3/shared_cpu_list"
+            steps.append(shlex.join(["mount", "--no-mtab", "--bind", str(claim), real]))
+        if steps:
+            command = ["unshare", "--mount", *_after(steps, command)]
+        return list(json.loads(self.observe([*command, "-o", "json"]))["findings"])
+
+    def observe(self, command: list[str]) -> str:
+        process = self._observer.start(command)
+        output, _ = process.communicate()
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return output
+
+    def disturbance(self) -> Disturbance:
+        """Since the stage was set."""
+        seconds, busy, stolen = (now - then for now, then in zip(_machine_times(), self._since, strict=True))
+        outside = max(0, busy - self._top.used_seconds()) / seconds
+        return Disturbance(round(outside, 2), round(stolen / seconds / (os.cpu_count() or 1), 3))
+
+
+@contextmanager
+def set_stage(server: Path) -> Iterator[Stage]:
+    mounts = CgroupMounts.among(DirectoryRoot(Path("/")).names(CGROUP_TOP))
+    if mounts is None or os.geteuid():
+        sys.exit("The trials make cgroups: run them as root, on a kernel with the CPU controller.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cgroups are removed
+    with ExitStack() as cleanup:
+        root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="numaward-trial-")))
+        (root / "var/log/containers").mkdir(parents=True)
+        for name in ("sys", "proc"):
+            (root / name).symlink_to(f"/{name}")
+        yield Stage(server, Cgroup(mounts, f"/{root.name}", cleanup).request(_ADVANTAGE), root)
+
+
+def build_server(folder: Path) -> Path:
+    source, program = Path(__file__).with_name("server.c"), folder / "server"
+    subprocess.run(["gcc", "-O1", "-Wall", "-static", "-pthread", "-o", program, source], check=True)
+    return program
+
+
+def _after(steps: Iterable[str], command: list[str]) -> list[str]:
+    return ["sh", "-c", " && ".join((*steps, 'exec "$@"')), "sh", *command]
+
+
+def _machine_times() -> tuple[float, float, float]:
+    """The clock, and the seconds that all CPUs together have been busy and stolen."""
+    user, nice, system, _, _, irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    tick = os.sysconf("SC_CLK_TCK")
+    return time.monotonic(), (user + nice + system + irq + softirq) / tick, steal / tick
