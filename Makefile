@@ -5,12 +5,23 @@ BIN := .venv/bin
 RUNTIME := .venv/installed-runtime
 DEV := .venv/installed-dev
 A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
+SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help run test lint format proto tools parity bench-admission
+.PHONY: help demo images run test lint format proto tools parity bench-admission
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+demo: $(RUNTIME) ## Draw, explain and diagnose a made-up sick node; needs no root and no cluster
+	@echo "A snapshot of a two-socket node with made-up counters. What does it look like?"; echo
+	$(BIN)/numaward topology $(SICK_NODE)
+	@echo; echo "Two of its GPUs are free. Why is a pod that asks for two refused?"; echo
+	$(BIN)/numaward explain $(SICK_NODE) -f examples/two-gpu-pod.yaml || test $$? = 1
+	@echo; echo "Which of its pods are in trouble?"; echo
+	$(BIN)/numaward top $(SICK_NODE)
+	@echo; echo "Why, and what should change?"; echo
+	$(BIN)/numaward diagnose $(SICK_NODE)
 
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
 	@exec $(BIN)/numaward serve $(ARGS)
@@ -31,6 +42,11 @@ format: $(DEV) ## Sort imports and format the code
 
 proto: $(DEV) ## Generate the Python code for proto/
 	$(BIN)/python tools/generate_protos.py
+
+images: $(RUNTIME) ## Make the example snapshot, and from it the pictures in docs/images
+	$(BIN)/python tools/sick_node.py
+	$(BIN)/numaward top $(SICK_NODE) -o svg > docs/images/top.svg
+	$(BIN)/numaward diagnose $(SICK_NODE) -o svg > docs/images/diagnose.svg
 
 tools: ## Put the programs that some tests need into .tools/bin
 	tools/install-test-programs

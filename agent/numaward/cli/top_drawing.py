@@ -29,8 +29,10 @@ _Column = list[Text]  # its heading comes first
 def draw(overview: Overview, width: int, height: int | None = None) -> Group:
     """Without a height every workload is listed, for a view that is printed once."""
     marks = pod_marks(overview.cpus)
-    head = [_heading(overview, width), *draw_map(overview.cpus, marks, width, (height or _USUAL_HEIGHT) * 2 // 5)]
-    head += [Text(), *_remarks(overview)]
+    map_height = (height or _USUAL_HEIGHT) * 2 // 5
+    cpu_map = draw_map(overview.cpus, marks, width, map_height)
+    air = [Text()] if cpu_map and (height is None or len(cpu_map) < map_height) else []
+    head = [_heading(overview, width), *air, *cpu_map, Text(), *_remarks(overview)]
     rows = overview.rows
     if height is not None:
         rows = rows[: max(1, height - len(head) - 2)]
@@ -47,7 +49,9 @@ def draw(overview: Overview, width: int, height: int | None = None) -> Group:
 def _heading(overview: Overview, width: int) -> Text:
     span = overview.window_seconds
     load = (
-        f"{busy_percent(overview.cpus)} busy over {span:.{int(span < 0.95)}f} s" if span else "one sample, so no rates"
+        f"{busy_percent(overview.cpus)} busy over {span:.{int(span < 0.95)}f} s"
+        if span
+        else "rates need a second sample"
     )
     facts = counted(len(overview.cpus), "CPU"), load
     left = Text(" · ", "dim").join([Text("numaward top", "bold not dim"), *(Text(each, "not dim") for each in facts)])
@@ -91,7 +95,7 @@ def _table(rows: Sequence[Row], marks: Marks, width: int) -> list[Text]:
     findings = _column(
         "   FINDING", [_finding(row.findings[0], len(row.findings) - 1) if row.findings else Text() for row in rows]
     )
-    longest = max(len("CONTAINER"), *(cell_len(str(row.subject)) for row in rows))
+    longest = max(len("CONTAINER"), *(cell_len(_one_line(str(row.subject))) for row in rows))
 
     # From the most generous layout to the barest, each with the room that names must be left.
     layouts = (

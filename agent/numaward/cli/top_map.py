@@ -15,7 +15,7 @@ from numaward.diagnosis.overview import CpuUse, Pool
 
 _BARS = "▁▂▃▄▅▆▇█"
 _RESERVED, _SHARED, _OTHER_PODS = "#", "·", "*"
-_POD_COLOURS = ("green", "magenta", "cyan", "bright_blue")  # red and yellow are kept for findings
+_POD_COLOURS = ("green3", "medium_purple", "dark_turquoise", "dodger_blue1")  # none near a finding's red or yellow
 _CLUSTER = 8
 _WIDE_CELL, _MOST_WIDE_CPUS = 4, 32
 _GUTTER = 2
@@ -165,7 +165,7 @@ def _mean_busy(cpus: _Cpus) -> float | None:
 def _legend(lines: Sequence[Text], marks: Marks, per_cell: int) -> Text:
     drawn = set("".join(line.plain for line in lines))
     letters = [letter for letter, _ in marks.values() if letter != _OTHER_PODS]
-    entries = [(_BARS[0] + _BARS[3] + _BARS[-1], "busy"), (_SHARED, "shared")]
+    entries = [(_BARS[:6:2], "busy"), (_SHARED, "shared")]
     entries += [(_RESERVED, "reserved")] * (_RESERVED in drawn)
     if letters:
         entries.append(

@@ -154,7 +154,7 @@ def _busy(scene: Scene, cpu: int) -> float | None:
 
 def _unseen(scene: Scene) -> str | None:
     if scene.sample.mounts is None:
-        return "no cgroup tree was found under sys/fs/cgroup"
+        return "any container, as there is no cgroup tree under sys/fs/cgroup"
     if scene.sample.unnamed_pods:
-        return "pods without a limit that var/log/containers does not name are left out"
+        return "pods that have no limit, and no name in var/log/containers"
     return None
