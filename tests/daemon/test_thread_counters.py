@@ -95,6 +95,24 @@ def test_an_idle_thread_costs_one_file(node):
     assert files == {"schedstat": 5, "sched": 1, "stat": 1, "status": 1}
 
 
+def test_a_live_cgroup_that_did_not_run_is_not_opened(node):
+    def read_live(uptime):
+        set_uptime(node, uptime)
+        root = node.root()
+        sample, root.live = sample_of(root), True
+        counters.read(root, sample)
+        return counters.activity.get(APP)
+
+    counters = ThreadCounters()
+    read_live(100)
+    read_live(110)
+    set_thread(node, 7, 8, run=3)
+    asleep = read_live(115)
+    assert (asleep.seconds, asleep.threads, asleep.run_ns) == (5, 5, 0)
+    node.cgroup(APP, seconds=3)
+    assert read_live(120).run_ns == 2 * SECOND
+
+
 def test_cgroups_take_turns_when_the_budget_is_short(node):
     for pid, name in enumerate(("b", "c"), 20):
         add_process(node, pid, node.container(name, processes=f"{pid}\n"))

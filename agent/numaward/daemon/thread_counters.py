@@ -34,13 +34,14 @@ class _Visit(NamedTuple):
     threads: Mapping[str, _Thread] | None = None
     totals: ThreadTotals = ThreadTotals()
     activity: ThreadActivity | None = None
+    usage_ns: int | None = None  # the cgroup's, from just before its threads were read
 
 
 _NEVER = _Visit()
 
 
 class ThreadCounters:
-    """For one thread at a time. Unless `thorough`, a thread that did not run costs one small file."""
+    """For one thread at a time. Unless `thorough`, a thread that did not run costs one small file at most."""
 
     def __init__(self, *, thorough: bool = False) -> None:
         self._thorough = thorough
@@ -68,10 +69,13 @@ class ThreadCounters:
         deadline = time.thread_time() + budget_seconds
         for group in sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn):
             self._turn += 1
-            folders = self._finder.find(root, sample.mounts, group.path)
-            offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
-            last = self._visits.get(group.path, _NEVER)
-            self._visits[group.path] = self._visit(root, folders, last, sample.uptime_seconds, offered)
+            last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
+            visit = _slept_through(last, group, now) if root.live and not self._thorough else None
+            if visit is None:
+                folders = self._finder.find(root, sample.mounts, group.path)
+                offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
+                visit = self._visit(root, folders, last, now, offered)
+            self._visits[group.path] = visit._replace(turn=self._turn, usage_ns=group.usage_ns)
             if time.thread_time() >= deadline:
                 break
 
@@ -113,7 +117,7 @@ class ThreadCounters:
             allowed = _affinity(root, (folders[tid] for tid in threads), cpus)
             activity = ThreadActivity(span, len(threads), busy, *gains, dict(run_by_cpu), allowed)
         # A failed look must not make old threads seem new at the next.
-        return _Visit(self._turn, now, threads or last.threads, totals, activity)
+        return last._replace(uptime=now, threads=threads or last.threads, totals=totals, activity=activity)
 
     def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
         """None if it has gone."""
@@ -139,6 +143,17 @@ def workloads(sample: NodeSample) -> list[CgroupSample]:
         while path and (path := path.rpartition("/")[0]) not in above:
             above.add(path)
     return groups + [group for group in sample.limited_groups if group.path not in above]
+
+
+def _slept_through(last: _Visit, group: CgroupSample, now: float | None) -> _Visit | None:
+    """The visit, if the cgroup has not run since the last. Even waiting is booked only when a thread gets to run."""
+    old = last.activity
+    if not (old and now and last.uptime and now > last.uptime and group.usage_ns and group.usage_ns == last.usage_ns):
+        return None
+    run, wait, moves = (None if gain is None else 0 for gain in (old.run_ns, old.wait_ns, old.migrations))
+    idle = dict.fromkeys(old.run_by_cpu, 0)
+    activity = ThreadActivity(now - last.uptime, old.threads, 0, run, wait, moves, idle, old.allowed)
+    return last._replace(uptime=now, activity=activity)
 
 
 def _continues(old: _Thread, new: _Thread) -> bool:
