@@ -17,7 +17,7 @@ from numaward._wire.findings import encode_diagnosis, encode_episodes
 from numaward._wire.topology import encode_topology
 from numaward.daemon import requests
 from numaward.daemon.allocator import Allocator
-from numaward.daemon.allocator_errors import FailedPrecondition, ResourceExhausted
+from numaward.daemon.allocator_errors import ResourceExhausted
 from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.calls import MAX_MEASUREMENTS, Forbidden, NotFound
 from numaward.daemon.history import History, stored_episodes
@@ -63,8 +63,8 @@ class AgentService(AgentServiceServicer):
         metrics: AgentMetrics,
         *,
         writable: bool,
-        monitor: Diagnoses | None = None,
-        history: History | None = None,
+        monitor: Diagnoses,
+        history: History,
     ) -> None:
         self._root = root
         self._machine = machine
@@ -152,8 +152,6 @@ class AgentService(AgentServiceServicer):
         return encode_episodes(episodes, problem)
 
     def _diagnosis(self, window: float | None) -> Diagnosis:
-        if self._monitor is None:
-            raise FailedPrecondition("this agent does not diagnose")
         if window is None and (latest := self._monitor.latest):
             return latest
         if not self._measurements.acquire(blocking=False):
@@ -166,7 +164,7 @@ class AgentService(AgentServiceServicer):
             self._measurements.release()
 
     def _episodes(self, seconds: float) -> tuple[tuple[Episode, ...], str | None]:
-        if self._history and not is_snapshot(self._root):
+        if not is_snapshot(self._root):
             return self._history.since(time.time() - seconds), self._history.problem
         try:
             return stored_episodes(self._root, None, seconds), None
