@@ -200,3 +200,13 @@ def test_every_fix_offered_is_admitted():
                 kinds[fix.kind, explanation.decision.admitted] += 1
     assert len(kinds) == 4
     assert min(kinds.values()) > 20
+
+
+def test_a_refusal_that_names_no_resource_is_explained():
+    asked = replace(pod("p", container(2)), resources=container(2).resources)
+    explanation = explain(node(featureGates={"PodLevelResources": False}), asked)
+    assert (explanation.decision.cause.code, explanation.outlook) == ("feature_off", Outlook.NEVER_HERE)
+
+
+def test_a_resource_that_the_node_lacks_is_called_absent():
+    assert "the node has none" in explain(node(), pod("p", container(1, **{"hugepages-32Mi": "32Mi"}))).text

@@ -93,7 +93,6 @@ def _read(
 
 
 def _from_node(files: list[Path], reading: NodeReading) -> tuple[str, Explanation]:
-    from numaward.daemon.running_pods import with_replayed
     from numaward.kubernetes.manifests import InvalidPod, read_pod
     from numaward.placement.explain.account import of_invalid_pod
     from numaward.placement.startup import StartupRefusal
@@ -105,6 +104,4 @@ def _from_node(files: list[Path], reading: NodeReading) -> tuple[str, Explanatio
         pod = read_pod(files).pod
     except InvalidPod as invalid:
         return str(invalid.ref), of_invalid_pod(invalid.message, node.shared_cpus)
-    if reading.pods and not reading.kubelet.present:
-        reading = replace(reading, found=with_replayed(node, reading.pods, pod.ref))
     return str(pod.ref), reading.explain(pod)

@@ -17,11 +17,11 @@ from numaward.diagnosis.compare import Difference
 from numaward.diagnosis.verdicts import duration, percent, size
 from numaward.model.findings import NODE, Diagnosis, Evidence, Finding, NodePresence, Rule, Severity, Verdict
 from numaward.model.history import Episode
+from numaward.model.wording import counted, some
 
 COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 _MOST_IN_FULL = 12
-_MOST_NAMED = 3
 _MOST_NODES_DRAWN = 8
 _BAR_CELLS = 16
 _LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f_-]{24,}(\.slice|\.scope)?")
@@ -50,7 +50,7 @@ def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
 def history_text(episodes: Sequence[Episode], since: str) -> RenderableType:
     if not episodes:
         return Text(f"Nothing was found in the last {since}.", "bold green")
-    parts: list[RenderableType] = [Text(f"{_counted(len(episodes), 'finding')} in the last {since}.", "bold")]
+    parts: list[RenderableType] = [Text(f"{counted(len(episodes), 'finding')} in the last {since}.", "bold")]
     for episode in episodes:
         first, last = (datetime.fromtimestamp(each, UTC) for each in (episode.first_seen, episode.last_seen))
         until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
@@ -81,7 +81,7 @@ def _headline(diagnosis: Diagnosis) -> Text:
     told = Text(", ").join(
         Text(f"{count} {severity}", COLOURS[severity]) for severity, count in counts.items() if count
     )
-    heading = f"{_counted(len(diagnosis.findings), 'finding')} {over}: "
+    heading = f"{counted(len(diagnosis.findings), 'finding')} {over}: "
     return Text.assemble((heading, "bold"), told, (". Likely causes, not proof.", "dim"))
 
 
@@ -93,7 +93,7 @@ def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
 def _title(alike: Sequence[Finding]) -> Text:
     first = alike[0]
     severity = f"{first.severity.upper():<8}", f"bold {COLOURS[first.severity]}"
-    return Text.assemble(severity, (first.rule, "bold"), "  ", _some([str(each.subject) for each in alike]))
+    return Text.assemble(severity, (first.rule, "bold"), "  ", some([str(each.subject) for each in alike]))
 
 
 def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = False) -> RenderableType:
@@ -175,8 +175,8 @@ def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[Renderable
     for reason, alike in _grouped((each.reason, each) for each in verdicts).items():
         rules = list(dict.fromkeys(each.rule for each in alike))
         subjects = list(dict.fromkeys(str(each.subject) for each in alike if each.subject != NODE))
-        which = ", ".join(rules) if verbose else _some(rules)
-        whom = f" for {', '.join(subjects) if verbose else _some(subjects)}" if subjects else ""
+        which = ", ".join(rules) if verbose else some(rules)
+        whom = f" for {', '.join(subjects) if verbose else some(subjects)}" if subjects else ""
         yield Padding.indent(Text.assemble(_sentence(reason), " ", (f"({which}{whom})", "dim")), 2)
 
 
@@ -187,16 +187,6 @@ def _grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
     return groups
 
 
-def _some(names: Sequence[str]) -> str:
-    if len(names) <= _MOST_NAMED:
-        return ", ".join(names)
-    return f"{', '.join(names[: _MOST_NAMED - 1])} and {len(names) - _MOST_NAMED + 1} more"
-
-
 def _sentence(text: str) -> str:
     first = text.partition(" ")[0]
     return (text[:1].upper() + text[1:] if first.isalpha() else text) + "."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -10,6 +10,7 @@ from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.answers import DeviceOffer
 from numaward.daemon.kubelet_state import KubeletState, kubelet_state, version_gaps
 from numaward.daemon.ownership import KubeletFacts, choose_owner
+from numaward.daemon.running_pods import TAKEN_AS_EMPTY
 from numaward.model.allocation import Allocation, Owner
 from numaward.model.idset import IdSet
 from numaward.model.machine import Machine
@@ -94,7 +95,7 @@ def build_state(
         devices = DeviceOffer.AGENT_BESIDE_KUBELET if kubelet.present else DeviceOffer.AGENT
         problem = "the agent's --policy does not suit this machine: {}"
         if not complete and isinstance(node, NodeState):
-            gap = "What is already allocated: the ledger cannot be read. The node is taken to be empty."
+            gap = f"What is already allocated: the ledger cannot be read. {TAKEN_AS_EMPTY}"
             node = replace(node, unchecked=(gap, *node.unchecked))
     return AllocatorState(
         revision=0,

@@ -10,7 +10,7 @@ from numaward.daemon.answers import DeviceOffer
 from numaward.daemon.kubelet_pods import ActivePods, active_pods, without_outdated
 from numaward.daemon.kubelet_settings import settings_in_force
 from numaward.daemon.ownership import KubeletFacts
-from numaward.daemon.running_pods import UNKNOWN_REQUESTS
+from numaward.daemon.running_pods import TAKEN_AS_EMPTY, UNKNOWN_REQUESTS
 from numaward.kubernetes.kubelet_version import minor_version
 from numaward.model.decision import PlacedPod, PluginDevice
 from numaward.model.idset import EMPTY
@@ -112,7 +112,7 @@ def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[str]:
     if unread := _unread(node, kubelet, devices=False):
         yield (
             f"The {unread} that pods hold: {kubelet.resources_problem}, and it has no usable checkpoint. "
-            "The node is taken to be empty."
+            f"{TAKEN_AS_EMPTY}"
         )
     in_force = kubelet.census and kubelet.census.shared_cpus
     if policy.static_cpus and kubelet.cpu_checkpoint and in_force and in_force != node.shared_cpus:

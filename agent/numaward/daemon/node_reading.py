@@ -12,7 +12,7 @@ from numaward.daemon.answers import DeviceOffer, qualified
 from numaward.daemon.kubelet_reading import KubeletReader
 from numaward.daemon.kubelet_state import devices_of, kubelet_state
 from numaward.daemon.ownership import KubeletFacts
-from numaward.daemon.running_pods import with_requests
+from numaward.daemon.running_pods import with_replayed, with_requests
 from numaward.daemon.snapshot_parts import stored_allocations, stored_policy
 from numaward.host.root import Root
 from numaward.host.topology import read_machine
@@ -49,7 +49,8 @@ class NodeReading:
         """As the agent would, doubts about this pod's devices included. Raises StartupRefusal or BudgetExceeded."""
         if isinstance(self.found, StartupRefusal):
             raise self.found
-        node = with_requests(self.found, self.pods, pod.ref)
+        node = with_replayed(self.found, self.pods, pod.ref) if self.pods and not self.kubelet.present else self.found
+        node = with_requests(node, self.pods, pod.ref)
         explanation = explain(node, pod)
         return replace(explanation, decision=qualified(explanation.decision, node, self.offer, pod))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from numaward.model.decision import PlacedPod
 from numaward.model.pod import Pod, PodRef
+from numaward.model.wording import some
 from numaward.placement.admission import Admitted, admit
 from numaward.placement.state import NodeState
 
@@ -15,7 +16,6 @@ UNKNOWN_REQUESTS = "The requests of the other pods, which the kubelet's OutOf ch
 TAKEN_AS_EMPTY = "The node is taken to be empty."  # how a gap ends when the kubelet's holdings cannot be read
 
 _REPLAYED = "The pods of --pods were placed in the order given, and may really be elsewhere."
-_MOST_NAMED = 3
 
 
 def with_requests(node: NodeState, running: Sequence[Pod] | None, asked: PodRef | None = None) -> NodeState:
@@ -36,7 +36,7 @@ def with_requests(node: NodeState, running: Sequence[Pod] | None, asked: PodRef 
             pods[pod.ref] = PlacedPod(pod.ref, (), pod.effective_request)
     unchecked = [gap for gap in node.unchecked if gap != UNKNOWN_REQUESTS]
     if missing := [str(ref) for ref, pod in pods.items() if pod.requests is None and str(ref) != str(asked)]:
-        unchecked.append(f"The requests of {_named(missing)}, which --pods does not list.")
+        unchecked.append(f"The requests of {some(missing)}, which --pods does not list.")
     return replace(node, pods=pods, unchecked=tuple(unchecked))
 
 
@@ -59,10 +59,5 @@ def with_replayed(node: NodeState, running: Sequence[Pod], asked: PodRef | None)
         if not any(gap.endswith(_REPLAYED) for gap in gaps):
             gaps.append(f"What the other pods hold: there is no kubelet to tell. {_REPLAYED}")
     if refused:
-        gaps.append(f"Where {_named(refused)} of --pods would run: refused in that order, so only the requests count.")
+        gaps.append(f"Where {some(refused)} of --pods would run: refused in that order, so only the requests count.")
     return replace(node, unchecked=tuple(gaps))
-
-
-def _named(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

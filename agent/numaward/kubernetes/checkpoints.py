@@ -1,7 +1,7 @@
 """Reads the state files that the kubelet's managers keep.
 
-A reader gives None for a file that is missing or unreadable, and raises InputError for one that is malformed. No
-checksum is checked: it covers Go's own rendering of the state, which changes between versions.
+A reader gives None for a file that is missing or unreadable, and raises InputError for one that is malformed. A
+wrong checksum is not malformed: it covers Go's own rendering of the state, which changes between versions.
 """
 
 from __future__ import annotations
@@ -51,6 +51,29 @@ def parse_cpu_checkpoint(document: object) -> CpuCheckpoint:
             uid: {name: cpus.ids() for name, cpus in containers.entries()}
             for uid, containers in state.get("entries").entries()
         },
+        checksum_holds=state.get("checksum").value in (None, 0)
+        or state.get("checksum").integer(highest=_MOST_BYTES) == _cpu_checksum(state),
+    )
+
+
+def _cpu_checksum(state: Field) -> int:
+    """32-bit FNV-1a of the state as Go's debug printer writes it."""
+
+    def rendered(value: Field) -> str:
+        if not isinstance(value.value, dict):
+            return value.text()
+        return (
+            f"map[{' '.join(f'{key}:{rendered(each)}' for key, each in sorted(value.entries(), key=lambda e: e[0]))}]"
+        )
+
+    text = (
+        f"(*state.CPUManagerCheckpoint){{PolicyName:(string){rendered(state.get('policyName'))} "
+        f"DefaultCPUSet:(string){rendered(state.get('defaultCpuSet'))} "
+        f"Entries:(map[string]map[string]string){rendered(state.get('entries')) or 'map[]'} "
+        "Checksum:(checksum.Checksum)0}"
+    )
+    return functools.reduce(
+        lambda sum_, byte: (sum_ ^ byte) * 16777619 % 2**32, text.encode(errors="replace"), 2166136261
     )
 
 

@@ -14,6 +14,7 @@ from numaward.kubernetes.pod_validation import InvalidPod, validate_ref, validat
 from numaward.model.errors import InputError
 from numaward.model.pod import Pod, PodRef
 from numaward.model.pod_defaults import with_defaults
+from numaward.model.wording import some
 
 __all__ = [
     "DEFAULT_NAMESPACE",
@@ -40,7 +41,6 @@ _SPEC_PATHS = {
     ),
 }
 _SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
-_MOST_LISTED = 3
 
 
 class PodManifest(NamedTuple):
@@ -82,11 +82,11 @@ def only_workload(documents: Iterable[Field], place: str) -> Workload:
     everything = list(objects(documents))
     found = list(workloads(everything))
     if not found:
-        kinds = _listed(sorted({f'kind "{kind}"' for kind, _ in everything}))
+        kinds = some(sorted({f'kind "{shortened(kind)}"' for kind, _ in everything}))
         cause = f"holds no pod, only {kinds}" if everything else "is empty"
         raise InputError(f"{place}: {cause}; give a Pod, or a workload such as a Deployment")
     if len(found) > 1:
-        names = _listed([f"{each.kind} {each.ref}" for each in found])
+        names = some(shortened(f"{each.kind} {each.ref}") for each in found)
         raise InputError(f"{place}: holds {len(found)} pods or workloads ({names}); give one")
     return found[0]
 
@@ -142,7 +142,3 @@ def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
         name = metadata.get("name").required(f"name the {kind}").text()
     uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
     return Workload(kind, PodRef(metadata.get("namespace").text() or DEFAULT_NAMESPACE, name, uid), document, spec)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(shortened, names[:_MOST_LISTED])) + (", ..." if len(names) > _MOST_LISTED else "")

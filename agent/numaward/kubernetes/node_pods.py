@@ -13,11 +13,11 @@ from numaward.model.errors import InputError
 from numaward.model.pod import Pod, PodRef
 from numaward.model.pod_defaults import with_defaults
 from numaward.model.preflight import NodePods
+from numaward.model.wording import some
 
 MAX_PODS = 1000
 
 _FINISHED = ("Succeeded", "Failed")
-_MOST_LISTED = 3
 
 
 def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
@@ -52,7 +52,7 @@ def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
 
 def _chosen_node(found: Sequence[Workload], asked: str | None, place: str) -> str:
     names = sorted({name for each in found if (name := _node_of(each))})
-    listed = ", ".join(map(shortened, names[:_MOST_LISTED])) + (", ..." if len(names) > _MOST_LISTED else "")
+    listed = some(map(shortened, names))
     if asked and names and asked not in names:
         raise InputError(f'{place}: no pod is on the node "{shortened(asked)}"; give --node-name one of {listed}')
     if not asked and len(names) > 1:

@@ -61,6 +61,7 @@ class CauseCode(StrEnum):
     PARTIAL_CORE = "partial_core"  # full-pcpus-only: not a whole number of cores
     NO_WHOLE_CORES = "no_whole_cores"  # full-pcpus-only: too few untouched cores
     FRACTIONAL_BYTES = "fractional_bytes"  # the memory manager cannot take part of a byte
+    FEATURE_OFF = "feature_off"  # it uses something whose feature gate is off
     INVALID = "invalid"  # the API server would refuse the pod
 
 
@@ -84,6 +85,10 @@ class Decision:
     unchecked: tuple[str, ...] = ()  # checks that lacked their input, a sentence each
     allocation_id: str | None = None
     enforced: bool = False
+
+
+def invalid_pod(message: str, shared_cpus: IdSet) -> Decision:
+    return Decision(False, shared_cpus, reason="invalid", message=message, cause=Cause(CauseCode.INVALID))
 
 
 @dataclass(frozen=True)

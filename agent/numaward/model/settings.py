@@ -66,6 +66,7 @@ class CpuCheckpoint:
     policy: str
     shared_cpus: IdSet
     entries: Mapping[str, Mapping[str, IdSet]] = field(default_factory=dict)  # pod UID -> container -> CPUs
+    checksum_holds: bool = True  # as the modelled kubelet computes it; other versions may differ
 
 
 @dataclass(frozen=True)

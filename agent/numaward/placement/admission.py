@@ -83,7 +83,7 @@ def _begin(node: NodeState, pod: Pod, budget: Budget) -> Draft:
 def _check_features(node: NodeState, pod: Pod) -> None:
     if has_pod_level_resources(pod) and not node.setup.policy.pod_level_resources:
         message = "has spec.resources, and the kubelet's feature gate PodLevelResources is off"
-        raise Refused(POD_LEVEL_RESOURCES_NOT_SUPPORTED, CauseCode.INVALID, None, message)
+        raise Refused(POD_LEVEL_RESOURCES_NOT_SUPPORTED, CauseCode.FEATURE_OFF, None, message)
 
 
 def _demands(draft: Draft, container: Container | None) -> list[Demand]:

@@ -80,7 +80,9 @@ def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> N
         if _counted(resource, size) > limit.milli - used.milli:
             size_text, used_text, limit_text = (spelled(resource, each) for each in (size, used, limit))
             message = f"requests {size_text} of {resource}, and other pods request {used_text} of {limit_text}"
-            if resource == PODS:
+            if not limit:
+                message = f"requests {size_text} of {resource}, and the node has none"
+            elif resource == PODS:
                 message = f"the node already runs {used} pods, and allows {limit}"
             raise Refused(OUT_OF + resource, CauseCode.INSUFFICIENT, resource, message)
 

@@ -46,7 +46,8 @@ def start_node(
     """The checkpoint is only checked: the kubelet forgets its pods unless they are sent to it again."""
     state = start_viewed_node(kubelet_view(machine), settings, devices, kubelet_limits=kubelet_limits)
     if checkpoint and isinstance(state, NodeState):
-        return check_cpu_checkpoint(state.setup, checkpoint) or state
+        damaged = StartupRefusal("checkpoint_malformed", "the CPU checkpoint's checksum is wrong", _DRAIN)
+        return check_cpu_checkpoint(state.setup, checkpoint) or (state if checkpoint.checksum_holds else damaged)
     return state
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision
+from numaward.model.decision import ContainerPlacement, invalid_pod
 from numaward.model.explanation import Explanation, FixKind, Outlook, PinFault, Share, Supply
 from numaward.model.idset import IdSet
 from numaward.model.pod import ContainerKind, Pod
+from numaward.model.wording import some
 from numaward.placement.admission import Admitted, Rejected, admit
 from numaward.placement.explain.node_fixes import moving_fix, settings_fixes
 from numaward.placement.explain.pinning import pin_faults, pinning_fixes
@@ -19,7 +20,6 @@ from numaward.placement.refusal import spelled
 from numaward.placement.state import NodeState
 
 _MOST_SHARES_TOLD = 8
-_MOST_HOLDERS_TOLD = 3
 
 
 def explain(node: NodeState, pod: Pod) -> Explanation:
@@ -38,7 +38,7 @@ def explain(node: NodeState, pod: Pod) -> Explanation:
 
 
 def of_invalid_pod(message: str, shared_cpus: IdSet) -> Explanation:
-    decision = Decision(False, shared_cpus, reason="invalid", message=message, cause=Cause(CauseCode.INVALID))
+    decision = invalid_pod(message, shared_cpus)
     return Explanation(decision, f"The API server would refuse it: {message}.", Outlook.NEVER_HERE)
 
 
@@ -78,9 +78,7 @@ def _of_refusal(node: NodeState, pod: Pod, rejected: Rejected, trials: Trials) -
 def _stock_sentence(supply: Supply) -> str:
     def told(share: Share) -> str:
         place = "the node" if share.numa_nodes is None else f"NUMA node {share.numa_nodes or 'unknown'}"
-        names = [str(holding.pod) for holding in share.holders]
-        names[_MOST_HOLDERS_TOLD:] = ["others"] if names[_MOST_HOLDERS_TOLD:] else []
-        held = f" (held by {', '.join(names)})" if names else ""
+        held = f" (held by {some(holding.pod for holding in share.holders)})" if share.holders else ""
         return (
             f"{place} has {spelled(supply.resource, share.free)} of {spelled(supply.resource, share.total)} free{held}"
         )

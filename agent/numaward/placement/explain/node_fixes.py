@@ -10,6 +10,7 @@ from numaward.model.decision import PlacedPod
 from numaward.model.explanation import Change, Fix, FixKind, Supply
 from numaward.model.pod import Pod, PodRef
 from numaward.model.settings import KubeletSettings
+from numaward.model.wording import some
 from numaward.placement.explain.edits import under_settings
 from numaward.placement.explain.trials import Trials
 from numaward.placement.policy import CpuOption, TopologyPolicy
@@ -33,8 +34,7 @@ def moving_fix(node: NodeState, pod: Pod, supplies: Sequence[Supply], trials: Tr
         found = [one] if (one := _fewest(node, pod, list(largest_first), trials)) else []
     if found:
         move, placed = min(found, key=lambda one: (len(one[0]), sum(len(node.pods[ref].cpus) for ref in one[0])))
-        more = f" and {len(move) - _MOST_NAMED} more" if len(move) > _MOST_NAMED else ""
-        summary = f"Move {', '.join(map(str, move[:_MOST_NAMED]))}{more} to another node"
+        summary = f"Move {some(move, _MOST_NAMED)} to another node"
         price = f"{'that pod restarts' if len(move) == 1 else 'those pods restart'}, and must fit elsewhere"
         yield Fix(FixKind.MOVE_PODS, summary, price, placed.containers, move=move)
 

@@ -9,6 +9,7 @@ from numaward.model.explanation import Change, Fix, FixKind, PinFault, PinFaultC
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, Pod
 from numaward.model.quantity import ZERO, Quantity
+from numaward.model.wording import some
 from numaward.placement.admission import has_pod_level_resources
 from numaward.placement.explain.edits import changes_between, resources_field, under_settings, with_amount
 from numaward.placement.explain.node_fixes import restart_price
@@ -17,7 +18,6 @@ from numaward.placement.policy import CpuOption, Policy
 from numaward.placement.state import NodeState
 
 _STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
-_MOST_NAMED = 5
 _NOUNS = {CPU: "CPU", MEMORY: "memory"}
 
 
@@ -114,10 +114,7 @@ def _left_over(pod: Pod, pod_level: Amounts) -> Amounts:
 def _steps(pod: Pod, edited: Pod, lowering: bool) -> list[str]:
     steps = ["remove the pod-level resources"] if pod.resources is not None else []
     if names := [each.name for each in pod.containers if any(_qos_faults(pod, each))]:
-        listed = ", ".join(names[:_MOST_NAMED]) + (
-            f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-        )
-        steps.append(f"{'lower limits to requests' if lowering else 'set equal requests and limits'} in {listed}")
+        steps.append(f"{'lower limits to requests' if lowering else 'set equal requests and limits'} in {some(names)}")
     for old, new in zip(pod.containers, edited.containers, strict=True):
         if _cpu(old) and _cpu(new).is_whole and _cpu(new) not in (_cpu(old), old.resources.limits.get(CPU)):
             steps.append(f"round the CPUs of {new.name} up to {_cpu(new)}")

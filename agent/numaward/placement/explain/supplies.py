@@ -18,7 +18,8 @@ from numaward.placement.state import Draft, lasting_memory
 def supplies(rejected: Rejected) -> tuple[Supply, ...]:
     """The resource that blocked comes first."""
     draft, cause = rejected.draft, rejected.decision.cause
-    assert cause and cause.resource, "every refusal by a manager names a resource"
+    if not cause or not cause.resource:
+        return ()
     if str(rejected.decision.reason).startswith(OUT_OF):
         return (_whole_node(draft, cause.resource),)
     container = next((each for each in draft.pod.containers if each.name == cause.container), None)

@@ -37,7 +37,11 @@ def judge_checkpoints(present: PresentNode, wanted: KubeletSettings, setup: Node
         if file in present.malformed_checkpoints:
             blocker = Concern("checkpoint_malformed", f"{file} is damaged", _way_out(file))
         if found or blocker:
-            yield CheckpointVerdict(file, blocker, must_go=blocker is not None)
+            edited = not blocker and isinstance(found, CpuCheckpoint) and not found.checksum_holds
+            doubt = (
+                f"{file} does not match its checksum; if it was edited, the kubelet will refuse it" if edited else None
+            )
+            yield CheckpointVerdict(file, blocker, unchecked=doubt, must_go=blocker is not None)
         elif present.has_kubelet:
             gap = f"{file} is missing or unreadable, and a stale one stops the kubelet; run as root on the node"
             changes = present.settings is None or bearing(present.settings) != bearing(wanted)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from numaward.model.decision import Cause, CauseCode, Decision, PlacedPod
+from numaward.model.decision import PlacedPod, invalid_pod
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, PODS, Container, ContainerKind, Pod, is_extended
 from numaward.model.preflight import Concern, NodePods, OrderSearch, PodForecast, PodOutcome, SharedPool
@@ -45,7 +45,7 @@ def judge_pods(node: NodeState, given: NodePods, pinning_expected: bool) -> Pods
         for pod, outcome in alone
     ]
     for ref, message in given.invalid:
-        refusal = Decision(False, node.shared_cpus, reason="invalid", message=message, cause=Cause(CauseCode.INVALID))
+        refusal = invalid_pod(message, node.shared_cpus)
         forecasts.append(PodForecast(ref, PodOutcome.NEVER_ADMITTED, refusal=refusal))
     left_out = {pod.ref for pod in rivals} - set(orders.fullest.pods)
     running = [placed for ref, placed in viable.items() if ref not in left_out]
