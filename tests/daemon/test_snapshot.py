@@ -23,6 +23,7 @@ from numaward.kubernetes.kubelet_folder import FOLDER, SOCKET
 from numaward.model.errors import InputError
 from numaward.model.observation import LimitAdvice
 from numaward.model.settings import DEFAULT_POLICY
+from tests.support.cgroups import real_cgroup
 from tests.support.findings import finding
 from tests.support.machines import machine_tree, write_tree
 from tests.support.needs import REPOSITORY, lacking, shared
@@ -77,6 +78,17 @@ def test_this_machine(tmp_path):
     manifest = json.loads(again.read("numaward/manifest.json"))
     assert (manifest["boot_id"], manifest["page_size"]) == (kernel.read_boot_id(root), mmap.PAGESIZE)
     assert taken.later.files.refused == set()
+
+
+def test_a_really_throttled_cgroup_comes_with_its_threads_and_limit_advice(tmp_path):
+    with real_cgroup() as group:
+        group.limit(0.02).run()
+        taken = capture(DirectoryRoot(Path("/")), 3)
+    again = saved(taken, tmp_path)
+    activity = window_of(again, 0).threads[group.path]
+    assert (activity.threads, bool(activity.allowed)) == (1, True)
+    assert stored_limit_advice(again)[group.path] == taken.limit_advice[group.path]
+    assert taken.earlier.files.refused == taken.later.files.refused == set()
 
 
 @pytest.mark.parametrize("recording", ["static-gpu", "two-node-memory", "policies-none"])
