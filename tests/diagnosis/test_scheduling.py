@@ -51,6 +51,14 @@ def test_a_narrow_affinity_is_named_before_the_waiting_that_it_causes():
     assert rules(story.diagnosis()) == [("narrow-affinity", "severe"), ("cpu-contention", "severe")]
 
 
+@pytest.mark.parametrize(("waited", "severity"), [(0.1, "info"), (1.5, "warning")])
+def test_a_narrow_affinity_warns_only_if_its_threads_wait(waited, severity):
+    story = Story()
+    story.threads(story.container(used=8), [(8, waited, 0, 3)], allowed="3")
+    story.load([3], 1)
+    assert rules(story.diagnosis())[0] == ("narrow-affinity", severity)
+
+
 def test_the_default_affinity_beside_isolated_cpus_is_not_narrow():
     story = Story()
     story.put("sys/devices/system/cpu/isolated", "4-15\n")

@@ -94,7 +94,8 @@ def narrow_affinity(case: Case) -> Outcome:
     text = "Remove the affinity that it sets or inherits: taskset, numactl, OMP_PLACES, or CPUAffinity= on the runtime."
     lines = ("# until it restarts", f"taskset --all-tasks --cpu-list --pid {case.cpus} PID")
     advice = Advice(text, lines, "threads that were bound on purpose will move")
-    severity = graded(waiting.ratio, scene.thresholds.wait_severe_ratio)
+    harmed = reaches(waiting.ratio, scene.thresholds.wait_ratio)  # one thread on a CPU of its choice loses nothing
+    severity = graded(waiting.ratio, scene.thresholds.wait_severe_ratio) if harmed else Severity.INFO
     return Found(severity, busy, summary, evidence, (_THREAD_FILE + "status", case.cpuset_file, _STAT), advice)
 
 
