@@ -30,7 +30,7 @@ def is_throttled(bursts, cores):
     return any(scheduled(bursts, round(cores * 100), phase=phase)[-1].throttled_periods for phase in range(0, 100, 25))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_high_limit_ends_the_throttling_and_less_than_the_low_one_does_not(seed):
     random = Random(seed)
     bursts = {start + random.randrange(150): random.randint(110, 190) for start in range(200, 4500, 800)}

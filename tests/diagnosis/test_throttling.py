@@ -142,6 +142,14 @@ def test_the_advice_gives_the_measured_range_and_keeps_a_pod_guaranteed(measured
     assert advice.change == ("resources:", f'  requests: {{cpu: "{limit}"}}', f'  limits: {{cpu: "{limit}"}}')
 
 
+def test_a_parents_quota_is_advised_from_the_parents_samples():
+    story = Story()
+    story.container(used=5)
+    story.cgroup("/kubepods/burstable", limit=0.5, periods=100, throttled=40, used=5)
+    window = replace(story.window(), limit_advice={"/kubepods/burstable": LimitAdvice(1.5, 3, 100)})
+    assert diagnose(window, Thresholds()).findings[0].advice.change[-1] == "300000 100000"
+
+
 def test_a_service_gets_advice_for_systemd():
     story = Story()
     story.cgroup("/system.slice/db.service", limit=0.5, periods=100, throttled=100, used=5)

@@ -43,8 +43,8 @@ def advise_limit(readings: Sequence[Reading], quota: CpuQuota, cpus: int) -> Lim
         return LimitAdvice(None, None, periods)
     peak = max((b.used_ns - a.used_ns) / max(period_ns, b.at_ns - a.at_ns) for a, b in pairwise(readings))
     low = max(min(peak, cpus), _LEAST_RISE * quota.cores)
-    # The first throttled period began in the sample before, and the backlog is done in the sample after.
-    high = max(_most_at_once(readings[max(0, start - 1) : end + 2], quota) for start, end in runs)
+    # Throttling is counted when a period ends, up to two samples after its burst began.
+    high = max(_most_at_once(readings[max(0, start - 2) : end + 2], quota) for start, end in runs)
     return LimitAdvice(low, max(low, min(high, cpus)), periods)
 
 

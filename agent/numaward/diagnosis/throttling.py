@@ -167,7 +167,8 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
 
 def _higher_limit(case: Case, level: Throttled) -> float:
     """No limit above the number of CPUs can bind."""
-    measured = case.scene.window.limit_advice.get(case.group.path)
+    own = level.quota == case.group.quota  # a parent's larger quota serves others too, and has its own samples
+    measured = case.scene.window.limit_advice.get(case.group.path if own else level.path)
     wanted = measured.high_cores if measured and measured.high_cores else 2 * level.quota.cores
     return min(tidy(wanted), max(len(case.group.cpus or case.scene.machine.online_cpus), tidy(1.1 * level.quota.cores)))
 
