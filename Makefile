@@ -8,7 +8,7 @@ A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
 SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo images run test lint format proto tools parity bench-admission
+.PHONY: help demo images run test lint format proto tools parity bench-admission bench-faults bench-advice
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -56,6 +56,12 @@ parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; K
 
 bench-admission: $(DEV) $(A_KUBELET) ## Time admission beside a real kubelet
 	@PYTHONPATH=tools $(BIN)/python benchmarks/admission.py $(ARGS)
+
+bench-faults: $(DEV) ## As root, make faults for real and count how often diagnose names them
+	@PYTHONPATH=benchmarks $(BIN)/python -m trials.faults $(ARGS)
+
+bench-advice: $(DEV) ## As root, try the advised CPU limit on a bursty server
+	@PYTHONPATH=benchmarks $(BIN)/python -m trials.advice $(ARGS)
 
 .tools/bin/kubelet:
 	tools/install-test-programs kubelet
