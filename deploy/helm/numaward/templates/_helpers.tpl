@@ -1,0 +1,105 @@
+{{- define "numaward.name" -}}
+{{ contains "numaward" .Release.Name | ternary .Release.Name (print .Release.Name "-numaward") }}
+{{- end }}
+
+{{- define "numaward.selector" -}}
+app.kubernetes.io/name: numaward
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "numaward.labels" -}}
+{{ include "numaward.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes the chart's context and the user's labels. Ours win, since selectors rely on them. */}}
+{{- define "numaward.labelsWith" -}}
+{{ merge (include "numaward.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
+{{- end }}
+
+{{- define "numaward.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* The files of the settings' ConfigMap. */}}
+{{- define "numaward.settings" -}}
+{{- with .Values.kubelet.config }}
+kubelet.yaml: |
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.agent.policy }}
+policy.yaml: |
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/*
+What the agent sees of the host, read-only, under /host. A mount carries its submounts, and on most runtimes they stay
+writable. Hence parts of /sys and not the whole, and empty covers where a submount or a secret would be.
+*/}}
+{{- define "numaward.hostView" -}}
+{{- $kubelet := .Values.kubelet }}
+{{- if and $kubelet.config (or $kubelet.configFile $kubelet.configDir) }}
+{{- fail "kubelet.config replaces kubelet.configFile and kubelet.configDir; give one or the other" }}
+{{- end }}
+mounts:
+  - {name: sys-devices, path: /sys/devices}
+  - {name: sys-bus, path: /sys/bus}
+  - {name: sys-class, path: /sys/class}
+  - {name: sys-mm, path: /sys/kernel/mm}
+  {{- range $index, $controller := .Values.cgroupV1Controllers }}
+  - {name: cgroup-{{ $index }}, path: "/sys/fs/cgroup/{{ $controller }}"}
+  {{- else }}
+  - {name: cgroup, path: /sys/fs/cgroup}
+  {{- end }}
+  - {name: proc, path: /proc}
+  - {name: container-names, path: /var/log/containers}
+  {{- if .Values.privileges.kubeletCheckpoints.enabled }}
+  - {name: kubelet, path: {{ clean $kubelet.rootDir | quote }}, at: /var/lib/kubelet}
+  {{- else }}
+  - {name: pod-resources, path: {{ print $kubelet.rootDir "/pod-resources" | clean | quote }}, at: /var/lib/kubelet/pod-resources}
+  {{- end }}
+  {{- with $kubelet.configFile }}
+  - {name: kubelet-config, path: {{ clean . | quote }}, type: File}
+  {{- end }}
+  {{- with $kubelet.configDir }}
+  - {name: kubelet-drop-ins, path: {{ clean . | quote }}}
+  {{- end }}
+covers:
+  - /proc/sys/fs
+  {{- if .Values.privileges.kubeletCheckpoints.enabled }}
+  {{- range .Values.privileges.kubeletCheckpoints.hide }}
+  - /var/lib/kubelet/{{ . }}
+  {{- end }}
+  {{- end }}
+{{- end }}
+
+{{/* Variables and not flags, so that a command run with `kubectl exec` gets them too. */}}
+{{- define "numaward.environment" -}}
+NUMAWARD_ROOT: /host
+NUMAWARD_SOCKET: /run/numaward/agent.sock
+NUMAWARD_STATE_DIR: /var/lib/numaward
+NUMAWARD_METRICS_ADDRESS: ":{{ .Values.metrics.port }}"
+NUMAWARD_METRICS_DETAIL: {{ .Values.metrics.detail }}
+NUMAWARD_OWNER: {{ .Values.agent.owner }}
+NUMAWARD_DIAGNOSE_INTERVAL: {{ .Values.agent.diagnoseInterval }}
+NUMAWARD_LOG_LEVEL: {{ .Values.agent.logLevel }}
+{{- with .Values.agent.thresholds }}
+NUMAWARD_THRESHOLD: {{ range $name, $value := . }}{{ $name }}={{ toJson $value | trimAll "\"" }} {{ end }}
+{{- end }}
+{{- if .Values.agent.policy }}
+NUMAWARD_POLICY: /etc/numaward/policy.yaml
+{{- end }}
+{{- if .Values.kubelet.config }}
+NUMAWARD_KUBELET_CONFIG: /etc/numaward/kubelet.yaml
+{{- end }}
+{{- with .Values.kubelet.version }}
+NUMAWARD_KUBELET_VERSION: {{ quote . }}
+{{- end }}
+{{- if .Values.nvidia.enabled }}
+NVIDIA_VISIBLE_DEVICES: all
+NVIDIA_DRIVER_CAPABILITIES: utility
+{{- end }}
+{{- end }}

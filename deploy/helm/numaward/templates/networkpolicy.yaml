@@ -1,0 +1,21 @@
+{{- if .Values.networkPolicy.enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "numaward.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "numaward.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "numaward.selector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress] # with no egress rule: the agent calls nothing over the network
+  ingress:
+    - ports:
+        - {port: {{ .Values.metrics.port }}, protocol: TCP}
+      {{- with .Values.networkPolicy.from }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}

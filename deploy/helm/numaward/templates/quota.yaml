@@ -1,0 +1,16 @@
+{{- if hasPrefix "system-" (.Values.priorityClassName | default "") -}}
+# Some clusters, GKE among them, allow the system's priority classes only in a namespace that has a quota for them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ include "numaward.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "numaward.labels" . | nindent 4 }}
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ quote .Values.priorityClassName }}]}
+{{- end }}

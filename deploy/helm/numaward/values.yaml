@@ -1,0 +1,80 @@
+# docs/deployment.md shows these in use, and docs/security.md what each privilege costs.
+
+image:
+  repository: localhost/numaward # where you pushed it
+  tag: "" # default: the chart's appVersion
+  digest: "" # sha256:…; wins over the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names
+
+kubelet:
+  rootDir: /var/lib/kubelet # its --root-dir
+  # Its settings tell dry runs and `explain` the topology policy. Either give a KubeletConfiguration here…
+  config: {}
+  # …or mount what its --config and --config-dir name, so that each node answers with its own.
+  configFile: ""
+  configDir: ""
+  version: "" # such as "1.34"; the agent warns if it models another
+
+agent:
+  owner: auto # who hands out the CPUs: auto, kubelet or agent
+  policy: {} # a KubeletConfiguration, for when the agent is the owner
+  thresholds: {} # of the diagnosis rules, such as {wait_ratio: 0.2}
+  diagnoseInterval: 30s
+  logLevel: info
+  stateDir: /var/lib/numaward # on the host: the ledger and the history of findings
+  socketDir: /run/numaward # on the host; other pods mount its agent.sock.d
+  extraEnv: []
+
+metrics:
+  port: 9747
+  detail: full # compact exports fewer series
+
+# For cgroup v1 nodes only: [cpu, cpuacct, cpuset, memory]. These are then mounted one by one, which keeps them
+# read-only on a runtime without recursive read-only mounts, such as containerd 1.7.
+cgroupV1Controllers: []
+
+privileges:
+  hostPID: false # finds a container's threads without scanning /proc
+  kubeletCheckpoints:
+    enabled: false # mounts the kubelet's whole folder: what finished init containers still hold
+    hide: [pods, pki, plugins, plugins_registry] # its subfolders to cover; each must exist
+
+nvidia:
+  enabled: false # NVML: GPUs' UUIDs, NVLinks and MIG devices. It takes no GPU
+  runtimeClassName: nvidia # "" if that runtime is the default
+
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {} # what your Prometheus selects PodMonitors by
+  relabelings: [] # after the chart's own
+  metricRelabelings: []
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+dashboards:
+  enabled: false # a ConfigMap, for Grafana's sidecar
+  namespace: "" # default: the release's
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+networkPolicy:
+  enabled: false # no way out, and no way in but to the metrics
+  from: [] # NetworkPolicy peers that may scrape; default: all
+
+# No CPU limit: a throttled agent is late with its answers. The memory limit has room for `kubectl exec … numaward`.
+resources:
+  requests: {cpu: 50m, memory: 100Mi}
+  limits: {memory: 256Mi}
+
+priorityClassName: system-node-critical
+maxUnavailable: 10% # of the nodes, in a rollout
+nodeSelector: {} # besides kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - operator: Exists
+podLabels: {}
+podAnnotations: {}
