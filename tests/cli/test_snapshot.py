@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from numaward.daemon.snapshot import archive_of, capture_between
+from numaward.daemon.windows import window_of
 from numaward.host.archive import open_root
 from tests.support.agent import running_agent
 from tests.support.commands import NUMAWARD, refusal, run, run_json
@@ -71,8 +72,14 @@ def test_the_agents_ledger_goes_along_whether_it_runs_or_not(tmp_path):
 
 def test_an_agent_serves_a_snapshot_with_its_diagnosis_and_history():
     with running_agent(root=FORMAT_1) as agent:
+        assert [each.model for each in agent.client().topology().devices] == ["Example GPU"]
         assert [each.finding.subject.pod for each in agent.client().findings(since=3600).episodes] == ["api"]
         assert run_json("diagnose", "--socket", agent.socket) == run_json("diagnose", "--root", FORMAT_1)
+
+
+def test_the_stored_gpus_and_limit_advice_are_used():
+    assert [each["model"] for each in run_json("topology", "--root", FORMAT_1)["devices"]] == ["Example GPU"]
+    assert [each.high_cores for each in window_of(open_root(FORMAT_1), 0).limit_advice.values()] == [4]
 
 
 def test_standard_output_gets_the_archive_and_nothing_else(tmp_path):

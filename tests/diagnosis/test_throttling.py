@@ -155,3 +155,12 @@ def test_a_service_gets_advice_for_systemd():
     story.cgroup("/system.slice/db.service", limit=0.5, periods=100, throttled=100, used=5)
     (finding,) = story.diagnosis().findings
     assert (finding.subject.cgroup, finding.advice.change[-1]) == ("/system.slice/db.service", "CPUQuota=100%")
+
+
+@pytest.mark.parametrize(("used", "hidden"), [(5, True), (0, False)])
+def test_a_pod_without_container_cgroups_has_ended_unless_it_uses_cpu(used, hidden):
+    story = Story()
+    story.pod("vm", used=used)
+    for node in story.nodes:
+        node.link(container_id("gone"), pod="vm", uid=container_id("vm")[:32])
+    assert any(each.subject.container == "app" for each in story.diagnosis().not_measurable) == hidden

@@ -28,6 +28,7 @@ def test_it_has_the_faults_that_the_docs_list_and_no_others():
         ("checkout-5c6b4", "bursts-throttled"),
         ("ranker-0", "remote-device"),
     ]
+    assert diagnosis["findings"][2]["evidence"]["advised_high_cores"] == 2
     assert diagnosis["not_measurable"] == []
 
 

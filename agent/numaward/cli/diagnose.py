@@ -10,7 +10,7 @@ import typer
 
 from numaward.cli.connection import SocketOption, asks_agent, connect
 from numaward.cli.options import RootOption, ThresholdsOption, View, ViewOption, seconds
-from numaward.cli.output import show_as, waiting
+from numaward.cli.output import note, show_as, waiting
 from numaward.model.errors import InputError
 from numaward.model.findings import Diagnosis
 from numaward.model.observation import Window
@@ -107,16 +107,18 @@ def _history(
 
     length = seconds(since, "--since")
     if stored:
-        from numaward._wire.places import default_state_dir
         from numaward.daemon.history import stored_episodes
-        from numaward.diagnosis.diagnose import is_meant
+        from numaward.diagnosis.diagnose import concerns
         from numaward.host.archive import open_root
 
-        everything = stored_episodes(open_root(stored[0]), stored[1] or default_state_dir(), length)
-        episodes = tuple(each for each in everything if not target or is_meant(each.finding.subject, target))
+        everything = stored_episodes(open_root(stored[0]), stored[1], length)
+        episodes = tuple(each for each in everything if not target or concerns(each.finding.subject, target))
     else:
         with connect(socket) as agent:
             from numaward._wire.findings import decode_episodes
 
-            episodes = decode_episodes(agent.findings(target, since=length))
+            answer = agent.findings(target, since=length)
+        episodes = decode_episodes(answer)
+        if answer.history_problem:
+            note(f"the history may be incomplete: {answer.history_problem}")
     show_as(output, _TITLE, history_json(episodes), history_text(episodes, since))

@@ -24,6 +24,7 @@ COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "c
 _MOST_IN_FULL = 12
 _MOST_NODES_DRAWN = 8
 _BAR_CELLS = 16
+_PATH_COLUMNS = 66
 _LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f_-]{24,}(\.slice|\.scope)?")
 
 _Key = TypeVar("_Key")
@@ -104,7 +105,7 @@ def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = 
     if when:
         details.add_row("When", when)
     if first.numa_map:
-        details.add_row("Where", _numa_map(first))
+        details.add_row("Memory", _numa_map(first))
     details.add_row("Do", first.advice.text)
     if first.advice.change:
         details.add_row("", Text("\n".join(first.advice.change), "green"))
@@ -120,7 +121,7 @@ def _numa_map(finding: Finding) -> Table:
     table = Table.grid(padding=(0, 1, 0, 0))
     total = sum(node.anon_bytes or 0 for node in finding.numa_map) or 1
     occupied = [node for node in finding.numa_map if node.cpus or node.anon_bytes or node.devices]
-    shown = finding.numa_map if len(finding.numa_map) <= _MOST_NODES_DRAWN else occupied
+    shown = finding.numa_map if len(finding.numa_map) <= 2 else occupied
     largest = sorted(shown, key=lambda node: (not node.devices, -(node.anon_bytes or 0)))[:_MOST_NODES_DRAWN]
     for node in (node for node in shown if node in largest):
         colour = "green" if node.cpus else "red"
@@ -135,17 +136,24 @@ def _numa_map(finding: Finding) -> Table:
 
 def _occupants(node: NodePresence, colour: str) -> Text:
     cpus = str(node.cpus) if len(str(node.cpus)) <= 20 else f"({len(node.cpus)})"
-    parts = [Text(f"CPUs {cpus}", "green")] if node.cpus else []
-    return Text(" ", overflow="fold").join([*parts, *(Text(device, colour) for device in node.devices)])
+    far = bool(node.anon_bytes or node.devices) and not node.cpus
+    parts = [Text(f"CPUs {cpus}", "green")] if node.cpus else [Text("remote", colour)] * far
+    return Text(", ", overflow="fold").join([*parts, *(Text(f"device {each}", colour) for each in node.devices)])
 
 
 def _evidence(evidence: Evidence) -> str:
+    names = [name.rpartition("_")[0] for name in evidence]
+
     def told(name: str, value: float | str) -> str:
         stem, _, unit = name.rpartition("_")
         spelling = {"ratio": percent, "seconds": duration, "bytes": size}.get(unit)
         if isinstance(value, str):
             return f"{name}={value}"
-        return f"{stem}={spelling(value).replace(' ', '')}" if spelling else f"{name}={round(value, 3):.12g}"
+        return (
+            f"{name if names.count(stem) > 1 else stem}={spelling(value).replace(' ', '')}"
+            if spelling
+            else f"{name}={round(value, 3):.12g}"
+        )
 
     return "  ".join(told(name, value) for name, value in evidence.items())
 
@@ -154,7 +162,17 @@ def _shortened(sources: Iterable[str]) -> Iterator[str]:
     """As a shell would take them: ids are cut short with a star, and files of one folder share a line."""
     for folder, names in _grouped(_LONG_ID.sub(r"\1*", each).rpartition("/")[::2] for each in sources).items():
         listed = names[0] if len(names) == 1 else f"{{{','.join(names)}}}"
-        yield f"{folder}/{listed}" if folder else listed
+        yield from _broken_at_slashes(f"{folder}/{listed}" if folder else listed)
+
+
+def _broken_at_slashes(path: str) -> Iterator[str]:
+    line = ""
+    for part in re.findall(r"[^/]*/|[^/]+", path):
+        if len(line + part) > _PATH_COLUMNS and line.strip():
+            yield line
+            line = "  "
+        line += part
+    yield line
 
 
 def _ruled_out(diagnosis: Diagnosis, verbose: bool) -> Iterator[RenderableType]:
@@ -177,7 +195,7 @@ def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[Renderable
         subjects = list(dict.fromkeys(str(each.subject) for each in alike if each.subject != NODE))
         which = ", ".join(rules) if verbose else some(rules)
         whom = f" for {', '.join(subjects) if verbose else some(subjects)}" if subjects else ""
-        yield Padding.indent(Text.assemble(_sentence(reason), " ", (f"({which}{whom})", "dim")), 2)
+        yield Group(Padding.indent(Text(_sentence(reason)), 2), Padding.indent(Text(which + whom, "dim"), 4))
 
 
 def _grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:

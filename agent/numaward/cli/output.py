@@ -77,6 +77,8 @@ def show_svg(title: str, *renderables: RenderableType) -> None:
     for renderable in renderables:
         console.print(Inert(renderable))
     svg = _WEB_FONT.sub("", console.export_svg(title=printable(title), theme=MONOKAI), count=2)
+    # Some viewers drop leading spaces unless told not to, and Fira Code's ligatures would respell names.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("Fira Code,", "DejaVu Sans Mono, Menlo,", 1)
     print(svg.encode("ascii", "xmlcharrefreplace").decode())
 
 

@@ -27,15 +27,14 @@ def _read(path: Path) -> Machine:
     from numaward.host.example import EXAMPLE_NAME, open_root_or_example
     from numaward.host.nvml import Nvml
     from numaward.host.nvml_facts import with_gpus
+    from numaward.host.snapshot import stored_gpus
     from numaward.host.topology import read_machine
 
     root = open_root_or_example(path)
     if root.name == EXAMPLE_NAME:
         note(f"this machine has no /sys, so this is {EXAMPLE_NAME}")
     machine = read_machine(root)
-    if not root.live:
-        return machine
-    report = Nvml(_NVML_DEADLINE_SECONDS).ask()
+    report = Nvml(_NVML_DEADLINE_SECONDS).ask() if root.live else stored_gpus(root)
     for problem in report.problems:
         note(f"NVML: {problem}; some GPU details may be missing")
     return with_gpus(machine, report.gpus)

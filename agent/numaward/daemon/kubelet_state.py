@@ -64,10 +64,13 @@ def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, .
         return kubelet.resources.allocatable.devices
     entries = kubelet.device_checkpoint.entries.values() if kubelet.device_checkpoint else ()
     held = list(dict.fromkeys(device for containers in entries for each in containers.values() for device in each))
-    devices = []
+    owners = {name: each.address for each in machine.devices for name in (each.address, each.uuid)}
+    named = {owners[each.id]: each for each in held if each.id in owners}
+    strangers = [each for each in held if each.id not in owners]
+    devices: list[PluginDevice] = []
     for gpu in gpus_of(machine):
-        twins = (d for d in held if d.resource == gpu.resource and d.numa_nodes in (gpu.numa_nodes, EMPTY))
-        devices.append(next((twin for twin in twins if twin not in devices), gpu))
+        twins = (d for d in strangers if d.resource == gpu.resource and d.numa_nodes in (gpu.numa_nodes, EMPTY))
+        devices.append(named.get(gpu.id) or next((twin for twin in twins if twin not in devices), gpu))
     return tuple(devices)
 
 

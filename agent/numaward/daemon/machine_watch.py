@@ -18,6 +18,7 @@ from numaward.host import hotplug
 from numaward.host.nvml import DEADLINE_SECONDS, GpuReport, Nvml
 from numaward.host.nvml_facts import GpuFacts, with_gpus
 from numaward.host.root import Root
+from numaward.host.snapshot import stored_gpus
 from numaward.host.topology import CPU_FOLDER, read_machine
 from numaward.model.errors import InputError
 from numaward.model.machine import Machine
@@ -53,8 +54,9 @@ class MachineWatcher:
     ) -> None:
         self._root, self._on_change, self._on_error, self._pace = root, on_change, on_error, pace
         self._online_text = self._glance()
-        self.machine = self._from_sysfs = self._announced = read_machine(root)
-        self._gpus: tuple[GpuFacts, ...] = ()
+        self._from_sysfs = read_machine(root)
+        self._gpus: tuple[GpuFacts, ...] = stored_gpus(root).gpus
+        self.machine = self._announced = with_gpus(self._from_sysfs, self._gpus)
         self._nvml = Nvml(pace.nvml_deadline)
         self._last_problem: dict[str, str] = {}
         self._heartbeat = time.monotonic()

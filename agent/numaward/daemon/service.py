@@ -22,13 +22,13 @@ from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.calls import MAX_MEASUREMENTS, Forbidden, NotFound
 from numaward.daemon.history import History, stored_episodes
 from numaward.daemon.metrics.own import AgentMetrics
-from numaward.diagnosis.diagnose import about, is_meant
+from numaward.diagnosis.diagnose import about, concerns
 from numaward.host.root import Root
 from numaward.host.snapshot import is_snapshot
 from numaward.kubernetes.manifests import InvalidPod
 from numaward.model.decision import Decision
 from numaward.model.errors import InputError
-from numaward.model.findings import NODE, Diagnosis
+from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
@@ -148,7 +148,7 @@ class AgentService(AgentServiceServicer):
     def ListFindings(self, request: pb.ListFindingsRequest, context: _Context) -> pb.ListFindingsResponse:
         episodes, problem = self._episodes(requests.look_back_of(request))
         if target := request.target:
-            episodes = tuple(e for e in episodes if e.finding.subject == NODE or is_meant(e.finding.subject, target))
+            episodes = tuple(e for e in episodes if concerns(e.finding.subject, target))
         return encode_episodes(episodes, problem)
 
     def _diagnosis(self, window: float | None) -> Diagnosis:

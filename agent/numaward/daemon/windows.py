@@ -12,6 +12,7 @@ from numaward.daemon.node_reading import read_node
 from numaward.daemon.observer import observation_of
 from numaward.daemon.placement_facts import placement_facts
 from numaward.daemon.sampler import Sampler
+from numaward.daemon.snapshot_parts import stored_limit_advice
 from numaward.daemon.thread_counters import ThreadCounters
 from numaward.host import kernel, snapshot
 from numaward.host.nvml import Nvml
@@ -49,7 +50,7 @@ def window_between(earlier: Root, later: Root, *, kubelet_config: Sequence[Path]
     _check_order(earlier, later)
     threads = ThreadCounters(thorough=True)
     before, after = (observe(root, threads, kubelet_config=kubelet_config) for root in (earlier, later))
-    return Window(before, after, threads.activity)
+    return Window(before, after, threads.activity, limit_advice=stored_limit_advice(later))
 
 
 def observe(root: Root, threads: ThreadCounters | None = None, *, kubelet_config: Sequence[Path] = ()) -> Observation:

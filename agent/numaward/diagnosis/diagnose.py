@@ -12,6 +12,7 @@ from numaward.diagnosis.verdicts import Found, Outcome, Unknown
 from numaward.model.errors import InputError
 from numaward.model.findings import NODE, Diagnosis, Finding, Rule, Severity, Subject, Verdict
 from numaward.model.observation import Window
+from numaward.model.samples import PodSample
 from numaward.model.thresholds import Thresholds
 
 _WORKLOAD_RULES: dict[Rule, Callable[[Case], Outcome]] = {
@@ -73,13 +74,12 @@ def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
     """
     verdicts: tuple[Finding | Verdict, ...] = (*diagnosis.findings, *diagnosis.ruled_out, *diagnosis.not_measurable)
     subjects = {each.subject for each in verdicts}
-    chosen = {subject for subject in subjects if is_meant(subject, target)}
-    if not chosen:
+    chosen = {subject for subject in subjects if concerns(subject, target)}
+    if chosen <= {NODE}:
         names = sorted({f"{each.namespace}/{each.pod}" for each in subjects if each.pod})
         near = [name for name in names if target.rpartition("/")[2] in name][:3]
         way_out = f"did you mean {' or '.join(near)}?" if near else "give NAMESPACE/POD, or nothing for the whole node"
         raise InputError(f"{target}: no such pod runs on this node; {way_out}")
-    chosen.add(NODE)
     return replace(
         diagnosis,
         findings=tuple(each for each in diagnosis.findings if each.subject in chosen),
@@ -88,9 +88,9 @@ def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
     )
 
 
-def is_meant(subject: Subject, target: str) -> bool:
+def concerns(subject: Subject, target: str) -> bool:
     names: Sequence[str | None] = (subject.pod, f"{subject.namespace}/{subject.pod}") if subject.pod else ()
-    return subject != NODE and target in (*names, str(subject), subject.cgroup)
+    return subject == NODE or target in (*names, str(subject), subject.cgroup)
 
 
 def _finding(rule: Rule, subject: Subject, found: Found) -> Finding:
@@ -121,7 +121,15 @@ def _out_of_sight(scene: Scene) -> Iterator[Verdict]:
         hidden.append((NODE, "pods without a limit that var/log/containers does not name are left out"))
     for pod in scene.sample.pods:
         names = [each.name for each in pod.containers if not each.measurable]
-        names += pod.without_cgroup if pod.sandboxed or not pod.containers else ()
-        reason = "it runs in a sandbox, or has ended: only the pod as a whole can be measured"
+        names += pod.without_cgroup if pod.sandboxed or _runs_unseen(scene, pod) else ()
+        reason = "it runs in a sandbox: only the pod as a whole can be measured"
         hidden += [(Subject(pod.ref.namespace, pod.ref.name, name), reason) for name in names]
     return (Verdict(rule, subject, reason) for subject, reason in hidden for rule in _WORKLOAD_RULES)
+
+
+def _runs_unseen(scene: Scene, pod: PodSample) -> bool:
+    """A pod without container cgroups has ended, unless it goes on using CPU, as a virtual machine's does."""
+    if pod.containers or not pod.cgroup:
+        return False
+    used = Case(scene, NODE, pod.cgroup, pod).used_cores
+    return used is None or used > 0

@@ -10,7 +10,7 @@ from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, Unknown, graded, known, percent, reaches, size
 from numaward.model.findings import Advice, NodePresence, Severity
 from numaward.model.idset import IdSet
-from numaward.model.machine import Machine
+from numaward.model.machine import DeviceKind, Machine
 
 _NODE_FILE = "/sys/devices/system/node/node{}/{}"
 _ONE_NODE = "the machine shows one NUMA node, and a virtual machine can hide more"
@@ -77,7 +77,7 @@ def spread_across_numa(case: Case) -> Outcome:
     )
     evidence = {"largest_cpu_ratio": cpu_share, "largest_memory_ratio": memory_share, "anon_bytes": total}
     sources = (case.file("memory", "memory.numa_stat"), "/proc/PID/task/TID/stat")
-    return Found(Severity.WARNING, total, summary, evidence, sources, remedies.pin(case), _numa_map(case))
+    return Found(Severity.WARNING, total, summary, evidence, sources, remedies.pin(case), _numa_map(case, IdSet(ran)))
 
 
 def bound_memory_short(case: Case) -> Outcome:
@@ -125,7 +125,8 @@ def remote_device(case: Case) -> Outcome:
     if case.pod is None or near == scene.machine.nodes_of(scene.machine.online_cpus):
         return RuledOut("it may run on every node, so the rule does not apply")
     devices = case.assignment.devices if case.assignment else ()
-    if not devices and not scene.placement.devices_known:
+    assignable = any(device.kind is DeviceKind.GPU or device.physical_function for device in scene.machine.devices)
+    if not devices and assignable and not scene.placement.devices_known:
         raise Unknown("the assignments of devices cannot be read")
     far = [device for device in devices if device.numa_nodes and not device.numa_nodes & near]
     if not far:
@@ -153,7 +154,9 @@ def numa_node_full(scene: Scene) -> list[Outcome]:
         earlier = scene.before.sample.numa_nodes.get(node, figures).allocations
         if not {"numa_hit", "numa_foreign"} <= figures.allocations.keys() & earlier.keys():
             raise Unknown(
-                "vm.numa_stat is off" if scene.sample.numa_stat_enabled is False else "numastat cannot be read"
+                "vm.numa_stat is off"
+                if scene.sample.numa_stat_enabled is False
+                else "the nodes' numastat cannot be read"
             )
         hits, foreign = (figures.allocations[key] - earlier[key] for key in ("numa_hit", "numa_foreign"))
         if min(hits, foreign) < 0:
@@ -218,12 +221,12 @@ def _anon(case: Case) -> Mapping[int, int]:
     return known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
 
 
-def _numa_map(case: Case) -> tuple[NodePresence, ...]:
+def _numa_map(case: Case, ran_on: IdSet | None = None) -> tuple[NodePresence, ...]:
     devices = case.assignment.devices if case.assignment else ()
     return tuple(
         NodePresence(
             node.id,
-            node.cpus & case.cpus,
+            node.cpus & (ran_on or case.cpus),
             case.group.memory.anon.get(node.id),
             tuple(device.id for device in devices if node.id in device.numa_nodes),
         )

@@ -10,7 +10,7 @@ from enum import StrEnum
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import diagnose
 from numaward.diagnosis.locality import local_nodes
-from numaward.diagnosis.scheduling import _waiting
+from numaward.diagnosis.scheduling import waiting_of
 from numaward.diagnosis.throttling import worst_above
 from numaward.diagnosis.verdicts import Unknown, known
 from numaward.model.findings import NODE, Finding, Subject
@@ -114,7 +114,7 @@ def _throttled(case: Case) -> Figure:
 
 
 def _waited(case: Case) -> Figure:
-    waiting = _waiting(case)
+    waiting = waiting_of(case)
     return waiting.ratio if waiting.run else Gap.DOES_NOT_APPLY
 
 

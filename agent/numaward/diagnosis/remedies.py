@@ -38,7 +38,12 @@ def pin(case: Case) -> Advice:
     scene = case.scene
     largest = max(len(node.cpus) for node in scene.machine.numa_nodes.values())
     wanted = max(math.ceil(1.25 * (case.used_cores or 0)), case.activity.busy_threads if case.activity else 1, 1)
-    count = min(wanted, math.ceil(case.group.quota.cores) if case.group.quota else wanted, max(1, largest - 1))
+    if case.group.quota:  # a limit that does not throttle it is enough, and so is the one that would not
+        measured = scene.window.limit_advice.get(case.group.path)
+        throttled = scene.length and scene.growth(case.group, "throttling.throttled_periods")
+        ample = (measured.high_cores if measured else None) or case.group.quota.cores * (2 if throttled else 1)
+        wanted = min(wanted, math.ceil(ample)) if not throttled else math.ceil(ample)
+    count = min(wanted, max(1, largest - 1))
     slower = "pinned to fewer CPUs than its bursts use, it gets slower"
     if case.pod is None:
         roomiest = max(scene.machine.numa_nodes.values(), key=lambda node: len(node.cpus))

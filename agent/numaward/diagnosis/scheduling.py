@@ -35,7 +35,7 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class Waiting:
     run: float
     wait: float
     unexplained: float  # the part of `wait` that throttling cannot account for
@@ -47,7 +47,7 @@ class _Waiting:
 
 
 def cpu_contention(case: Case) -> Outcome:
-    thresholds, waiting = case.scene.thresholds, _waiting(case)
+    thresholds, waiting = case.scene.thresholds, waiting_of(case)
     if waiting.run < thresholds.min_run_seconds:
         return _HARDLY_RAN
     if not reaches(waiting.ratio, thresholds.wait_ratio):
@@ -82,7 +82,7 @@ def narrow_affinity(case: Case) -> Outcome:
     offered = case.cpus - scene.machine.isolated_cpus
     if not allowed & offered or not allowed & offered < offered:
         return RuledOut("its threads may use all of its CPUs")
-    busy, waiting = scene.busy(case.reach), _waiting(case)
+    busy, waiting = scene.busy(case.reach), waiting_of(case)
     if not reaches(busy, scene.thresholds.busy_ratio) or waiting.run < scene.thresholds.min_run_seconds:
         return RuledOut(f"its threads keep to CPUs {case.reach}, but those are enough")
     summary = (
@@ -146,7 +146,7 @@ def interference_on(scene: Scene, cpus: IdSet) -> Outcome:
     return Found(Severity.WARNING, interrupts, summary, evidence, tuple(sources), advice)
 
 
-def _waiting(case: Case) -> _Waiting:
+def waiting_of(case: Case) -> Waiting:
     """From every thread's schedstat, or else from the cgroup's pressure. Both count time throttled as waiting."""
     scene, threads = case.scene, case.activity
     if threads and threads.run_ns is not None and threads.wait_ns is not None:
@@ -159,7 +159,7 @@ def _waiting(case: Case) -> _Waiting:
     # At worst, every busy thread waited through the whole of each throttled period.
     levels = scene.throttled(case.group) if case.group.quota else None, worst_above(case)
     throttled = span * min(1, sum(level.of_wall for level in levels if level))
-    return _Waiting(run, wait, max(0, wait - throttled), source)
+    return Waiting(run, wait, max(0, wait - throttled), source)
 
 
 def _neighbours(case: Case) -> list[tuple[float, Case]]:
@@ -173,7 +173,7 @@ def _neighbours(case: Case) -> list[tuple[float, Case]]:
     return rivals
 
 
-def _more_cpu(case: Case, waiting: _Waiting, busy: float, rivals: list[tuple[float, Case]]) -> Advice:
+def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[float, Case]]) -> Advice:
     used = case.used_cores or waiting.run / case.scene.seconds
     wanted = min(remedies.tidy(used / (1 - waiting.ratio)), len(case.scene.machine.online_cpus))
     if case.exclusive or used >= 0.9 * busy * len(case.reach) > 0:

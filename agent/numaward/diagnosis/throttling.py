@@ -46,11 +46,13 @@ def throttled_by_parent(case: Case) -> Outcome:
         advice = _lift_quota(case)
     elif is_pod:
         text = "Raise the pod's limit: `spec.resources` if it has one, else its containers', whose sum it is."
-        advice = Advice(text, limit_lines(case, above.path, higher), "the pod can take more from its neighbours")
+        advice = Advice(text, limit_lines(case, above.path, higher), "the pod's neighbours get less CPU when it bursts")
     else:
         lines = quota_lines(above.path, higher)
         advice = Advice(
-            "Raise that cgroup's quota; its own limit is not at fault.", lines, "all below it can take more"
+            "Raise that cgroup's quota; its own limit is not at fault.",
+            lines,
+            "whatever runs beside that cgroup gets less CPU",
         )
     often = reaches(above.of_wall, scene.thresholds.throttled_info_ratio)
     severity = graded(above.of_wall, scene.thresholds.throttled_severe_ratio) if often else Severity.INFO
@@ -131,7 +133,11 @@ def _unseen_parent(case: Case, felt_ns: int | None) -> Outcome:
     felt = (felt_ns or 0) / 1e9
     summary = f"a quota above it stopped it for {duration(felt)}, summed over CPUs"
     lines = (f"# look at cpu.stat in each cgroup above {case.group.path}",)
-    advice = Advice("Find the limited cgroup above it, and raise its quota.", lines, "all below it can take more")
+    advice = Advice(
+        "Find the limited cgroup above it, and raise its quota.",
+        lines,
+        "whatever runs beside that cgroup gets less CPU",
+    )
     sources = (case.file("cpu", "cpu.stat.local"), case.file("cpu", "cpu.stat"))
     return Found(Severity.WARNING, 0, summary, {"local_throttled_seconds": felt}, sources, advice)
 
@@ -159,7 +165,7 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
         text += " Kernels before 5.4 can lose unused slices outright, so a newer one helps too."
     if rule is Rule.BURSTS_THROTTLED and level.quota.burst_us == 0 and case.pod is None:
         text += " This kernel also has CFS burst."
-    price = "it can take more from its neighbours"
+    price = "its neighbours get less CPU when it bursts"
     if case.guaranteed:
         price = "it reserves more of the node; dropping the limit instead would end its Guaranteed class"
     return Advice(text, limit_lines(case, level.path, limit), price)

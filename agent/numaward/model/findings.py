@@ -65,7 +65,7 @@ class NodePresence:
     """How much of a container lies on one NUMA node."""
 
     numa_node: int
-    cpus: IdSet  # those that it may run on
+    cpus: IdSet  # those that it runs on
     anon_bytes: int | None
     devices: tuple[str, ...] = ()
 
