@@ -1,5 +1,7 @@
 PYTHON ?= python3
 ARGS ?=
+IMAGE ?= localhost/numaward:0.1.0
+BUILD ?= docker build
 
 BIN := .venv/bin
 RUNTIME := .venv/installed-runtime
@@ -8,10 +10,11 @@ A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
 SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+.PHONY: container manifest lock e2e
 .PHONY: help demo images run test lint format proto tools parity bench-admission bench-faults bench-advice
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 demo: $(RUNTIME) ## Draw, explain and diagnose a made-up sick node; needs no root and no cluster
 	@echo "A snapshot of a two-socket node with made-up counters. What does it look like?"; echo
@@ -48,8 +51,26 @@ images: $(RUNTIME) ## Make the example snapshot, and from it the pictures in doc
 	$(BIN)/numaward top $(SICK_NODE) -o svg > docs/images/top.svg
 	$(BIN)/numaward diagnose $(SICK_NODE) -o svg > docs/images/diagnose.svg
 
+container: ## Build the image IMAGE; BUILD names another builder, or adds options
+	$(BUILD) --tag $(IMAGE) .
+
+manifest: ## Generate deploy/numaward.yaml from the chart
+	manifest=$$(tools/plain-manifest) && printf '%s\n' "$$manifest" > deploy/numaward.yaml
+
+lock: ## Renew requirements.lock, with uv; ARGS=--upgrade takes the newest releases
+	uv pip compile pyproject.toml --quiet --python-version 3.11 --python-platform linux --generate-hashes --no-annotate \
+	  --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
+
+e2e: $(DEV) ## Build, install and try it all on a one-node cluster; needs KUBECONFIG, LOAD and NODE (docs/deployment.md)
+	$(if $(and $(KUBECONFIG),$(LOAD),$(NODE)),,$(error make e2e needs KUBECONFIG, LOAD and NODE; see docs/deployment.md))
+	$(MAKE) container
+	$(LOAD) $(IMAGE)
+	KUBECONFIG='$(KUBECONFIG)' NUMAWARD_TEST_E2E=1 NUMAWARD_TEST_KUBECTL=kubectl NUMAWARD_TEST_NODE='$(NODE)' \
+	  NUMAWARD_TEST_AGENT_IMAGE=$(IMAGE) $(VIA) $(BIN)/pytest --verbose --capture=no tests/e2e/test_daemonset.py $(ARGS)
+
 tools: ## Put the programs that some tests need into .tools/bin
 	tools/install-test-programs
+	tools/install-grafana-schema
 
 parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; KUBELET names another binary
 	@PYTHONPATH=tools $(BIN)/python -m kubeletref parity $(ARGS)

@@ -1,0 +1,1 @@
+"""Generates the chart's Grafana dashboards and Prometheus rules."""
