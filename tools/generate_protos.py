@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 # wire, but its code lives under our import path.
 DESTINATIONS = {
     "numaward": "numaward",
+    "nri": "numaward/daemon/nri/_wire",
     "podresources": "numaward/kubernetes/_wire",
 }
 

@@ -1,0 +1,1 @@
+"""Generated code for the runtime's messages. `tools/generate_protos.py` writes it."""
