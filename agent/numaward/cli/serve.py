@@ -89,6 +89,7 @@ def serve(
     wait_for_signal = _catch_signals()
     silence_grpc()
     from numaward.daemon.agent import AgentConfig, running
+    from numaward.daemon.systemd import supervised
     from numaward.host.example import open_root_or_example
     from numaward.kubernetes.kubelet_config import read_kubelet_settings
 
@@ -108,7 +109,7 @@ def serve(
         diagnose_interval=_interval(diagnose_interval),
     )
     release_log = _hold_log(log_level)
-    with running(config) as agent:
+    with running(config) as agent, supervised(agent.healthy):
         release_log()
         print(printable("\n".join(_greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
         logging.getLogger(__name__).info("stopping on %s", wait_for_signal().name)
