@@ -111,14 +111,17 @@ class Client:
         ttl: float | None = None,
         dry_run: bool = False,
         running: Iterable[Mapping[str, Any]] | None = None,
+        process: pb.Process | None = None,
     ) -> pb.Decision:
         """Place a Pod manifest, or else exclusive `cpus`, `memory` (bytes, or a quantity such as "4Gi") and `gpus`.
 
         `pod` is "namespace/name", and with `uid` takes the place of the manifest's own. With a `ttl`, in seconds, the
         allocation ends by itself unless the call is repeated. `env`, `command` and `args` are never sent.
         `running` is the manifests of all pods on the node, which a dry run needs for the kubelet's OutOf checks.
+        With a `process`, the allocation ends when that does.
         """
         request = pb.AllocateRequest(
+            process=process,
             pod=_named(manifest, pod, uid),
             dry_run=dry_run,
             running=_running(running),

@@ -29,6 +29,7 @@ COMMANDS = (
     "allocate",
     "release",
     "allocations",
+    "exec",
     "simulate",
     "explain",
     "diagnose",
@@ -36,6 +37,8 @@ COMMANDS = (
     "preflight",
     "snapshot",
 )
+
+_SETTINGS = {"exec": {"allow_interspersed_args": False}}  # what follows the program's name is the program's
 
 
 def _print_version(asked: bool) -> None:
@@ -57,7 +60,7 @@ def build() -> TyperGroup:
     app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_numaward)
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"numaward.cli.{name}"), name))
+        app.command(name, context_settings=_SETTINGS.get(name))(getattr(import_module(f"numaward.cli.{name}"), name))
     group = typer.main.get_group(app)
     for command in group.commands.values():
         for option in command.params:

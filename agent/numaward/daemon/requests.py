@@ -12,7 +12,7 @@ from numaward.kubernetes.fields import Field
 from numaward.kubernetes.manifests import DEFAULT_NAMESPACE, parse_pod_spec
 from numaward.kubernetes.pod_spec import pod_as_written
 from numaward.kubernetes.pod_validation import validate_ref
-from numaward.model.allocation import AllocationRequest
+from numaward.model.allocation import CALLER, AllocationRequest, Holder, HolderKind, ProcessId
 from numaward.model.errors import InputError
 from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef
 from numaward.model.pod_defaults import with_defaults
@@ -34,7 +34,12 @@ def allocation_request(request: pb.AllocateRequest) -> AllocationRequest:
         ttl=request.ttl.seconds + request.ttl.nanos / 1e9 if request.HasField("ttl") else None,
         dry_run=request.dry_run,
         running=running_of(request),
+        holder=_holder(request.process) if request.HasField("process") else CALLER,
     )
+
+
+def _holder(process: pb.Process) -> Holder:
+    return Holder(HolderKind.PROCESS, ProcessId(process.boot_id, process.pid, process.start_time))
 
 
 def running_of(request: pb.AllocateRequest | pb.ExplainRequest) -> tuple[Pod, ...] | None:

@@ -299,6 +299,7 @@ class AllocateRequest(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
+    PROCESS_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Decide, but hold nothing."""
     @_builtins.property
@@ -325,6 +326,10 @@ class AllocateRequest(_message.Message):
     def running(self) -> Global___RunningPods:
         """Only for a dry run against the kubelet."""
 
+    @_builtins.property
+    def process(self) -> Global___Process:
+        """The process that will use the allocation, which then ends with it, however it ends, and needs no ttl."""
+
     def __init__(
         self,
         *,
@@ -334,10 +339,11 @@ class AllocateRequest(_message.Message):
         dry_run: _builtins.bool = ...,
         ttl: _duration_pb2.Duration | None = ...,
         running: Global___RunningPods | None = ...,
+        process: Global___Process | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "process", b"process", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "dry_run", b"dry_run", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "dry_run", b"dry_run", "pod", b"pod", "process", b"process", "resources", b"resources", "running", b"running", "spec", b"spec", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_demand: _TypeAlias = _typing.Literal["spec", "resources"]  # noqa: Y015
     _WhichOneofArgType_demand: _TypeAlias = _typing.Literal["demand", b"demand"]  # noqa: Y015
@@ -951,6 +957,35 @@ class Verdict(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
+@_typing.final
+class Process(_message.Message):
+    """A process in the agent's PID namespace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PID_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    pid: _builtins.int
+    start_time: _builtins.int
+    """Field 22 of /proc/PID/stat. With it, a pid from another namespace is refused rather than mistaken."""
+    boot_id: _builtins.str
+    """/proc/sys/kernel/random/boot_id"""
+    def __init__(
+        self,
+        *,
+        pid: _builtins.int = ...,
+        start_time: _builtins.int = ...,
+        boot_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "pid", b"pid", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Process: _TypeAlias = Process  # noqa: Y015
 
 @_typing.final
 class RunningPods(_message.Message):
