@@ -51,7 +51,8 @@ def test_the_command_is_confined_listed_and_ends_its_allocation_when_killed(agen
 
 
 def test_the_command_gets_its_arguments_streams_and_status_and_nothing_of_ours(agent):
-    script = 'cat; echo "$1 ${GRPC_VERBOSITY-unset}"; grep -c " bind:" /proc/self/numa_maps; ls /proc/$$/fd; yes | true; exit 7'
+    script = 'cat; echo "$1 ${GRPC_VERBOSITY-unset}"; '
+    script += 'grep -c " bind:" /proc/self/numa_maps; ls /proc/$$/fd; yes | true; exit 7'
     options = "--socket", agent.socket, "--cpus", 1, "--bind-memory"
     done = run("exec", *options, "sh", "-c", script, "sh", "--cpus", stdin="in\n")
     assert (done.returncode, done.stderr) == (7, "")  # with SIGPIPE ignored, `yes` would complain
