@@ -164,3 +164,14 @@ def test_a_pod_without_container_cgroups_has_ended_unless_it_uses_cpu(used, hidd
     for node in story.nodes:
         node.link(container_id("gone"), pod="vm", uid=container_id("vm")[:32])
     assert any(each.subject.container == "app" for each in story.diagnosis().not_measurable) == hidden
+
+
+@pytest.mark.parametrize("throttled", [0, 30])
+def test_a_pinned_containers_own_quota_is_judged_without_its_pods(throttled):
+    story = Story()
+    path = story.container(pinned="2,10", limit=2, periods=100, throttled=throttled, used=19)
+    for node in story.nodes:
+        del node.files[node.file(path.rpartition("/")[0], "cpu.max")]
+    diagnosis = story.diagnosis()
+    verdicts = diagnosis.findings if throttled else diagnosis.not_measurable
+    assert "pinned-with-quota" in {each.rule for each in verdicts}

@@ -64,9 +64,12 @@ def pinned_with_quota(case: Case) -> Outcome:
     if not case.exclusive:
         return RuledOut("it has no exclusive CPUs")
     pod_group = case.pod.cgroup if case.pod and case.pod.cgroup in case.ancestors else None
-    levels = [level for group in (case.group, pod_group) if group and (level := case.scene.throttled(group))]
+    groups = [group for group in (case.group, pod_group) if group]
+    levels = [level for group in groups if group.quota and (level := case.scene.throttled(group))]
     worst = max(levels, key=lambda level: level.throttled_periods, default=None)
     if worst is None or not worst.throttled_periods:
+        for group in groups:  # one level can prove it, but it takes both to rule it out
+            case.scene.throttled(group)
         return _NOT_THROTTLED if worst else RuledOut("neither it nor its pod has a quota")
     whose = "its own" if worst.path == case.group.quota_path else "its pod's"
     summary = f"it has CPUs {case.exclusive} to itself, yet {whose} quota stopped it in {_periods(worst)}"
