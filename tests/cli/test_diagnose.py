@@ -82,3 +82,12 @@ def test_a_single_sample_still_shows_where_memory_lies(sick):
 )
 def test_bad_usage(sick, more, message):
     assert message in refusal(*sick, *more)
+
+
+def test_equal_symptoms_keep_their_own_advice(tmp_path):
+    story, throttled = Story(), {"limit": 0.5, "periods": 100, "throttled": 100, "used": 5}
+    story.container(**throttled)
+    story.cgroup("/system.slice/db.service", **throttled)
+    text = run(*arguments(story, tmp_path)).stdout
+    assert "CPUQuota=100%" in text
+    assert 'limits: {cpu: "1"}' in text

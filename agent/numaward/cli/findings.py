@@ -88,7 +88,7 @@ def _headline(diagnosis: Diagnosis) -> Text:
 
 def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
     """One cause that many containers share, such as steal on the pool, is told once."""
-    return list(_grouped(((each.rule, each.severity, each.summary), each) for each in findings).values())
+    return list(_grouped(((each.rule, each.severity, each.summary, each.advice), each) for each in findings).values())
 
 
 def _title(alike: Sequence[Finding]) -> Text:
