@@ -91,3 +91,10 @@ def test_equal_symptoms_keep_their_own_advice(tmp_path):
     text = run(*arguments(story, tmp_path)).stdout
     assert "CPUQuota=100%" in text
     assert 'limits: {cpu: "1"}' in text
+
+
+def test_a_name_cannot_forge_a_line(tmp_path):
+    story = Story()
+    story.cgroup("/a\nFORGED.service", limit=0.5, periods=100, throttled=100, used=5)
+    text = run(*arguments(story, tmp_path), "--verbose").stdout
+    assert text.count("FORGED") == text.count("a?FORGED") > 3

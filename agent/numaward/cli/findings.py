@@ -41,7 +41,7 @@ def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
         parts += ["", Text("And, in full with --verbose:", "bold"), *(_title(alike) for alike in rest)]
     if calm := [each for each in diagnosis.ruled_out if each.noteworthy]:
         parts += ["", Text("Looks worse than it is", "bold")]
-        parts += [Padding.indent(Text(f"{each.subject}: {each.reason}"), 2) for each in calm[:_MOST_IN_FULL]]
+        parts += [Padding.indent(Text(_one_line(f"{each.subject}: {each.reason}")), 2) for each in calm[:_MOST_IN_FULL]]
     parts += _ruled_out(diagnosis, verbose)
     if diagnosis.not_measurable:
         parts += ["", Text("Not measurable", "bold"), *_verdicts(diagnosis.not_measurable, verbose)]
@@ -68,9 +68,15 @@ def differences_text(differences: Sequence[Difference], here: str, there: str) -
     subject = None
     for each in differences:
         if each.subject != subject:
-            table.add_row(Text(subject := each.subject, "bold"))
-        table.add_row(f"  {each.aspect}", Text(each.here or "unknown", "yellow"), each.there or "unknown")
+            table.add_row(Text(_one_line(subject := each.subject), "bold"))
+        mine, theirs = (_one_line(value or "unknown") for value in (each.here, each.there))
+        table.add_row(f"  {each.aspect}", Text(mine, "yellow"), theirs)
     return table
+
+
+def _one_line(text: object) -> str:
+    """A name from the node must not start a line of its own."""
+    return str(text).replace("\n", "?")
 
 
 def _headline(diagnosis: Diagnosis) -> Text:
@@ -94,7 +100,7 @@ def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
 def _title(alike: Sequence[Finding]) -> Text:
     first = alike[0]
     severity = f"{first.severity.upper():<8}", f"bold {COLOURS[first.severity]}"
-    return Text.assemble(severity, (first.rule, "bold"), "  ", some([str(each.subject) for each in alike]))
+    return Text.assemble(severity, (first.rule, "bold"), "  ", some([_one_line(each.subject) for each in alike]))
 
 
 def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = False) -> RenderableType:
@@ -106,13 +112,13 @@ def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = 
         details.add_row("When", when)
     if first.numa_map:
         details.add_row("Memory", _numa_map(first))
-    details.add_row("Do", first.advice.text)
+    details.add_row("Do", _one_line(first.advice.text))
     if first.advice.change:
-        details.add_row("", Text("\n".join(first.advice.change), "green"))
+        details.add_row("", Text("\n".join(map(_one_line, first.advice.change)), "green"))
     details.add_row("Price", _sentence(first.advice.price))
-    details.add_row("Numbers", Text(_evidence(first.evidence), "dim"))
+    details.add_row("Numbers", Text(_one_line(_evidence(first.evidence)), "dim"))
     sources = first.sources if verbose else _shortened(first.sources)
-    details.add_row("From", Text("\n".join(sources), "dim"))
+    details.add_row("From", Text("\n".join(map(_one_line, sources)), "dim"))
     return Group(_title(alike), Padding.indent(Group(Text(_sentence(first.summary)), details), 2))
 
 
@@ -138,7 +144,9 @@ def _occupants(node: NodePresence, colour: str) -> Text:
     cpus = str(node.cpus) if len(str(node.cpus)) <= 20 else f"({len(node.cpus)})"
     far = bool(node.anon_bytes or node.devices) and not node.cpus
     parts = [Text(f"CPUs {cpus}", "green")] if node.cpus else [Text("remote", colour)] * far
-    return Text(", ", overflow="fold").join([*parts, *(Text(f"device {each}", colour) for each in node.devices)])
+    return Text(", ", overflow="fold").join(
+        [*parts, *(Text(f"device {_one_line(each)}", colour) for each in node.devices)]
+    )
 
 
 def _evidence(evidence: Evidence) -> str:
@@ -192,7 +200,7 @@ def _ruled_out(diagnosis: Diagnosis, verbose: bool) -> Iterator[RenderableType]:
 def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[RenderableType]:
     for reason, alike in _grouped((each.reason, each) for each in verdicts).items():
         rules = list(dict.fromkeys(each.rule for each in alike))
-        subjects = list(dict.fromkeys(str(each.subject) for each in alike if each.subject != NODE))
+        subjects = list(dict.fromkeys(_one_line(each.subject) for each in alike if each.subject != NODE))
         which = ", ".join(rules) if verbose else some(rules)
         whom = f" for {', '.join(subjects) if verbose else some(subjects)}" if subjects else ""
         yield Group(Padding.indent(Text(_sentence(reason)), 2), Padding.indent(Text(which + whom, "dim"), 4))
@@ -207,4 +215,4 @@ def _grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
 
 def _sentence(text: str) -> str:
     first = text.partition(" ")[0]
-    return (text[:1].upper() + text[1:] if first.isalpha() else text) + "."
+    return _one_line(text[:1].upper() + text[1:] if first.isalpha() else text) + "."
