@@ -47,3 +47,10 @@ def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(archive, limit, 3)
     with pytest.raises(InputError, match="unpack it and pass the folder"):
         open_root(pack(tmp_path))
+
+
+def test_an_archive_nested_too_deep_is_refused(tmp_path):
+    with tarfile.open(tmp_path / "deep.tar", "w") as packed:
+        packed.addfile(tarfile.TarInfo("sys/fs/cgroup/" + "a/" * 3000 + "cpu.max"))
+    with pytest.raises(InputError, match="nest over 100 deep"):
+        open_root(tmp_path / "deep.tar")

@@ -16,6 +16,7 @@ from numaward.model.errors import InputError
 
 MAX_ARCHIVE_BYTES = 256 << 20  # unpacked
 MAX_ARCHIVE_ENTRIES = 500_000
+MAX_ARCHIVE_DEPTH = 100  # walking a tree costs more than the square of its depth
 
 _PADDING_BYTES = 1 << 20
 _WAY_OUT = "--root takes a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
@@ -51,6 +52,8 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
             limits = f"{MAX_ARCHIVE_BYTES >> 20} MiB or {MAX_ARCHIVE_ENTRIES:,} entries"
             raise InputError(f"{path}: unpacks to more than {limits}; unpack it and pass the folder")
         name = _inside(entry.name)
+        if name.count("/") > MAX_ARCHIVE_DEPTH:
+            raise InputError(f"{path}: its folders nest over {MAX_ARCHIVE_DEPTH} deep, as no node's do; {_WAY_OUT}")
         if entry.isdir():
             folders.append(name)
         elif entry.issym():
