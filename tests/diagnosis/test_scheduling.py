@@ -117,3 +117,12 @@ def test_pinned_pods_squeeze_the_shared_pool():
     story.load(IdSet.parse("0,8"), 0.9)
     (finding,) = story.diagnosis().findings
     assert finding.summary == "pinned pods hold 14 of 16 CPUs, and the shared pool (0,8) was 90% busy"
+
+
+def test_a_narrow_affinity_is_found_where_waiting_cannot_be_read():
+    story = Story()
+    folders = story.threads(story.container(used=10), [SLEEPING] * 4, allowed="1")
+    story.load([1], busy=1)
+    for folder in folders:
+        story.put(f"{folder}/schedstat", "0 0 0\n")
+    assert rules(story.diagnosis()) == [("narrow-affinity", "warning")]

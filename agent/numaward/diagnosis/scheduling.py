@@ -82,20 +82,26 @@ def narrow_affinity(case: Case) -> Outcome:
     offered = case.cpus - scene.machine.isolated_cpus
     if not allowed & offered or not allowed & offered < offered:
         return RuledOut("its threads may use all of its CPUs")
-    busy, waiting = scene.busy(case.reach), waiting_of(case)
-    if not reaches(busy, scene.thresholds.busy_ratio) or waiting.run < scene.thresholds.min_run_seconds:
+    busy = scene.busy(case.reach)
+    try:
+        waiting = waiting_of(case)
+    except Unknown:
+        waiting = None
+    run = waiting.run if waiting else scene.used_seconds(case.group)
+    if not reaches(busy, scene.thresholds.busy_ratio) or run < scene.thresholds.min_run_seconds:
         return RuledOut(f"its threads keep to CPUs {case.reach}, but those are enough")
     summary = (
         f"all {case.threads.threads} of its threads are confined to CPUs {case.reach}, which were {percent(busy)} "
         f"busy, although its cpuset is {case.cpus}"
     )
     evidence: dict[str, float | str] = {"allowed_cpus": str(case.reach), "cpuset": str(case.cpus)}
-    evidence |= {"cpus_busy_ratio": busy, "wait_ratio": waiting.ratio}
+    evidence |= {"cpus_busy_ratio": busy} | ({"wait_ratio": waiting.ratio} if waiting else {})
     text = "Remove the affinity that it sets or inherits: taskset, numactl, OMP_PLACES, or CPUAffinity= on the runtime."
     lines = ("# until it restarts", f"taskset --all-tasks --cpu-list --pid {case.cpus} PID")
     advice = Advice(text, lines, "threads that were bound on purpose will move")
-    harmed = reaches(waiting.ratio, scene.thresholds.wait_ratio)  # one thread on a CPU of its choice loses nothing
-    severity = graded(waiting.ratio, scene.thresholds.wait_severe_ratio) if harmed else Severity.INFO
+    severity = graded(waiting.ratio if waiting else 0, scene.thresholds.wait_severe_ratio)
+    if waiting and not reaches(waiting.ratio, scene.thresholds.wait_ratio):
+        severity = Severity.INFO  # one thread on a CPU of its choice loses nothing
     return Found(severity, busy, summary, evidence, (_THREAD_FILE + "status", case.cpuset_file, _STAT), advice)
 
 
