@@ -10,6 +10,7 @@ from numaward.model.quantity import Quantity
 
 DRAIN = "the node must be drained first; check the change with `numaward preflight`"
 KUBELET_RESTART = "a restart of the kubelet, and pods that cannot be aligned are then rejected"
+_SLOWER = "pinned to fewer CPUs than its bursts use, it gets slower"
 
 
 def quota_lines(path: str, limit_cores: float) -> tuple[str, ...]:
@@ -36,23 +37,30 @@ def tidy(limit_cores: float) -> float:
 def pin(case: Case) -> Advice:
     """Enough CPUs for its busy threads, as far as one NUMA node has them."""
     scene = case.scene
+    if case.exclusive:
+        text = "It is pinned already, but too widely: ask for no more CPUs than share one cache and NUMA node."
+        return Advice(text, (), _SLOWER)
+    unit = max(map(len, scene.machine.cores), default=1) if scene.placement.full_cores else 1
     largest = max(len(node.cpus) for node in scene.machine.numa_nodes.values())
+    room = max(unit, (largest - 1) // unit * unit)  # one CPU is left for the system
+    if (case.used_cores or 0) > (room if case.pod else largest):
+        text = "It uses more CPUs than one NUMA node can give: split it into smaller replicas, and pin those."
+        return Advice(text, (), f"each replica needs memory of its own; {_SLOWER}")
     wanted = max(math.ceil(1.25 * (case.used_cores or 0)), case.activity.busy_threads if case.activity else 1, 1)
     if case.group.quota:  # a limit that does not throttle it is enough, and so is the one that would not
         measured = scene.window.limit_advice.get(case.group.path)
         throttled = scene.length and scene.growth(case.group, "throttling.throttled_periods")
         ample = (measured.high_cores if measured else None) or case.group.quota.cores * (2 if throttled else 1)
         wanted = min(wanted, math.ceil(ample)) if not throttled else math.ceil(ample)
-    count = min(wanted, max(1, largest - 1))
-    slower = "pinned to fewer CPUs than its bursts use, it gets slower"
+    count = min(math.ceil(wanted / unit) * unit, room)
     if case.pod is None:
         roomiest = max(scene.machine.numa_nodes.values(), key=lambda node: len(node.cpus))
         lines = ("# in its systemd unit", f"AllowedCPUs={roomiest.cpus}", f"AllowedMemoryNodes={roomiest.id}")
-        return Advice("Confine it to one NUMA node.", lines, slower)
+        return Advice("Confine it to one NUMA node.", lines, _SLOWER)
     lines = ("resources:", f'  requests: {{cpu: "{count}"}}', f'  limits: {{cpu: "{count}"}}')
     how = "whole CPUs, and requests equal to limits for CPU and memory in every container of the pod"
     if scene.placement.static_cpus:
-        return Advice(f"Pin it: {how}.", lines, f"those CPUs are lost to other pods; {slower}")
+        return Advice(f"Pin it: {how}.", lines, f"those CPUs are lost to other pods; {_SLOWER}")
     setting = ("# kubelet", "cpuManagerPolicy: static", "topologyManagerPolicy: single-numa-node", "# container")
     need = "Nothing is pinned on this node, so that takes" if scene.placement.static_cpus is False else "That takes"
-    return Advice(f"Pin it: {how}. {need} the static CPU manager.", setting + lines, f"{DRAIN}; {slower}")
+    return Advice(f"Pin it: {how}. {need} the static CPU manager.", setting + lines, f"{DRAIN}; {_SLOWER}")

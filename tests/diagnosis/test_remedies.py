@@ -1,0 +1,36 @@
+from dataclasses import replace
+
+import pytest
+
+from numaward.diagnosis.diagnose import diagnose
+from numaward.model.thresholds import Thresholds
+from tests.support.stories import Story
+
+
+def advice(story, rule, **placement):
+    window = story.window()
+    after = replace(window.after, placement=replace(window.after.placement, **placement))
+    findings = diagnose(replace(window, after=after), Thresholds()).findings
+    return next(finding.advice for finding in findings if finding.rule == rule)
+
+
+def migrating(threads, **container):
+    story = Story()
+    story.threads(story.container(used=threads * 7, **container), [(7, 0, 1000, cpu) for cpu in range(threads)])
+    return story
+
+
+def test_what_outgrows_a_numa_node_is_not_pinned_to_less_than_it_uses():
+    told = advice(migrating(14), "cpu-migration")
+    assert "replicas" in told.text
+    assert not told.change
+
+
+@pytest.mark.parametrize(("full_cores", "threads", "count"), [(False, 3, 3), (True, 3, 4), (True, 8, 6)])
+def test_whole_cores_are_advised_where_the_kubelet_rejects_less(full_cores, threads, count):
+    told = advice(migrating(threads), "cpu-migration", static_cpus=True, full_cores=full_cores)
+    assert told.change[-1] == f'  limits: {{cpu: "{count}"}}'
+
+
+def test_what_is_pinned_already_is_not_told_to_pin():
+    assert "pinned already" in advice(migrating(2, pinned="2-5"), "cpu-migration").text
