@@ -34,3 +34,19 @@ def test_whole_cores_are_advised_where_the_kubelet_rejects_less(full_cores, thre
 
 def test_what_is_pinned_already_is_not_told_to_pin():
     assert "pinned already" in advice(migrating(2, pinned="2-5"), "cpu-migration").text
+
+
+def test_a_guaranteed_request_does_not_follow_its_limit_past_the_node():
+    story = Story()
+    story.container(guaranteed=True, limit=12, periods=100, throttled=100, used=120)
+    change = advice(story, "limit-too-low").change
+    assert change[1:] == ("  # no such request fits, so Guaranteed ends", '  limits: {cpu: "16"}')
+
+
+def test_a_request_for_the_whole_node_is_not_advised():
+    story = Story()
+    story.threads(story.container(used=80), [(4, 6, 0, 1)] * 20)
+    story.load(story.online, busy=1)
+    told = advice(story, "cpu-contention")
+    assert "larger node" in told.text
+    assert not told.change

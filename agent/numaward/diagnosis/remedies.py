@@ -25,7 +25,13 @@ def limit_lines(case: Case, path: str, limit_cores: float) -> tuple[str, ...]:
     if case.pod is None:
         return quota_lines(path, limit_cores)
     cpu = f'{{cpu: "{Quantity(round(limit_cores * 1000))}"}}'
-    return ("resources:", *([f"  requests: {cpu}"] if case.guaranteed else []), f"  limits: {cpu}")
+    request = f"  requests: {cpu}" if fits(case, limit_cores) else "  # no such request fits, so Guaranteed ends"
+    return ("resources:", *[request] * case.guaranteed, f"  limits: {cpu}")
+
+
+def fits(case: Case, request_cores: float) -> bool:
+    """The node's own pods and daemons always hold a part of it."""
+    return request_cores < len(case.scene.machine.online_cpus)
 
 
 def tidy(limit_cores: float) -> float:

@@ -181,10 +181,11 @@ def _neighbours(case: Case) -> list[tuple[float, Case]]:
 
 def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[float, Case]]) -> Advice:
     used = case.used_cores or waiting.run / case.scene.seconds
-    wanted = min(remedies.tidy(used / (1 - waiting.ratio)), len(case.scene.machine.online_cpus))
+    wanted = remedies.tidy(used / (1 - waiting.ratio))
     if case.exclusive or used >= 0.9 * busy * len(case.reach) > 0:
         text = "Its own threads fill its CPUs: run fewer of them, or give it more CPUs or replicas."
-        lines = remedies.limit_lines(case, case.group.path, -(-wanted // 1)) if case.exclusive else ()
+        lines = remedies.limit_lines(case, case.group.path, -(-wanted // 1))
+        lines = lines if case.exclusive and remedies.fits(case, -(-wanted // 1)) else ()
         return Advice(text, lines, "less work at once, or more of the cluster")
     others = f"; or move its busiest neighbour, {rivals[0][1].subject}" if rivals else ""
     if case.pod is None:
@@ -196,6 +197,9 @@ def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[floa
         lines = ("resources:", f"  requests: {cpu}", f"  limits: {cpu}")
     else:
         lines = ("resources:", f'  requests: {{cpu: "{Quantity(round(wanted * 1000))}"}}')
+    if not remedies.fits(case, wanted):
+        text = f"It needs more than this node can reserve: add replicas, or use a larger node{others}."
+        return Advice(text, (), "more of the cluster")
     text = f"Raise its CPU request, which sets its share of busy CPUs, to at least what it needs{others}."
     return Advice(text, lines, "it reserves more of the node, and may be scheduled elsewhere")
 
