@@ -50,3 +50,15 @@ def test_a_request_for_the_whole_node_is_not_advised():
     told = advice(story, "cpu-contention")
     assert "larger node" in told.text
     assert not told.change
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_only_the_other_memory_policy_is_advised(static):
+    story = Story()
+    story.grow(story.nodes[0].file(story.container(pinned="2", mems="0"), "memory.events"), oom_kill=1)
+    for node, foreign in enumerate((50_000, 0)):
+        folder = f"sys/devices/system/node/node{node}"
+        story.grow(f"{folder}/numastat", numa_hit=100_000, numa_foreign=foreign)
+        story.put(f"{folder}/meminfo", f"Node {node} MemTotal: 16000000 kB\nNode {node} MemFree: 1000 kB\n")
+    changes = [advice(story, rule, static_memory=static).change for rule in ("bound-memory-short", "numa-node-full")]
+    assert [change[-1] for change in changes if change] == [f"memoryManagerPolicy: {'None' if static else 'Static'}"]

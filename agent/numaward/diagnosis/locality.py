@@ -114,6 +114,9 @@ def bound_memory_short(case: Case) -> Outcome:
     text = f"Move other work off that node{_largest_on(scene, mems.lowest, case)}, or stop binding memory."
     lines = ("# kubelet", "memoryManagerPolicy: None") if case.pod else ("# in its systemd unit", "AllowedMemoryNodes=")
     advice = Advice(text, lines, "unbound memory can end up remote" + f"; {remedies.DRAIN}" * bool(case.pod))
+    if case.pod and scene.placement.static_memory is False:
+        text += " The kubelet does not bind it: look for an NRI plugin or a script that writes cpuset.mems."
+        advice = Advice(text, (), "unbound memory can end up remote")
     return Found(
         Severity.SEVERE if kills else Severity.WARNING, pressure, summary, evidence, sources, advice, _numa_map(case)
     )
@@ -173,8 +176,11 @@ def _full_node(scene: Scene, node: int, ratio: float, rate: float) -> Found:
     free = scene.sample.numa_nodes[node].free_bytes
     summary = f"NUMA node {node} is full: {percent(ratio)} of its allocations ({rate:.0f} a second) went elsewhere"
     evidence = {"numa_node": node, "foreign_ratio": ratio, "foreign_per_second": rate}
-    text = f"Rebalance: move work off node {node}{_largest_on(scene, node)}. The Static memory manager prevents this."
-    lines = ("# kubelet; it also needs reservedMemory", "memoryManagerPolicy: Static") if scene.sample.pods else ()
+    text = f"Rebalance: move work off node {node}{_largest_on(scene, node)}."
+    lines: tuple[str, ...] = ()
+    if scene.sample.pods and not scene.placement.static_memory:
+        text += " The Static memory manager prevents this."
+        lines = ("# kubelet; it also needs reservedMemory", "memoryManagerPolicy: Static")
     sources = (_NODE_FILE.format(node, "numastat"), _NODE_FILE.format(node, "meminfo"))
     used = {
         each: figures.total_bytes and figures.total_bytes - (figures.free_bytes or 0)
