@@ -62,3 +62,9 @@ def test_only_the_other_memory_policy_is_advised(static):
         story.put(f"{folder}/meminfo", f"Node {node} MemTotal: 16000000 kB\nNode {node} MemFree: 1000 kB\n")
     changes = [advice(story, rule, static_memory=static).change for rule in ("bound-memory-short", "numa-node-full")]
     assert [change[-1] for change in changes if change] == [f"memoryManagerPolicy: {'None' if static else 'Static'}"]
+
+
+def test_the_feature_gate_names_the_kubelets_that_know_it():
+    story = Story()
+    story.container(pinned="2", limit=1, periods=100, throttled=10, used=9)
+    assert "1.33 or later only" in advice(story, "pinned-with-quota").change[0]

@@ -183,7 +183,10 @@ def _higher_limit(case: Case, level: Throttled) -> float:
 
 
 def _lift_quota(case: Case) -> Advice:
-    lines = ("# kubelet", "featureGates: {DisableCPUQuotaWithExclusiveCPUs: true}")
+    lines = (
+        "# kubelet 1.33 or later only, where it is the default",
+        "featureGates: {DisableCPUQuotaWithExclusiveCPUs: true}",
+    )
     return Advice(
         f"{_QUOTA_LIFTED}: use one, and recreate the pod.", lines, "the pod restarts, perhaps after an upgrade"
     )
