@@ -3,7 +3,9 @@ from dataclasses import replace
 import pytest
 
 from numaward.diagnosis.diagnose import diagnose
+from numaward.model.decision import ContainerPlacement
 from numaward.model.thresholds import Thresholds
+from tests.support.placing import gpus_on
 from tests.support.stories import Story
 
 
@@ -68,3 +70,11 @@ def test_the_feature_gate_names_the_kubelets_that_know_it():
     story = Story()
     story.container(pinned="2", limit=1, periods=100, throttled=10, used=9)
     assert "1.33 or later only" in advice(story, "pinned-with-quota").change[0]
+
+
+def test_a_topology_policy_that_is_set_is_not_advised():
+    story = Story()
+    story.container(cpus="0-3")
+    assignments = {("shop", "web", "app"): ContainerPlacement("app", devices=gpus_on(1))}
+    told = advice(story, "remote-device", assignments=assignments, topology_policy="restricted", static_cpus=True)
+    assert told.text.startswith("Pin it")

@@ -138,7 +138,10 @@ def remote_device(case: Case) -> Outcome:
         return RuledOut("its devices are near its CPUs" if devices else "it has no devices")
     names, nodes = ", ".join(device.id for device in far), IdSet.union(device.numa_nodes for device in far)
     summary = f"its {far[0].resource} {names} is on NUMA node {nodes}, and its CPUs are on node {near}"
-    if scene.placement.topology_policy in ("single-numa-node", "restricted") and case.exclusive:
+    aligning = scene.placement.topology_policy in ("single-numa-node", "restricted")
+    if aligning and not case.exclusive:
+        advice = remedies.pin(case)
+    elif aligning:
         text = "Recreate the pod, and check that the device plugin reports each device's NUMA node."
         advice = Advice(text, (), "the pod restarts")
     else:
