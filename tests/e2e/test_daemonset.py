@@ -1,0 +1,308 @@
+"""A release's life on a real kubelet, from install to uninstall. The tests are steps, and run in this order.
+
+Beside a `static` kubelet the chart is given that kubelet's settings. Beside any other it keeps its default values.
+"""
+
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+import yaml
+
+from dashboards.model import Need
+from dashboards.queries import panel_queries
+from numaward.model.findings import Rule
+from numaward.model.idset import IdSet
+from tests.e2e import workloads
+from tests.e2e.cluster import Cluster, eventually
+from tests.e2e.monitoring import monitoring
+from tests.e2e.release import IMAGE, NAMESPACE, Release, cgroup_file, status_of
+from tests.e2e.workloads import HEALTHY, REMOTE, THROTTLED, create, pod, settled
+from tests.support.commands import run_json
+from tests.support.needs import REPOSITORY, program
+
+MIB = 1 << 20
+PROBE = pod("probe", cpu="2", memory="64Mi")
+STORM = 7
+
+
+@dataclass(frozen=True)
+class Node:
+    settings: dict  # the kubelet's
+    numa_cpus: list
+    cgroup_v1: bool
+
+    @property
+    def static(self):
+        return self.settings["cpuManagerPolicy"] == "static"
+
+    @property
+    def aligns(self):
+        return self.static and len(self.numa_cpus) > 1 and self.settings["topologyManagerPolicy"] == "single-numa-node"
+
+    @property
+    def sick(self):
+        """Each pod that is made sick here, with the rule that should find it and the alert that should follow."""
+        remote = {"remote": (REMOTE, "remote-memory", "NumawardPodMisaligned")}
+        can_be_remote = self.aligns and self.settings["memoryManagerPolicy"] != "Static"
+        return {"throttled": (THROTTLED, "limit-too-low", "NumawardPodThrottled")} | (remote if can_be_remote else {})
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    return Cluster()
+
+
+@pytest.fixture(scope="module")
+def node(cluster):
+    configz = json.loads(cluster.kubectl("get", "--raw", f"/api/v1/nodes/{cluster.node_name}/proxy/configz"))
+    cpus = cluster.on_node("cat /sys/devices/system/node/node*/cpulist").split()
+    cgroup_v1 = cluster.on_node("stat --file-system --format=%T /sys/fs/cgroup").strip() != "cgroup2fs"
+    return Node(configz["kubeletconfig"], [IdSet.parse(each) for each in cpus], cgroup_v1)
+
+
+@pytest.fixture(scope="module")
+def release(cluster, node):
+    cluster.kubectl("create", "namespace", NAMESPACE)  # fails, rather than disturb an agent that is there already
+    try:
+        cluster.kubectl("create", "namespace", workloads.NAMESPACE)
+        cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
+        cluster.kubectl("wait", "-n", workloads.NAMESPACE, "--for=create", "serviceaccount/default")
+        release = Release(cluster)
+        release.helm("install", values={"kubelet": {"config": node.settings}} if node.static else {})
+        create(cluster, HEALTHY, *(manifest for manifest, _, _ in node.sick.values()))
+        release.agent()
+        yield release
+    finally:
+        cluster.kubectl("delete", "namespace", "--ignore-not-found", NAMESPACE, workloads.NAMESPACE)
+
+
+@pytest.fixture(scope="module")
+def prometheus(release, tmp_path_factory):
+    with monitoring(release.cluster.node_name, tmp_path_factory.mktemp("prometheus")) as prometheus:
+        yield prometheus
+
+
+def test_prometheus_scrapes_the_agent(cluster, node, prometheus):
+    (owner,) = eventually(lambda: prometheus.query("numaward_cpu_owner_info"), "a scrape")
+    wanted = {"job": "numaward", "node": cluster.node_name, "owner": "kubelet" if node.static else "agent"}
+    assert wanted.items() <= owner["metric"].items()
+
+
+def test_the_agent_is_confined(release, node):
+    status = dict(line.split(":\t", 1) for line in release.inside("cat", "/proc/1/status").splitlines())
+    assert (int(status["CapBnd"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+    assert release.inside("find", "/run/", "-name", "token") == ""
+    assert release.inside("ls", "/host/var/lib/kubelet").split() == ["pod-resources"]
+    writable = release.writable_mounts()
+    print("writable:", sorted(writable))
+    # On cgroup v1 it takes a value, which the upgrade sets.
+    assert {each for each in writable if not (node.cgroup_v1 and each.startswith("/host/sys/fs/cgroup/"))} == set()
+
+
+def test_diagnose_names_the_sick_pods(cluster, release, node):
+    for manifest in (HEALTHY, *(manifest for manifest, _, _ in node.sick.values())):
+        assert settled(cluster, manifest)["status"]["phase"] == "Running"
+    wanted = {(name, rule) for name, (_, rule, _) in node.sick.items()}
+
+    def complete():
+        diagnosis = release.numaward("diagnose", "--window=10s")
+        found = {(each["pod"], each["rule"]) for each in diagnosis["findings"]}
+        print("found:", found)
+        return diagnosis if wanted <= found else None
+
+    diagnosis = eventually(complete, f"the findings {wanted}")
+    assert not [each for each in diagnosis["findings"] if each["pod"] == "healthy"]
+    # The default privileges must not blind a rule.
+    gaps = [each for each in diagnosis["not_measurable"] if each["pod"] in (None, *node.sick)]
+    print("not measurable:", json.dumps(gaps, indent=1))
+    excused = {Rule.BOUND_MEMORY_SHORT} if node.cgroup_v1 else set()  # v1 has no pressure
+    if len(node.numa_cpus) > 1:
+        assert {each["rule"] for each in gaps} <= excused
+
+
+def test_the_other_commands_need_no_options(release, node, tmp_path):
+    topology = release.numaward("topology")
+    assert [IdSet.parse(each["cpus"]) for each in topology["numa_nodes"].values()] == node.numa_cpus
+    rows = {row["pod"]: row for row in release.numaward("top")["containers"]}
+    assert rows["throttled"]["throttled_ratio"] > 0
+    assert rows["throttled"]["wait_ratio"] is not None
+    assert is_pinned(release) == node.static
+
+    command = [program("kubectl"), "exec", "-n", NAMESPACE, "daemonset/numaward", "--", "numaward", "snapshot", "-"]
+    (tmp_path / "node.tar.xz").write_bytes(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    saved = run_json("top", "--root", tmp_path / "node.tar.xz")
+    assert {"healthy", *node.sick} <= {row["pod"] for row in saved["containers"]}
+
+
+def test_the_kubelet_confirms_what_a_pod_without_root_was_told(cluster, release, node):
+    client = yaml.safe_load((REPOSITORY / "deploy/query-pod.yaml").read_text())
+    client["spec"]["containers"][0] |= {"image": IMAGE, "command": ["sleep", "1d"], "args": []}
+    client["spec"]["terminationGracePeriodSeconds"] = 1
+    create(cluster, client)
+    settled(cluster, client)
+
+    def ask(command, manifest):
+        script = f"numaward {command} -f - -o json 2>&1 || true"
+        asking = "exec", "-i", "-n", NAMESPACE, "ask", "--", "sh", "-c", script
+        return cluster.kubectl(*asking, stdin=json.dumps(manifest).encode())
+
+    assert "query socket" in ask("allocate", PROBE)
+    # Beside a kubelet that pins nothing, a dry run is about the agent's ledger; `explain` speaks for the kubelet.
+    question = "allocate --dry-run" if node.static else "explain"
+    told = json.loads(ask(question, PROBE))["containers"]["app"]["cpus"]
+    create(cluster, PROBE)
+    given = cgroup_file(cluster, settled(cluster, PROBE), "cpuset.cpus.effective", "cpuset.effective_cpus")
+    print(f"told {told}, given {given}")
+    assert (told is not None, given) == (node.static, told or str(IdSet.union(node.numa_cpus)))
+    cluster.kubectl("delete", "pod", "-n", workloads.NAMESPACE, "probe")
+
+    if node.aligns:
+        told = json.loads(ask(question, misfit(node, 0)))["reason"]
+        create(cluster, misfit(node, 0))
+        assert told == settled(cluster, misfit(node, 0))["status"]["reason"] == "TopologyAffinityError"
+
+
+def test_the_right_alerts_go_pending(cluster, node, prometheus):
+    create(cluster, misfit(node, 1))
+    eventually(lambda: prometheus.query("kubelet_admission_rejections_total"), "the kubelet to count a rejection")
+    create(cluster, *(misfit(node, 2 + each) for each in range(STORM)))
+    wanted = {(alert, name) for name, (_, _, alert) in node.sick.items()}
+    wanted |= {("NumawardRejectionsWhileFragmented", None)} if node.aligns else set()
+
+    def raised():
+        alerts = {(each["labels"]["alertname"], each["labels"].get("pod")): each for each in prometheus.alerts()}
+        return alerts if wanted <= alerts.keys() else None
+
+    alerts = eventually(raised, f"the alerts {wanted}")
+    print("alerts:", list(alerts))
+    assert "healthy" not in {name for _, name in alerts}
+    assert [rule["name"] for rule in prometheus.rules() if rule["health"] == "err"] == []
+    pasted = alerts["NumawardPodThrottled", "throttled"]["annotations"]["command"]
+    assert "limit-too-low" in subprocess.run(pasted, shell=True, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def test_every_panel_has_data(prometheus):
+    queries = panel_queries(rate_interval="2m")
+
+    def empty():
+        return [each for each in queries if not prometheus.query(each.expression)]
+
+    def unexcused():
+        return [each for each in empty() if each.needs in (None, Need.KUBELET_METRICS)]
+
+    try:
+        eventually(lambda: not unexcused(), "every panel to have data")
+    finally:
+        lacking = empty()
+        print(f"{len(queries) - len(lacking)} of {len(queries)} queries return data")
+        print(*(f"  empty: {each.dashboard}, {each.panel} (needs {each.needs})" for each in lacking), sep="\n")
+
+
+def test_the_agent_stays_within_its_request(cluster, release):
+    agent = release.agent()
+    peak = int(re.search(r"VmHWM:\s*(\d+)", release.inside("cat", "/proc/1/status"))[1]) * 1024
+    whole = int(cgroup_file(cluster, agent, "memory.peak", "memory.max_usage_in_bytes"))
+    print(f"peak: the agent {peak / MIB:.0f} MiB; its container, with commands and page cache, {whole / MIB:.0f} MiB")
+    assert peak < 100 * MIB
+    assert status_of(agent)["restartCount"] == 0
+
+
+def test_it_survives_a_restart_of_the_kubelet(cluster, release, node, prometheus):
+    before = release.agent()
+    cluster.on_node("systemctl restart kubelet")
+    later = pod("later", cpu="1", memory="64Mi")
+    create(cluster, later)
+    settled(cluster, later)
+    # On a static node, only the new kubelet's socket can tell this.
+    family = "numaward_container_exclusive_cpus" if node.static else "numaward_container_cpuset_cpus"
+    eventually(lambda: prometheus.query(f'{family}{{pod="later"}}'), "the agent to see a new pod")
+    assert status_of(release.agent())["containerID"] == status_of(before)["containerID"]
+    cluster.kubectl("delete", "pod", "-n", workloads.NAMESPACE, "later")
+
+
+@pytest.fixture(scope="module")
+def state_is_kept(release, node):
+    """Checks for what only the first agent knew: an allocation if it owns the CPUs, and when a finding began."""
+
+    def remembered():
+        if not node.static:
+            return [each["id"] for each in release.numaward("allocations")["allocations"]]
+        episodes = release.numaward("diagnose", "--since=2h", f"{workloads.NAMESPACE}/throttled")["findings"]
+        return sorted(each["first_seen"] for each in episodes)[:1]
+
+    if not node.static:
+        release.numaward("allocate", f"{workloads.NAMESPACE}/held", "--cpus=1", "--ttl=2h")
+    eventually(lambda: not node.static or "history" in release.inside("ls", "/var/lib/numaward"), "a saved history")
+    first = remembered()
+    assert first
+    return lambda: remembered() == first
+
+
+def test_it_survives_being_killed(cluster, release, state_is_kept):
+    before = release.agent()
+    cluster.on_node(f"kill -KILL {cgroup_file(cluster, before, 'cgroup.procs').split()[0]}")
+    assert status_of(release.agent(other_than=before))["restartCount"] == 1
+    assert state_is_kept()
+    # The client mounted the socket's folder before this agent made its socket.
+    assert "allocations" in cluster.kubectl("exec", "-n", NAMESPACE, "ask", "--", "numaward", "allocations", "-ojson")
+
+
+def test_upgrade(cluster, release, node, state_is_kept):
+    """It turns on the values that the default run leaves untried."""
+    flags = cluster.on_node("tr '\\0' ' ' < /proc/$(pidof -s kubelet)/cmdline")
+    values = {
+        "kubelet": {"configFile": re.search(r"--config[= ](\S+)", flags)[1]},
+        "cgroupV1Controllers": ["cpu", "cpuacct", "cpuset", "memory"] if node.cgroup_v1 else [],
+        "privileges": {"hostPID": True, "kubeletCheckpoints": {"enabled": True}},
+        "metrics": {"detail": "compact"},
+        "dashboards": {"enabled": True},
+        "networkPolicy": {"enabled": True},
+    }
+    before = release.agent()
+    release.helm("upgrade", values=values)
+    assert status_of(release.agent(other_than=before))["restartCount"] == 0
+    assert state_is_kept()
+    assert release.writable_mounts() == set()
+    assert release.inside("ls", "-A", "/host/var/lib/kubelet/pods") == ""
+    explained = release.numaward("explain", "-f-", stdin=json.dumps(PROBE).encode())
+    assert not [gap for gap in explained["unchecked"] if "topology policy" in gap]
+    found = release.numaward("diagnose", "--window=10s", f"{workloads.NAMESPACE}/throttled")["findings"]
+    assert {"limit-too-low", "bursts-throttled"} & {each["rule"] for each in found}
+
+
+def test_rollback(release, node, prometheus, state_is_kept):
+    before = release.agent()
+    release.helm("rollback")
+    agent = release.agent(other_than=before)
+    assert (status_of(agent)["restartCount"], agent["spec"].get("hostPID")) == (0, None)
+    assert state_is_kept()
+    eventually(lambda: prometheus.query(f'up{{pod="{agent["metadata"]["name"]}"}} == 1'), "a scrape of the new pod")
+    if not node.static:
+        release.numaward("release", f"{workloads.NAMESPACE}/held")
+
+
+def test_uninstall_leaves_only_the_state(cluster, release):
+    release.helm("uninstall")
+    eventually(lambda: not release.pods(), "the agent to go")
+    kinds = "daemonsets,configmaps,resourcequotas,networkpolicies"
+    assert cluster.get(kinds, "-n", NAMESPACE, "-l", "app.kubernetes.io/name=numaward")["items"] == []
+    assert cluster.on_node("find /run/numaward ! -type d") == ""
+    assert cluster.on_node("ls /var/lib/numaward")
+    assert settled(cluster, HEALTHY)["status"]["phase"] == "Running"
+
+
+def test_the_api_server_takes_the_plain_manifest(cluster, release):
+    assert "daemonset" in cluster.kubectl("apply", "--dry-run=server", "-f", REPOSITORY / "deploy/numaward.yaml")
+
+
+def misfit(node, number):
+    """Wider than a NUMA node where the kubelet aligns, and else than the machine."""
+    cpus = max(map(len, node.numa_cpus)) if node.aligns else sum(map(len, node.numa_cpus))
+    return pod(f"misfit-{number}", cpu=str(cpus + 1), memory="64Mi")
+
+
+def is_pinned(release):
+    return release.numaward("explain", "-f-", stdin=json.dumps(PROBE).encode())["containers"]["app"]["cpus"] is not None

@@ -1,0 +1,47 @@
+"""Sick and healthy pods. They run the agent's image, so that the cluster needs no other."""
+
+import json
+
+from tests.e2e.cluster import eventually
+from tests.e2e.release import IMAGE
+
+NAMESPACE = "numaward-e2e"
+
+_SLEEP = ("sleep", "1d")
+_HOLD_REMOTE_MEMORY = """
+import ctypes, glob, os, platform, time
+cpu = min(os.sched_getaffinity(0))
+here = int(glob.glob(f"/sys/devices/system/cpu/cpu{cpu}/node*")[0].rpartition("node")[2])
+set_mempolicy, bind = {"x86_64": 238, "aarch64": 237}[platform.machine()], 2
+assert ctypes.CDLL(None).syscall(set_mempolicy, bind, ctypes.byref(ctypes.c_ulong(1 << (not here))), 65) == 0
+held = b"x" * (100 << 20)
+time.sleep(86400)
+"""
+
+
+def pod(name, command=_SLEEP, **limits):
+    container = {"name": "app", "image": IMAGE, "command": command, "resources": {"limits": limits}}
+    spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec}
+
+
+HEALTHY = pod("healthy", cpu="1500m")
+THROTTLED = pod("throttled", ("sh", "-c", "while :; do :; done"), cpu="200m")
+REMOTE = pod("remote", ("python3", "-c", _HOLD_REMOTE_MEMORY), cpu="1", memory="200Mi")
+
+
+def create(cluster, *manifests):
+    """They name their node, so it is the kubelet that judges them."""
+    bound = [each | {"spec": each["spec"] | {"nodeName": cluster.node_name}} for each in manifests]
+    cluster.kubectl("create", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": bound}).encode())
+
+
+def settled(cluster, manifest):
+    """The pod, once it runs or has failed."""
+    names = manifest["metadata"]
+
+    def judged():
+        found = cluster.get("pod", "-n", names["namespace"], names["name"])
+        return found if found["status"]["phase"] != "Pending" else None
+
+    return eventually(judged, f"{names['name']} to run or fail")
