@@ -78,3 +78,9 @@ def test_a_topology_policy_that_is_set_is_not_advised():
     assignments = {("shop", "web", "app"): ContainerPlacement("app", devices=gpus_on(1))}
     told = advice(story, "remote-device", assignments=assignments, topology_policy="restricted", static_cpus=True)
     assert told.text.startswith("Pin it")
+
+
+def test_what_just_fits_a_numa_node_gets_all_of_it():
+    story = Story()
+    story.threads(story.container(used=76), [(9.5, 0, 1000, cpu) for cpu in range(8)])
+    assert advice(story, "cpu-migration").change[-1] == '  limits: {cpu: "8"}'

@@ -48,11 +48,12 @@ def pin(case: Case) -> Advice:
         return Advice(text, (), _SLOWER)
     unit = max(map(len, scene.machine.cores), default=1) if scene.placement.full_cores else 1
     largest = max(len(node.cpus) for node in scene.machine.numa_nodes.values())
-    room = max(unit, (largest - 1) // unit * unit)  # one CPU is left for the system
-    if (case.used_cores or 0) > (room if case.pod else largest):
+    used, spared = case.used_cores or 0, max(unit, (largest - 1) // unit * unit)
+    room = spared if used <= spared else largest  # only a node without reserved CPUs can be had whole
+    if used > room:
         text = "It uses more CPUs than one NUMA node can give: split it into smaller replicas, and pin those."
         return Advice(text, (), f"each replica needs memory of its own; {_SLOWER}")
-    wanted = max(math.ceil(1.25 * (case.used_cores or 0)), case.activity.busy_threads if case.activity else 1, 1)
+    wanted = max(math.ceil(1.25 * used), case.activity.busy_threads if case.activity else 1, 1)
     if case.group.quota:  # a limit that does not throttle it is enough, and so is the one that would not
         measured = scene.window.limit_advice.get(case.group.path)
         throttled = scene.length and scene.growth(case.group, "throttling.throttled_periods")
