@@ -40,7 +40,8 @@ class Worker:
         """Run `work` after any that is late, and wait for it until that monotonic time. Raises Late, or as it does."""
         if not self.busy:
             self._busy_since = time.monotonic()
-        self._last = result = Future()
+        result: Future[bytes] = Future()
+        self._last = result
         self._queue.put((work, result))
         if not wait([result], until - time.monotonic()).done:
             raise Late
