@@ -47,6 +47,11 @@ class OwnerChoice(StrEnum):
     AGENT = Owner.AGENT.value
 
 
+class MetricsDetail(StrEnum):
+    FULL = "full"
+    COMPACT = "compact"
+
+
 class LogLevel(StrEnum):
     DEBUG = "debug"
     INFO = "info"
@@ -66,6 +71,9 @@ def serve(
     metrics_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. :PORT is every interface.")
     ] = DEFAULT_METRICS_ADDRESS,
+    metrics_detail: Annotated[
+        MetricsDetail, typer.Option(help="compact exports the core series, and those of the dashboards and alerts.")
+    ] = MetricsDetail.FULL,
     state_dir: Annotated[
         Path | None,
         typer.Option(
@@ -107,6 +115,7 @@ def serve(
         kubelet_version=kubelet_version,
         thresholds=Thresholds.parse(threshold or ()),
         diagnose_interval=_interval(diagnose_interval),
+        compact_metrics=metrics_detail is MetricsDetail.COMPACT,
     )
     release_log = _hold_log(log_level)
     with running(config) as agent, supervised(agent.healthy):

@@ -19,6 +19,7 @@ from numaward.daemon.http import HttpServer
 from numaward.daemon.kubelet_state import KubeletState
 from numaward.daemon.machine_watch import MachineWatcher
 from numaward.daemon.metrics.catalogue import Series
+from numaward.daemon.metrics.compact import COMPACT
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
@@ -60,6 +61,7 @@ class AgentConfig:
     kubelet_version: str | None = None  # None: learn it, where the node shows it
     thresholds: Thresholds = field(default_factory=Thresholds)
     diagnose_interval: float = INTERVAL_SECONDS
+    compact_metrics: bool = False
 
 
 @contextmanager
@@ -83,8 +85,9 @@ class Agent:
             metrics.expect_errors(source)
         self._watcher = MachineWatcher(config.root, self._machine_changed, metrics.count_error)
         self._pools = PoolFigures()
+        only = COMPACT if config.compact_metrics else None
         self._exporter = Exporter(
-            config.root, metrics, self.machine, lambda: self._pools.of(self.state, self.machine())
+            config.root, metrics, self.machine, lambda: self._pools.of(self.state, self.machine()), only
         )
         _check(config, self.machine())
 

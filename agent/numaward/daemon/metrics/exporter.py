@@ -28,8 +28,15 @@ _log = logging.getLogger(__name__)
 
 class Exporter:
     def __init__(
-        self, root: Root, own: AgentMetrics, machine: Callable[[], Machine], pools: Callable[[], CpuPools | None]
+        self,
+        root: Root,
+        own: AgentMetrics,
+        machine: Callable[[], Machine],
+        pools: Callable[[], CpuPools | None],
+        only: frozenset[str] | None = None,
     ) -> None:
+        """`only` names the families to export. Default: all."""
+        self._only = only
         self._sampler = Sampler(root)
         self._own = own
         self._machine = machine
@@ -65,7 +72,7 @@ class Exporter:
             if arrived - self._began > REUSE_SECONDS:
                 self._collect()
             node = self._text
-        return b"".join((node, self._render("pools", lambda: pool_series(self._pools())), self._own.render()))
+        return b"".join((node, self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only)))
 
     def _collect(self) -> NodeSample | None:
         self._began, self._text = time.monotonic(), b""
@@ -83,7 +90,7 @@ class Exporter:
 
     def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> bytes:
         try:
-            return render(series())
+            return render(each for each in series() if self._only is None or each.family.name in self._only)
         except Exception as error:
             self._failed(name, repr(error))
             return b""

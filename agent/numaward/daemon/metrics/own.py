@@ -48,8 +48,10 @@ class AgentMetrics:
     def count_error(self, source: str) -> None:
         self._errors.labels(source).inc()
 
-    def render(self) -> bytes:
-        return prometheus_client.generate_latest(self._registry)
+    def render(self, only: frozenset[str] | None = None) -> bytes:
+        """`only` names the series to keep."""
+        registry = self._registry if only is None else self._registry.restricted_registry(only)
+        return prometheus_client.generate_latest(registry)
 
     def _counter(self, family: Family) -> Counter:
         return Counter(family.name, family.help, family.labels, registry=self._registry)
