@@ -92,8 +92,13 @@ _FINDINGS = (
     _node_alert("NumawardHostInterference", "loses CPU time to its hypervisor or interrupts", Rule.HOST_INTERFERENCE),
 )
 
-_PLACEMENT_REASONS = "TopologyAffinityError|SMTAlignmentError|UnexpectedAdmissionError"
-_STORMING = f'sum by (cluster, node) ({recorded.REJECTIONS}{{reason=~"{_PLACEMENT_REASONS}"}}) >= {_STORM}'
+
+def _storm(reasons: str) -> str:
+    return f'sum by (cluster, node) ({recorded.REJECTIONS}{{reason=~"{reasons}"}}) >= {_STORM}'
+
+
+_MISFITS = _storm("TopologyAffinityError|UnexpectedAdmissionError")
+_ANY = _storm("TopologyAffinityError|UnexpectedAdmissionError|Other")  # SMTAlignmentError is counted as Other
 # CPU figures follow their owner, and the agent's own ledger makes no kubelet reject a pod.
 _FRAGMENTED = f"""\
 {recorded.FRAGMENTED}{{resource!="cpu"}} > 0
@@ -102,7 +107,7 @@ or {recorded.FRAGMENTED}{{resource="cpu"}} > 0 and on (cluster, node) numaward_c
 _ADMISSION = (
     Alert(
         "NumawardRejectionsWhileFragmented",
-        f"{recorded.LARGEST_POD}\nand ({_FRAGMENTED})\nand on (cluster, node) ({_STORMING})",
+        f"{recorded.LARGEST_POD}\nand ({_FRAGMENTED})\nand on (cluster, node) ({_MISFITS})",
         "2m",
         "A kubelet keeps rejecting pods, and its free CPUs or devices are split over NUMA nodes.",
         "{{ $labels.node }} keeps rejecting pods. It has more {{ $labels.resource }} free than the {{ $value }}"
@@ -112,7 +117,7 @@ _ADMISSION = (
     ),
     Alert(
         "NumawardRejections",
-        f"{_STORMING}\nunless on (cluster, node) ({_FRAGMENTED})",
+        f"{_ANY}\nunless on (cluster, node) (({_FRAGMENTED})\nand on (cluster, node) ({_MISFITS}))",
         "2m",
         "A kubelet keeps rejecting pods that it cannot place.",
         '{{ $labels.node }} rejected {{ printf "%.0f" $value }} pods in ten minutes.',

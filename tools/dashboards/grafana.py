@@ -1,4 +1,4 @@
-"""Writes a dashboard as Grafana reads it."""
+"""Writes a dashboard as Grafana reads it: in the classic format, which sidecars and older servers take too."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from dashboards.model import Board, Choice, Jump, Panel, Stat, Table, TextBox
 
 _SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_UNKNOWN = ("auto", "auto_count", "auto_min", "footer")
 _HEIGHT, _STAT_HEIGHT = 8, 4
 
 
@@ -38,7 +39,13 @@ def dashboard_json(board: Board, boards: Sequence[Board]) -> str:
         built.with_row(dashboard.Row(title).id(next(ids)))
         for panel in panels:
             built.with_panel(_panel(panel).id(next(ids)))
-    return json.dumps(built.build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+    document = json.loads(json.dumps(built.build(), cls=JSONEncoder), object_hook=_without_unwanted)
+    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+def _without_unwanted(fields: dict[str, object]) -> dict[str, object]:
+    """Drops the SDK's defaults that Grafana's schema does not know, and the one that hides links in a menu."""
+    return {key: value for key, value in fields.items() if key not in _UNKNOWN and value != "inControlsMenu"}
 
 
 def _step(number: int, board: Board) -> dashboard.DashboardLink:

@@ -176,7 +176,7 @@ groups:
       node_resource:numaward_largest_aligned_pod:max
       and (node_resource:numaward_free_beyond_largest_pod:sum{resource!="cpu"} > 0
       or node_resource:numaward_free_beyond_largest_pod:sum{resource="cpu"} > 0 and on (cluster, node) numaward_cpu_owner_info{owner="kubelet"})
-      and on (cluster, node) (sum by (cluster, node) (node_reason:numaward_kubelet_rejections:increase10m{reason=~"TopologyAffinityError|SMTAlignmentError|UnexpectedAdmissionError"}) >= 5)
+      and on (cluster, node) (sum by (cluster, node) (node_reason:numaward_kubelet_rejections:increase10m{reason=~"TopologyAffinityError|UnexpectedAdmissionError"}) >= 5)
     for: 2m
     labels:
       severity: warning
@@ -189,9 +189,10 @@ groups:
       runbook_url: docs/runbook.md#numawardrejectionswhilefragmented
   - alert: NumawardRejections
     expr: |-
-      sum by (cluster, node) (node_reason:numaward_kubelet_rejections:increase10m{reason=~"TopologyAffinityError|SMTAlignmentError|UnexpectedAdmissionError"}) >= 5
-      unless on (cluster, node) (node_resource:numaward_free_beyond_largest_pod:sum{resource!="cpu"} > 0
+      sum by (cluster, node) (node_reason:numaward_kubelet_rejections:increase10m{reason=~"TopologyAffinityError|UnexpectedAdmissionError|Other"}) >= 5
+      unless on (cluster, node) ((node_resource:numaward_free_beyond_largest_pod:sum{resource!="cpu"} > 0
       or node_resource:numaward_free_beyond_largest_pod:sum{resource="cpu"} > 0 and on (cluster, node) numaward_cpu_owner_info{owner="kubelet"})
+      and on (cluster, node) (sum by (cluster, node) (node_reason:numaward_kubelet_rejections:increase10m{reason=~"TopologyAffinityError|UnexpectedAdmissionError"}) >= 5))
     for: 2m
     labels:
       severity: warning

@@ -1,0 +1,263 @@
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from dashboards import recorded
+from dashboards.alerts import ALERTS, NEVER_ALERTED
+from kubeletref.machines import Shape
+from numaward.daemon.metrics.signals import monitor_series
+from numaward.daemon.monitor import Signals
+from numaward.model.findings import Rule
+from tests.deploy.promtool import DIAGNOSING, RULES, UP, check, expect, firing, selector
+from tests.support.needs import REPOSITORY, program
+from tests.support.nodes import Scrape, exporter_of
+from tests.support.stories import Story
+
+HEALTHY = {UP: "1x40", DIAGNOSING: "0x40"}
+N1 = {"node": "n1"}
+WEB = N1 | {"namespace": "shop", "pod": "web"}
+AGENT = {"namespace": "numaward", "pod": "numaward-x7", "container": "agent"}  # what a scrape adds to other series
+
+
+def finding(rule, severity="warning", **labels):
+    return selector("numaward_findings", {"rule": rule, "severity": severity} | (labels or WEB))
+
+
+def exported(story):
+    """What the exporter gives at both ends of the story, continued at that pace for 20 minutes."""
+    signals, ends = Signals(story.diagnosis()), []
+    for root in story.roots():
+        exporter = exporter_of(root)
+        exporter.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
+        samples = (each for each in Scrape(exporter.scrape()).samples if each.name.startswith("numaward_"))
+        ends.append({selector(each.name, AGENT | N1 | each.labels): each.value for each in samples})
+    first, last = ends
+    growth = {name: (last[name] - first[name]) * 60 / story.seconds for name in first if "_total{" in name}
+    return {UP: "1x20"} | {name: f"{value:f}+{growth.get(name, 0):f}x20" for name, value in first.items()}
+
+
+def test_promtool_accepts_the_rules():
+    subprocess.run([program("promtool"), "check", "rules", "--lint-fatal", RULES], check=True)
+
+
+def test_a_frightening_ratio_on_an_idle_container_raises_nothing(tmp_path):
+    story = Story(300)
+    story.container(limit=0.1, periods=40, throttled=20, stalled=1.2, used=0.3)
+    usual = "rate(numaward_container_cpu_throttled_periods_total[5m]) / rate(numaward_container_cpu_periods_total[5m])"
+    check(
+        tmp_path,
+        exported(story),
+        expect(f"sum({usual})", 20, {"{}": 0.5}),  # the usual alert fires from 0.25
+        expect(f"round(3000 * sum({recorded.MOST_THROTTLED}))", 20, {"{}": 20}),
+        expect("count_over_time(ALERTS[20m])", 20, {}),
+    )
+
+
+@pytest.mark.parametrize(("used", "rule"), [(18, "quota-stranded"), (58, "limit-too-low")])
+def test_throttling_fires_whether_or_not_the_quota_is_spent(tmp_path, used, rule):
+    story = Story(60, version=1, shape=Shape(2, 2, 22, 2, 64))
+    story.put("proc/sys/kernel/osrelease", "4.19.0\n")
+    path = story.container(limit=1, periods=600, throttled=480, stalled=900, used=used)
+    story.threads(path, [(used / 80, 1, 0, cpu) for cpu in range(80)])
+    check(
+        tmp_path,
+        exported(story),
+        firing(14),
+        firing(16, ("NumawardPodThrottled", WEB | {"rule": rule})),
+        expect(f"round(100 * sum({recorded.MOST_THROTTLED}))", 20, {"{}": 80}),  # though it stalls 15 s a second
+    )
+
+
+def test_each_rule_has_one_alert_and_node_findings_never_blame_the_agents_pod(tmp_path):
+    series, expected = dict(HEALTHY), []
+    for rule in Rule:
+        names = [alert.name for alert in ALERTS if rule in alert.expression]
+        assert len(names) == (rule not in NEVER_ALERTED), rule
+        if rule in recorded.NODE_RULES:
+            series |= {finding(rule, **N1): "1x20", finding(rule, **AGENT, node="n2"): "1x20"}
+            expected += [(names[0], {"node": node, "rule": rule}) for node in ("n1", "n2")]
+        else:
+            series |= {finding(rule): "1x20", finding(rule, "info", **WEB | {"pod": "calm"}): "1x20"}
+            expected += [(name, WEB | {"rule": rule}) for name in names]
+    check(tmp_path, series, firing(16, *expected), expect(f"sum({recorded.SICK_PODS})", 16, {"{}": 1}))
+
+
+def test_a_gap_or_a_change_of_severity_does_not_restart_the_wait_and_a_spike_does_not_fire(tmp_path):
+    series = HEALTHY | {
+        finding("limit-too-low"): "1x7 stale",
+        finding("limit-too-low", "severe"): "_x9 1x11 stale",
+        finding("cpu-contention"): "1x5 stale",
+    }
+    check(tmp_path, series, firing(16, ("NumawardPodThrottled", WEB | {"rule": "limit-too-low"})), firing(25))
+
+
+def test_names_stay_text_in_commands_and_links(tmp_path):
+    labels = {"node": "n1", "namespace": "a&b", "pod": "it's $(id)"}
+    command = (
+        'kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward'
+        " --field-selector spec.nodeName='n1' -o name)\" -- numaward diagnose 'a&b/it'\\''s $(id)'"
+    )
+    assert shlex.split(command)[-1] == "a&b/it's $(id)"
+    alert = {
+        "exp_labels": labels | {"rule": "limit-too-low", "severity": "warning"},
+        "exp_annotations": {
+            "summary": "A pod is held back by a CPU limit.",
+            "description": "a&b/it's $(id) on n1 is held back by a CPU limit: limit-too-low.",
+            "command": command,
+            "dashboard_url": "/d/numaward-workload?var-cluster=eu+1&var-namespace=a%26b&var-pod=it%27s+%24%28id%29",
+            "runbook_url": "docs/runbook.md#numawardpodthrottled",
+        },
+    }
+    check(
+        tmp_path,
+        {finding("limit-too-low", **labels): "1x20"},
+        external_labels={"cluster": "eu 1"},
+        alert_rule_test=[{"eval_time": "16m", "alertname": "NumawardPodThrottled", "exp_alerts": [alert]}],
+    )
+
+
+def test_the_runbook_has_an_entry_for_each_alert_that_names_its_rules():
+    parts = re.split(r"^### (\w+)$", (REPOSITORY / "docs" / "runbook.md").read_text(), flags=re.MULTILINE)
+    entries = dict(zip(parts[1::2], parts[2::2], strict=True))
+    assert list(entries) == [alert.name for alert in ALERTS]
+    for alert in ALERTS:
+        assert all(f"`{rule}`" in entries[alert.name] for rule in Rule if rule in alert.expression), alert.name
+
+
+# Missing agents
+
+SECOND = {'up{job="numaward", node="n2"}': "1x4 stale", 'numaward_rule_unmeasured_subjects{node="n2"}': "0x4 stale"}
+WANTED = 'kube_daemonset_status_desired_number_scheduled{namespace="numaward", daemonset="numaward"}'
+GONE = ("NumawardAgentGone", {"node": "n2"})
+ELSEWHERE = {'up{job="numaward", node="n1", cluster="b"}': "1x40", DIAGNOSING.replace("}", ', cluster="b"}'): "0x40"}
+
+
+@pytest.mark.parametrize(
+    ("series", "alerts"),
+    [
+        pytest.param(HEALTHY | {WANTED: "1x40", 'numaward_ledger_usable{node="n1"}': "1x40"}, [], id="healthy"),
+        pytest.param({UP: "1x4 0x30"}, [("NumawardAgentDown", N1)], id="down"),
+        pytest.param(HEALTHY | SECOND, [], id="its node was removed"),
+        pytest.param(HEALTHY | SECOND | {'kubelet_node_name{node="n2"}': "1x40"}, [GONE], id="its kubelet stays"),
+        pytest.param(HEALTHY | SECOND | {'kube_node_info{node="n2"}': "1x40"}, [GONE], id="its node stays"),
+        pytest.param(HEALTHY | {'kube_node_info{node="windows"}': "1x40"}, [], id="a node that wants none"),
+        pytest.param(HEALTHY | {WANTED: "2x40"}, [("NumawardAgentsMissing", {})], id="never started"),
+        pytest.param({}, [("NumawardAgentsAbsent", {})], id="never scraped"),
+        pytest.param(SECOND | {'kube_node_info{node="n2"}': "1x40"}, [("NumawardAgentsAbsent", {})], id="all gone"),
+        pytest.param(
+            ELSEWHERE | {'up{job="numaward", node="n1", cluster="a"}': "1x4 stale"},
+            [("NumawardAgentsAbsent", {"cluster": "a"})],
+            id="one of two clusters gone",
+        ),
+        pytest.param({UP: "1x40"}, [("NumawardNotDiagnosing", N1)], id="no diagnosis"),
+        pytest.param(
+            HEALTHY | {selector("numaward_ledger_usable", AGENT | N1): "1x4 0x30"},
+            [("NumawardLedgerUnusable", N1)],
+            id="ledger",
+        ),
+    ],
+)
+def test_agents(tmp_path, series, alerts):
+    check(tmp_path, series, firing(8), firing(22, *alerts))
+
+
+# Rejected pods
+
+KUBELET = {"job": "kubelet", "instance": "10.0.0.1:10250", "node": "n1"}
+STORM, BURST = "0x10 0+3x10", "_x12 40x10"
+SPLIT_GPUS = {
+    'numaward_numa_free_devices{node="n1", numa_node="0", resource="nvidia.com/gpu"}': "3x30",
+    'numaward_numa_free_devices{node="n1", numa_node="1", resource="nvidia.com/gpu"}': "3x30",
+    'numaward_largest_aligned_pod_devices{node="n1", resource="nvidia.com/gpu"}': "3x30",
+}
+REJECTING = [("NumawardRejections", N1)]
+
+
+def rejections(values, reason="TopologyAffinityError", target=KUBELET):
+    counter = selector("kubelet_admission_rejections_total", target | {"reason": reason})
+    return {counter: values, selector("up", target): "1x30"}
+
+
+def free_cpus(first, second, owner="kubelet"):
+    return {
+        'numaward_numa_free_exclusive_cpus{node="n1", numa_node="0"}': f"{first}x30",
+        'numaward_numa_free_exclusive_cpus{node="n1", numa_node="1"}': f"{second}x30",
+        'numaward_largest_aligned_pod_cpus{node="n1"}': f"{max(first, second)}x30",
+        f'numaward_cpu_owner_info{{node="n1", owner="{owner}"}}': "1x30",
+    }
+
+
+def fragmented(resource):
+    return [("NumawardRejectionsWhileFragmented", N1 | {"resource": resource})]
+
+
+@pytest.mark.parametrize(
+    ("series", "alerts"),
+    [
+        pytest.param(rejections(STORM) | SPLIT_GPUS | free_cpus(8, 0), fragmented("nvidia.com/gpu"), id="GPUs"),
+        pytest.param(rejections(STORM) | free_cpus(4, 6), fragmented("cpu"), id="CPUs"),
+        pytest.param(rejections(STORM) | free_cpus(0, 6), REJECTING, id="not fragmented"),
+        pytest.param(rejections(STORM) | free_cpus(4, 6, "agent"), REJECTING, id="only the agent's ledger is"),
+        pytest.param(rejections(STORM, "Other") | free_cpus(4, 6), REJECTING, id="not whole cores"),
+        pytest.param(rejections(BURST), REJECTING, id="the counter is born high"),
+        pytest.param(rejections(STORM, target={"job": "nodes", "instance": "n1"}), REJECTING, id="no node label"),
+        pytest.param(rejections("0x12 1x10") | SPLIT_GPUS, [], id="one pod"),
+        pytest.param(rejections(STORM, "NodeShutdown") | SPLIT_GPUS, [], id="another reason"),
+        pytest.param(rejections(BURST) | {selector("up", KUBELET): "_x12 1x10"}, [], id="old, but newly scraped"),
+    ],
+)
+def test_rejections(tmp_path, series, alerts):
+    check(tmp_path, HEALTHY | series, firing(10), firing(17, *alerts))
+
+
+# Recorded series
+
+
+def running(pod, **labels):
+    return selector("numaward_container_cpu_usage_seconds_total", WEB | {"pod": pod, "container": "app"} | labels)
+
+
+def owned(family, kind, name, **labels):
+    owner = {"namespace": "shop", "owner_kind": kind, "owner_name": name, "owner_is_controller": "true"}
+    return selector(f"kube_{family}_owner", owner | labels)
+
+
+def test_pods_are_grouped_by_workload_where_that_is_known(tmp_path):
+    workloads = {"api-1-a": "Deployment/api", "bare-a": "ReplicaSet/bare", "db-0": "StatefulSet/db"}
+    workloads |= {"tick-1-a": "CronJob/tick", "etcd": "Pod/etcd", "new": "Pod/new"}
+    series = [*map(running, workloads), running("db-0", cluster="b")]
+    for replica in "12":  # of kube-state-metrics
+        series += [
+            owned("pod", "ReplicaSet", "api-1", pod="api-1-a", instance=replica),
+            owned("replicaset", "Deployment", "api", replicaset="api-1", instance=replica),
+            owned("pod", "ReplicaSet", "bare", pod="bare-a", instance=replica),
+            owned("pod", "StatefulSet", "db", pod="db-0", instance=replica),
+            owned("pod", "Job", "tick-1", pod="tick-1-a", instance=replica),
+            owned("job", "CronJob", "tick", job_name="tick-1", instance=replica),
+            owned("pod", "Node", "n1", pod="etcd", instance=replica),
+        ]
+    rows = [{"pod": pod, "workload": workload} for pod, workload in workloads.items()]
+    rows.append({"cluster": "b", "pod": "db-0", "workload": "Pod/db-0"})
+    expected = {selector(recorded.WORKLOAD_OF, WEB | row): 1 for row in rows}
+    check(tmp_path, dict.fromkeys(series, "1x2"), expect(recorded.WORKLOAD_OF, 1, expected))
+
+
+def sick_fleet(nodes):
+    """Every node is sick, throttles, rejects and is fragmented."""
+    node = HEALTHY | SPLIT_GPUS | free_cpus(4, 6) | rejections("0+9x2") | {finding("limit-too-low"): "1x2"}
+    for measure, values in (("usage_seconds_total", "0+9x2"), ("throttled_periods_total", "0+9x2")):
+        node[selector(f"numaward_container_cpu_{measure}", WEB)] = values
+    node[selector("numaward_container_cpu_period_seconds", WEB)] = "0.1x2"
+    return {
+        name.replace('"n1"', f'"n{n}"').replace('"web"', f'"web-{n}"').replace("10.0.0.1", f"host{n}"): values
+        for n in range(nodes)
+        for name, values in node.items()
+    }
+
+
+@pytest.mark.parametrize("nodes", [30, 90])
+def test_what_the_fleet_dashboard_reads_does_not_grow_with_the_fleet(tmp_path, nodes):
+    count = 'count({__name__=~"cluster.*:numaward_.*|.*:numaward_.*:top"})'
+    check(tmp_path, sick_fleet(nodes), expect(count, 2, {"{}": 6 + 6 * recorded.TOP}))
