@@ -393,33 +393,39 @@ class Runtime:
         if container.state == RUNNING or not self.lose_updates:
             container.cgroup = container.cgroup.overlaid(change)
         if container.state == RUNNING:
-            self._write_cgroup(container.cgroups_path, container.cgroup)
+            files = {"cpuset.cpus": change.cpus, "cpuset.mems": change.mems, "cpu.max": change.quota}
+            self._write_cgroup(container.cgroups_path, container.cgroup, [name for name in files if files[name]])
 
     def _log_link(self, container):
         pod = container.pod
         return self.root / f"var/log/containers/{pod.name}_{pod.namespace}_{container.name}-{container.id}.log"
 
-    def _write_cgroup(self, path, limits):
+    def _write_cgroup(self, path, limits, only=None):
         if not self.root:
             return
         folder = self.root / f"sys/fs/cgroup{path}"
         quota = limits.quota if (limits.quota or 0) > 0 else "max"
         files = {"cpu.max": f"{quota} {PERIOD}", "cpuset.cpus": limits.cpus, "cpuset.mems": limits.mems}
-        for name, kind, ids in (("cpus", "cpu", limits.cpus), ("mems", "node", limits.mems)):
-            online = self.root / f"sys/devices/system/{kind}/online"
-            files[f"cpuset.{name}.effective"] = ids or (online.read_text().strip() if online.exists() else "")
-        if not folder.parent.exists() and path:
+        files = {name: content for name, content in files.items() if only is None or name in only}
+        for name, kind in (("cpuset.cpus", "cpu"), ("cpuset.mems", "node")):
+            if name in files:
+                files[f"{name}.effective"] = files[name] or self._online(kind)
+        if only is None and path and not folder.parent.exists():
             self._write_cgroup(path.rpartition("/")[0], Limits())
-        if not (folder / "cpu.stat").exists():
+        if only is None and not (folder / "cpu.stat").exists():
             folder.mkdir(parents=True, exist_ok=True)
             files |= {"cgroup.procs": 7, "cpu.stat": "usage_usec 1000\nnr_periods 0\nnr_throttled 0\nthrottled_usec 0"}
         for name, content in files.items():
             # In place and never empty, as a kernel's file is to a reader that keeps it open.
-            descriptor = os.open(folder / name, os.O_WRONLY | os.O_CREAT, 0o644)
+            descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o644)
             text = f"{content}\n".encode()
             os.write(descriptor, text.ljust(os.fstat(descriptor).st_size))
             os.ftruncate(descriptor, len(text))
             os.close(descriptor)
+
+    def _online(self, kind):
+        file = self.root / f"sys/devices/system/{kind}/online"
+        return file.read_text().strip() if file.exists() else ""
 
     def _remove_cgroup(self, path):
         if self.root:
