@@ -11,7 +11,7 @@ SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: container manifest lock e2e
-.PHONY: help demo images run test lint format proto tools parity bench-admission bench-faults bench-advice
+.PHONY: help demo images run test lint format proto tools parity bench-admission bench-faults bench-advice bench-nri
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -77,6 +77,9 @@ parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; K
 
 bench-admission: $(DEV) $(A_KUBELET) ## Time admission beside a real kubelet
 	@PYTHONPATH=tools $(BIN)/python benchmarks/admission.py $(ARGS)
+
+bench-nri: $(DEV) ## Time a container's creation under --enforce nri, on a full node
+	@PYTHONPATH=.:tools $(BIN)/python benchmarks/nri.py $(ARGS)
 
 bench-faults: $(DEV) ## As root, make faults for real and count how often diagnose names them
 	@PYTHONPATH=benchmarks $(BIN)/python -m trials.faults $(ARGS)
