@@ -31,6 +31,7 @@ COMMANDS = (
     "allocations",
     "exec",
     "simulate",
+    "plan",
     "explain",
     "diagnose",
     "top",

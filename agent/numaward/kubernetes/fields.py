@@ -82,6 +82,13 @@ class Field(NamedTuple):
                 return str(self.value).removesuffix(".0")
         raise self._mismatch("text", "give one value")
 
+    def one_of(self, *choices: str) -> str:
+        """With "" among the choices, it may be left out."""
+        if (text := self.text()) not in choices:
+            cause = f'"{shortened(text)}" is not known' if text else "is missing"
+            raise self.error(f"{cause}; write {nearest(text, choices) or ' or '.join(filter(None, choices))}")
+        return text
+
     def integer(self, lowest: int = 0, highest: int = 2**31 - 1) -> int:
         value = self._meaning()
         if isinstance(value, str):

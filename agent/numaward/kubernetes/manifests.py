@@ -113,6 +113,14 @@ def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[Workload]:
             yield _workload(kind, document, _SPEC_PATHS.get(kind, _TEMPLATE))
 
 
+def name_in(document: Field) -> str:
+    return document.get("metadata").get("name").required("name the object").text()
+
+
+def namespace_in(document: Field) -> str:
+    return document.get("metadata").get("namespace").text() or DEFAULT_NAMESPACE
+
+
 def _accepted(workload: Workload) -> Pod:
     pod = with_defaults(workload.as_written())
     validate_ref(pod.ref)
@@ -141,4 +149,4 @@ def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
     if metadata.get("name").text() or not name:
         name = metadata.get("name").required(f"name the {kind}").text()
     uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
-    return Workload(kind, PodRef(metadata.get("namespace").text() or DEFAULT_NAMESPACE, name, uid), document, spec)
+    return Workload(kind, PodRef(namespace_in(document), name, uid), document, spec)

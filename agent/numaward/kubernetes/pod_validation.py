@@ -53,6 +53,19 @@ def validate_ref(ref: PodRef) -> None:
             raise InvalidPod(ref, f'metadata.{key}: "{shortened(name)}" is not a {key}; {way_out}')
 
 
+def first_fault(pod: Pod) -> str | None:
+    """Of its name or of its spec."""
+    try:
+        validate_ref(pod.ref)
+    except InvalidPod as invalid:
+        return invalid.message
+    return next(faults(pod), None)
+
+
+def is_resource_name(name: str) -> bool:
+    return name in _STANDARD or name.startswith(HUGE_PAGES_PREFIX) or bool(_QUALIFIED.fullmatch(name))
+
+
 def faults(pod: Pod) -> Iterator[str]:
     """A line each: the field, the rule that it breaks, and the way out."""
     if not any(container.kind is ContainerKind.APP for container in pod.containers):

@@ -1,0 +1,44 @@
+"""`numaward plan`: follow manifests from `kubectl apply` to their CPUs, offline."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
+from numaward.cli.output import show, show_json
+from numaward.model.errors import InputError
+
+
+def plan(
+    files: FilesOption,
+    autopilot: Annotated[bool, typer.Option("--autopilot", help="Apply GKE Autopilot's rules.")] = False,
+    no_bursting: Annotated[bool, typer.Option("--no-bursting", help="An Autopilot cluster without bursting.")] = False,
+    fair_sharing: Annotated[bool, typer.Option("--fair-sharing", help="Kueue has fair sharing on.")] = False,
+    output: OutputOption = Format.TEXT,
+) -> None:
+    """Show what a cluster would do with manifests. Exit status 1 if a workload would not run."""
+    from numaward.cli.plan_json import plan_json
+    from numaward.cli.plan_text import plan_text
+    from numaward.kubernetes.autopilot import read_autopilot_figures
+    from numaward.kubernetes.documents import name_of, read_documents
+    from numaward.kubernetes.manifests import objects
+    from numaward.kubernetes.pod_validation import first_fault
+    from numaward.kubernetes.workloads import read_manifests
+    from numaward.planning import plan as stages
+    from numaward.planning.autopilot import Autopilot
+
+    if no_bursting and not autopilot:
+        raise InputError("--no-bursting is a property of an Autopilot cluster; add --autopilot")
+    found = list(objects(read_documents(files)))
+    if not found:
+        raise InputError(f"{', '.join(map(name_of, files))}: holds no manifests; give a workload, such as a Deployment")
+    rules = Autopilot(read_autopilot_figures(), bursting=not no_bursting) if autopilot else None
+    result = stages.plan(read_manifests(found), first_fault, autopilot=rules, fair_sharing=fair_sharing)
+    if output is Format.JSON:
+        show_json(plan_json(result))
+    else:
+        show(plan_text(result))
+    if not all(each.runs for each in result.workloads):
+        raise typer.Exit(EXIT_NO)

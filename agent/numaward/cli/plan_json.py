@@ -1,0 +1,99 @@
+"""A plan as JSON. Amounts are Kubernetes quantities."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from numaward.model.plan import Plan, QuotaFigures, QuotaNode, QuotaVerdict, WorkloadPlan
+from numaward.model.pod import Amounts, Resources
+from numaward.model.queues import to_quantity
+
+
+def plan_json(plan: Plan) -> dict[str, object]:
+    return {
+        "workloads": [_workload(each) for each in plan.workloads],
+        "queues": list(_quota_nodes(plan.quota_trees, None)),
+        "not_modelled": list(plan.unmodelled),
+        "passed_over": dict(plan.passed_over),
+    }
+
+
+def _workload(planned: WorkloadPlan) -> dict[str, object]:
+    workload, admission = planned.workload, planned.admission
+    pod = None if admission.reason else admission.pod
+    return {
+        "kind": workload.kind,
+        "namespace": workload.pod.ref.namespace,
+        "name": workload.pod.ref.name,
+        "replicas": workload.replicas,
+        "admitted": pod is not None,
+        "reason": admission.reason,
+        "message": admission.message,
+        "qos": pod and pod.qos,
+        "containers": pod and {each.name: _resources(each.resources) for each in pod.containers},
+        "pod_resources": pod and pod.resources and _resources(pod.resources),
+        "effective_request": pod and _amounts({name: size for name, size in pod.effective_request.items() if size}),
+        "priority": admission.priority,
+        "oom_score_adj": pod and dict(planned.oom_scores),
+        "eviction_rank": planned.eviction_rank,
+        "changes": [
+            {
+                "stage": edit.stage,
+                "container": edit.container,
+                "field": edit.field,
+                "from": None if edit.before is None else str(edit.before),
+                "to": str(edit.after),
+                "rule": edit.rule,
+            }
+            for edit in admission.edits
+        ],
+        "quota": planned.quota and _quota(planned.quota),
+        "placements": [],
+        "warnings": [{"code": trap.code, "message": trap.message} for trap in planned.traps],
+        "assumptions": list(admission.assumptions),
+        "not_modelled": list(workload.unmodelled),
+    }
+
+
+def _quota(verdict: QuotaVerdict) -> dict[str, object]:
+    return {
+        "admitted": verdict.admitted,
+        "queue": verdict.queue,
+        "flavors": dict(verdict.flavors) if verdict.admitted else None,
+        "charged": _amounts(verdict.charged) if verdict.admitted else None,
+        "borrowed": verdict.borrowed,
+        "message": verdict.message,
+    }
+
+
+def _quota_nodes(nodes: Iterable[QuotaNode], parent: str | None) -> Iterator[dict[str, object]]:
+    for node in nodes:
+        yield {
+            "kind": "ClusterQueue" if node.is_queue else "Cohort",
+            "name": node.name,
+            "parent": parent,
+            "inactive": node.inactive,
+            "share": node.share,
+            "quota": _by_flavor(node, lambda figures: figures.total),
+            "used": _by_flavor(node, lambda figures: figures.used),
+            "available": _by_flavor(node, lambda figures: figures.available),
+            "potential": _by_flavor(node, lambda figures: figures.potential),
+            "share_after": node.share_after,
+            "used_after": _by_flavor(node, lambda figures: figures.used_after),
+        }
+        yield from _quota_nodes(node.children, node.name)
+
+
+def _by_flavor(node: QuotaNode, figure: Callable[[QuotaFigures], int]) -> dict[str, dict[str, str]]:
+    nested: dict[str, dict[str, str]] = {}
+    for (flavor, resource), figures in node.figures.items():
+        nested.setdefault(flavor, {})[resource] = str(to_quantity(resource, figure(figures)))
+    return nested
+
+
+def _resources(resources: Resources) -> dict[str, dict[str, str]]:
+    return {"requests": _amounts(resources.requests), "limits": _amounts(resources.limits)}
+
+
+def _amounts(amounts: Amounts) -> dict[str, str]:
+    return {resource: str(size) for resource, size in amounts.items()}

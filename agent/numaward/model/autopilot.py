@@ -1,0 +1,28 @@
+"""The figures of GKE Autopilot's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from numaward.model.pod import Amounts
+
+
+@dataclass(frozen=True)
+class ComputeClass:
+    """Defaults are for each container; the rest is for the pod's total. Empty: there is none."""
+
+    default: Amounts
+    minimum: Amounts
+    bursting_minimum: Amounts
+    separated_default: Amounts
+    separated_minimum: Amounts
+    storage: Amounts  # its `default` and `minimum` for each container, and its `maximum`
+    gib_per_cpu: tuple[float, ...]  # the least and the most
+
+
+@dataclass(frozen=True)
+class AutopilotFigures:
+    as_of: str
+    classes: Mapping[str, ComputeClass]
+    maximums: Mapping[str, Amounts]  # by class, machine series or accelerator, with `/` and a variant
