@@ -86,7 +86,7 @@ def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> Kubelet
     cpus, memory = kubelet.cpu_checkpoint, kubelet.memory_checkpoint
     return replace(
         kubelet,
-        cpu_checkpoint=cpus if cpus and not check_cpu_checkpoint(empty.setup, cpus) else None,
+        cpu_checkpoint=cpus if cpus and not check_cpu_checkpoint(empty.setup, cpus, running=True) else None,
         memory_checkpoint=memory if memory and memory.nodes and empty.setup.policy.static_memory else None,
     )
 

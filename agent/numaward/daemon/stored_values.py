@@ -62,8 +62,8 @@ def _value(kind: Any, stored: Any) -> Any:
     if hasattr(kind, "__dataclass_fields__"):
         known = _annotations(kind)
         return kind(**{key: _value(known[key], each) for key, each in _checked(stored, dict).items() if key in known})
-    if kind is float and math.isnan(stored):
-        raise ValueError("a number is NaN")
+    if kind is float and not math.isfinite(stored):
+        raise ValueError("a number is not finite")
     return _checked(stored, int | float if kind is float else kind)
 
 

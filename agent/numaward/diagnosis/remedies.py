@@ -68,6 +68,11 @@ def pin(case: Case) -> Advice:
     how = "whole CPUs, and requests equal to limits for CPU and memory in every container of the pod"
     if scene.placement.static_cpus:
         return Advice(f"Pin it: {how}.", lines, f"those CPUs are lost to other pods; {_SLOWER}")
-    setting = ("# kubelet", "cpuManagerPolicy: static", "topologyManagerPolicy: single-numa-node", "# container")
+    setting = (
+        "# kubelet; it also needs a reserved CPU",
+        "cpuManagerPolicy: static",
+        "topologyManagerPolicy: single-numa-node",
+        "# container",
+    )
     need = "Nothing is pinned on this node, so that takes" if scene.placement.static_cpus is False else "That takes"
     return Advice(f"Pin it: {how}. {need} the static CPU manager.", setting + lines, f"{DRAIN}; {_SLOWER}")

@@ -100,7 +100,8 @@ def narrow_affinity(case: Case) -> Outcome:
     lines = ("# until it restarts", f"taskset --all-tasks --cpu-list --pid {case.cpus} PID")
     advice = Advice(text, lines, "threads that were bound on purpose will move")
     severity = graded(waiting.ratio if waiting else 0, scene.thresholds.wait_severe_ratio)
-    if waiting and not reaches(waiting.ratio, scene.thresholds.wait_ratio):
+    roomy = case.threads.busy_threads <= len(case.reach)
+    if roomy and waiting and not reaches(waiting.ratio, scene.thresholds.wait_ratio):
         severity = Severity.INFO  # one thread on a CPU of its choice loses nothing
     return Found(severity, busy, summary, evidence, (_THREAD_FILE + "status", case.cpuset_file, _STAT), advice)
 

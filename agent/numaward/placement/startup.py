@@ -60,7 +60,10 @@ def start_viewed_node(
         return refusal
 
 
-def check_cpu_checkpoint(setup: NodeSetup, checkpoint: CpuCheckpoint) -> StartupRefusal | None:
+def check_cpu_checkpoint(
+    setup: NodeSetup, checkpoint: CpuCheckpoint, *, running: bool = False
+) -> StartupRefusal | None:
+    """A running kubelet can empty its pool under strict-cpu-reservation, although it cannot start that way."""
     if checkpoint.policy != setup.settings.cpu_policy:
         problem = (
             f'the CPU checkpoint is of policy "{checkpoint.policy}", and the new one is "{setup.settings.cpu_policy}"'
@@ -73,7 +76,7 @@ def check_cpu_checkpoint(setup: NodeSetup, checkpoint: CpuCheckpoint) -> Startup
     if shared & reserved != setup.pool_cpus & reserved:
         problem = f"the CPU checkpoint's shared pool ({shared}) does not agree with the reserved CPUs ({reserved})"
         return StartupRefusal("checkpoint_reserved_cpus", problem, _DRAIN)
-    if not shared or shared & pinned:
+    if not (shared or running) or shared & pinned:
         return StartupRefusal(
             "checkpoint_inconsistent", "the CPU checkpoint's pool is empty or has pinned CPUs", _DRAIN
         )
