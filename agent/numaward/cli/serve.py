@@ -34,6 +34,7 @@ from numaward.model.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from numaward.daemon.agent import Agent, AgentConfig
+    from numaward.daemon.enforcement.settings import EnforcementSettings
     from numaward.host.root import Root
 
 DEFAULT_METRICS_ADDRESS = "127.0.0.1:9747"
@@ -50,6 +51,12 @@ class OwnerChoice(StrEnum):
 class MetricsDetail(StrEnum):
     FULL = "full"
     COMPACT = "compact"
+
+
+class Enforce(StrEnum):
+    OFF = "off"
+    NRI = "nri"
+    UNDO = "undo"
 
 
 class LogLevel(StrEnum):
@@ -83,6 +90,18 @@ def serve(
     ] = None,
     owner: Annotated[OwnerChoice, typer.Option(help="Who hands out the CPUs.")] = OwnerChoice.AUTO,
     policy: PolicyOption = None,
+    enforce: Annotated[
+        Enforce, typer.Option(help="nri pins pods through the runtime; undo hands all CPUs back; off leaves pins be.")
+    ] = Enforce.OFF,
+    nri_socket: Annotated[
+        Path | None, typer.Option(help="The runtime's NRI socket. Default: run/nri/nri.sock under the root.")
+    ] = None,
+    bind_memory: Annotated[
+        bool, typer.Option("--bind-memory", help="Confine a pinned container's memory to its NUMA node.")
+    ] = False,
+    refuse_unaligned: Annotated[
+        bool, typer.Option("--refuse-unaligned", help="Fail a container that finds no room, rather than not pin it.")
+    ] = False,
     kubelet_config: KubeletConfigOption = None,
     kubelet_version: KubeletVersionOption = None,
     threshold: ThresholdsOption = None,
@@ -115,6 +134,7 @@ def serve(
         kubelet_version=kubelet_version,
         thresholds=Thresholds.parse(threshold or ()),
         diagnose_interval=_interval(diagnose_interval),
+        enforcement=_enforcement(enforce, opened, nri_socket, bind_memory, refuse_unaligned),
         compact_metrics=metrics_detail is MetricsDetail.COMPACT,
     )
     release_log = _hold_log(log_level)
@@ -122,6 +142,21 @@ def serve(
         release_log()
         print(printable("\n".join(_greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
         logging.getLogger(__name__).info("stopping on %s", wait_for_signal().name)
+
+
+def _enforcement(
+    mode: Enforce, root: Root, socket: Path | None, bind_memory: bool, refuse_unaligned: bool
+) -> EnforcementSettings | None:
+    from numaward.daemon.enforcement.settings import SOCKET_UNDER_ROOT, EnforcementSettings
+
+    if mode is Enforce.OFF:
+        if bind_memory or refuse_unaligned:
+            raise InputError(f"--{'bind-memory' if bind_memory else 'refuse-unaligned'} needs --enforce nri; add that")
+        return None
+    socket = socket or (root.path and root.path / SOCKET_UNDER_ROOT)
+    if not socket:
+        raise InputError(f"--enforce: {root.name} has no runtime to connect to; name one with --nri-socket")
+    return EnforcementSettings(socket.absolute(), mode is Enforce.UNDO, bind_memory, refuse_unaligned)
 
 
 def _interval(text: str) -> float:
@@ -193,6 +228,8 @@ def _greeting(config: AgentConfig, agent: Agent) -> Iterator[str]:
     yield f"  metrics       {agent.url}/metrics"
     yield f"  state         {config.state_dir.absolute()}"
     yield f"  CPUs' owner   the {state.owner}: {state.owner_reason}"
+    if enforcement := config.enforcement:
+        yield f"  {'handing back' if enforcement.undo else 'enforcing':<12}  through {enforcement.socket}"
     yield "\nTry, in another terminal:"
     elsewhere = root.name not in ("/", EXAMPLE_NAME)
     yield f"  {numaward} topology" + (f" --root {shlex.quote(os.path.abspath(root.name))}" if elsewhere else "")

@@ -13,6 +13,8 @@ from pathlib import Path
 from numaward.daemon import sockets
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_state import AllocatorState
+from numaward.daemon.enforcement.keeper import Keeper
+from numaward.daemon.enforcement.settings import EnforcementSettings, check_allowed
 from numaward.daemon.grpc_server import GrpcServer
 from numaward.daemon.history import History
 from numaward.daemon.http import HttpServer
@@ -24,7 +26,7 @@ from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
-from numaward.daemon.placement_facts import placement_facts
+from numaward.daemon.placement_facts import placement_facts, with_enforced
 from numaward.daemon.pools import PoolFigures
 from numaward.daemon.service import AgentService
 from numaward.host.root import Root
@@ -62,6 +64,7 @@ class AgentConfig:
     thresholds: Thresholds = field(default_factory=Thresholds)
     diagnose_interval: float = INTERVAL_SECONDS
     compact_metrics: bool = False
+    enforcement: EnforcementSettings | None = None  # None: change nothing on the machine
 
 
 @contextmanager
@@ -93,7 +96,7 @@ class Agent:
 
         undo.enter_context(sockets.claim(config.socket, "--socket"))
         undo.enter_context(sockets.claim(config.query_socket, "--query-socket"))
-        self._http = HttpServer(config.metrics_address, self._exporter, self.healthy, lambda: self._ready)
+        self._http = HttpServer(config.metrics_address, self._exporter, self.healthy, self.ready)
         undo.callback(self._http.stop)
         self._main = GrpcServer(config.socket, SOCKET_MODE, "--socket", metrics)
         self._query = GrpcServer(config.query_socket, QUERY_SOCKET_MODE, "--query-socket", metrics)
@@ -122,6 +125,11 @@ class Agent:
             on_error=metrics.count_error,
         )
         self._exporter.add_source("diagnosis", self._diagnosis_series)
+        self._keeper: Keeper | None = None
+        if config.enforcement:
+            self._keeper = keeper = Keeper(config.root, self.machine, self._allocator, config.enforcement, metrics)
+            self._exporter.add_source("enforcement", lambda _: keeper.series())
+        self._socket = config.socket
 
     @property
     def url(self) -> str:
@@ -135,10 +143,16 @@ class Agent:
         return self._watcher.machine
 
     def healthy(self) -> bool:
-        return self._watcher.advancing() and self._allocator.advancing() and self._monitor.advancing()
+        return all(part.advancing() for part in (self._watcher, self._allocator, self._monitor, self._keeper) if part)
+
+    def ready(self) -> bool:
+        return self._ready and (not self._keeper or self._keeper.ready())
 
     def start(self) -> None:
         self._allocator.start()
+        if self._keeper:
+            self._undo.callback(self._keeper.stop)
+            self._keeper.start()
         self._undo.callback(self._watcher.stop)
         self._watcher.start()
         self._undo.callback(self._monitor.stop)
@@ -166,7 +180,7 @@ class Agent:
         if not last or last[0] is not machine or last[1] is not kubelet:
             version = (self._kubelet_version or find_kubelet_version(self._root)) if kubelet else None
             last = self._placed = machine, kubelet, placement_facts(machine, kubelet, version)
-        return last[2]
+        return with_enforced(last[2], self.state, str(self._socket))
 
     def _machine_changed(self, machine: Machine) -> None:
         self._allocator.set_machine(machine)
@@ -185,6 +199,8 @@ def _check(config: AgentConfig, machine: Machine) -> None:
         read_kubelet_settings(config.kubelet_config)
     if config.kubelet_version is not None:
         minor_version(config.kubelet_version)
+    if config.enforcement:
+        check_allowed(config.enforcement, config.root, config.kubelet_config, config.owner, config.policy)
     if config.policy:
         node = start_node(machine, config.policy, (), kubelet_limits=False)
         if isinstance(node, StartupRefusal):

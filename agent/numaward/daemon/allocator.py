@@ -7,15 +7,15 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from numaward.daemon import allocation_rules as rules
 from numaward.daemon import answers
 from numaward.daemon.allocator_errors import FailedPrecondition, InvalidRequest
-from numaward.daemon.allocator_state import AllocatorState, build_state
+from numaward.daemon.allocator_state import AllocatorState, Enforcement, build_state
 from numaward.daemon.kubelet_watch import POLL_SECONDS, KubeletWatch
 from numaward.daemon.ledger import Ledger, LedgerError, LedgerLocked
 from numaward.daemon.lifetimes import Lifetimes
@@ -69,6 +69,7 @@ class Allocator:
         self._kubelet = self._watch.facts
         self._ledger = Ledger(state_dir)
         self._loaded = False
+        self._enforcement = Enforcement()
         self._writer = threading.Lock()
         self._published = threading.Condition()
         self._stopped = threading.Event()
@@ -105,7 +106,7 @@ class Allocator:
                 state.usable_node()
                 if (renewed := rules.renewed(held, request, time.time())) != held:
                     self._commit(state.updated([renewed]), put=[renewed])
-                return _repeat(state, held)
+                return _repeat(state, renewed)
             return self._grant(state, request)
 
     def release(self, target: str | PodRef) -> tuple[Allocation, ...]:
@@ -133,11 +134,35 @@ class Allocator:
         return answers.hints(state.usable_node(), rules.keyed(AllocationRequest(pod), _new_id()), limit)
 
     def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
-        """Answers for whoever really places pods, which beside any kubelet is the kubelet."""
-        gaps = self._catch_up() if self.state.kubelet else ()
-        node, devices = self.state.really_placing()
+        """Answers for whoever really places pods: beside any kubelet that is the kubelet, unless the agent enforces."""
+        gaps = self.catch_up() if self.state.kubelet else ()
+        state = self.state
+        node, devices = state.really_placing()
         explanation = answers.explained(with_requests(node, running, pod.ref), devices, pod)
+        if state.enforcement.active:
+            explanation = answers.under_enforcement(explanation, state.enforcement.refusing)
         return replace(explanation, decision=answers.with_unchecked(explanation.decision, *gaps))
+
+    @contextmanager
+    def amending(self, patience: float) -> Iterator[Callable[[Collection[Allocation], Collection[str]], None]]:
+        """For enforcement, which decides for itself. `state` stands still, but for the commits of what is yielded."""
+
+        def commit(put: Collection[Allocation], delete: Collection[str]) -> None:
+            if put or delete:
+                self._commit(self.state.without(delete).with_placed(put), put, delete)
+
+        if not self._writer.acquire(timeout=patience):
+            raise FailedPrecondition("the ledger was busy for too long")
+        try:
+            self._need_ledger()
+            yield commit
+        finally:
+            self._writer.release()
+
+    def set_enforcement(self, enforcement: Enforcement) -> None:
+        with self._writer:
+            self._enforcement = enforcement
+            self._publish(replace(self.state, enforcement=enforcement))
 
     def wait_for_change(self, revision: int, timeout: float) -> AllocatorState:
         """The state, once its revision is another, the time is up or the allocator has stopped."""
@@ -169,13 +194,14 @@ class Allocator:
         slowest = min(self._ticked_at, max(self._watch.polled_at, self._started_at) + POLL_SECONDS)
         return not self._stopped.is_set() and time.monotonic() - slowest < STALL_SECONDS
 
-    def _catch_up(self) -> tuple[str, ...]:
+    def catch_up(self) -> tuple[str, ...]:
+        """Ask the kubelet again, briefly. What comes back is for `unchecked`."""
         return (
             () if self._watch.refresh() else ("What changed in the last few seconds: the kubelet is slow to answer.",)
         )
 
     def _dry_run(self, request: AllocationRequest) -> Decision:
-        gaps = self._catch_up() if self.state.owner is Owner.KUBELET else ()
+        gaps = self.catch_up() if self.state.owner is Owner.KUBELET else ()
         state = self.state
         node = state.usable_node()
         if state.owner is Owner.AGENT and (held := rules.earlier(request, state.allocations)):
@@ -193,7 +219,7 @@ class Allocator:
             return decision
         allocation = rules.granted(request, pod, decision.containers, time.time())
         self._commit(replace(state, node=node, allocations=(*state.allocations, allocation)), put=[allocation])
-        return replace(decision, allocation_id=allocation.id)
+        return replace(decision, allocation_id=allocation.id, enforced=state.enforces(allocation))
 
     def _run(self) -> None:
         while not self._stopped.is_set():
@@ -208,7 +234,9 @@ class Allocator:
             self._stopped.wait(TICK_SECONDS)
 
     def _end_what_is_over(self) -> None:
-        changes = self._lifetimes.review(self.state.allocations, time.time(), time.monotonic())
+        told = self.state.enforcement.active  # the runtime then says when a pod has gone
+        watched = [each for each in self.state.allocations if not (told and each.holder.kind is HolderKind.NRI)]
+        changes = self._lifetimes.review(watched, time.time(), time.monotonic())
         if not changes:
             return
         with self._writer:
@@ -274,7 +302,8 @@ class Allocator:
         self._publish(replace(self.state, ledger_problem=str(error)))
 
     def _build(self, allocations: tuple[Allocation, ...] | None) -> AllocatorState:
-        return build_state(self._machine, self._policy, self._kubelet, self._override, allocations)
+        state = build_state(self._machine, self._policy, self._kubelet, self._override, allocations)
+        return replace(state, enforcement=self._enforcement)
 
     def _rebuild(self) -> None:
         state = self._build(self.state.allocations if self._loaded else None)
@@ -283,7 +312,8 @@ class Allocator:
     def _publish(self, state: AllocatorState) -> None:
         before = self.state
         if replace(state, revision=before.revision) == before:
-            if state.kubelet != before.kubelet:  # no news for watchers while the agent is the owner
+            # No news for watchers while the agent is the owner.
+            if (state.kubelet, state.enforcement_bar) != (before.kubelet, before.enforcement_bar):
                 self.state = replace(state, revision=before.revision)
             return
         with self._published:
@@ -299,7 +329,8 @@ def _new_id() -> str:
 def _repeat(state: AllocatorState, held: Allocation) -> Decision:
     node = state.usable_node()
     gaps = (*node.unchecked, *answers.device_gaps(node, state.devices, held.request), *state.amiss.get(held.id, ()))
-    return Decision(True, node.shared_cpus, held.containers, unchecked=gaps, allocation_id=held.id)
+    enforced = state.enforces(held)
+    return Decision(True, node.shared_cpus, held.containers, unchecked=gaps, allocation_id=held.id, enforced=enforced)
 
 
 def _log_news(before: AllocatorState | None, state: AllocatorState) -> None:

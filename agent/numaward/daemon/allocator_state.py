@@ -9,17 +9,29 @@ from numaward.daemon.agent_state import agent_state
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.answers import DeviceOffer
 from numaward.daemon.kubelet_state import KubeletState, kubelet_state, version_gaps
-from numaward.daemon.ownership import KubeletFacts, choose_owner
+from numaward.daemon.ownership import KubeletFacts, choose_owner, enforcement_bar, known_static
 from numaward.daemon.running_pods import TAKEN_AS_EMPTY
-from numaward.model.allocation import Allocation, Owner
+from numaward.model.allocation import Allocation, HolderKind, Owner
+from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import IdSet
 from numaward.model.machine import Machine
+from numaward.model.observation import ContainerKey
 from numaward.model.pod import PodRef
 from numaward.model.settings import KubeletSettings
 from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 
 _KUBELET_UNFIT = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """What `--enforce` has brought about."""
+
+    active: bool = False  # the runtime asks the agent about each new container
+    refusing: bool = False  # a pod that cannot be aligned does not start
+    pins: Mapping[ContainerKey, ContainerPlacement] = field(default_factory=dict)  # of containers that exist
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,9 @@ class AllocatorState:
     amiss: Mapping[str, tuple[str, ...]]  # by allocation id, such as CPUs that have gone offline
     version_warnings: tuple[str, ...] = ()
     kubelet: KubeletState | None = field(default=None, compare=False)  # whoever the owner is; None without one
+    enforcement_bar: str | None = field(default=None, compare=False)  # why no container may be changed
+    static_kubelet: bool = field(default=False, compare=False)  # known to be, and not only feared
+    enforcement: Enforcement = Enforcement()
 
     @property
     def shared_cpus(self) -> IdSet | None:
@@ -45,7 +60,12 @@ class AllocatorState:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return (*self.version_warnings, *(warning for warnings in self.amiss.values() for warning in warnings))
+        amiss = (warning for warnings in self.amiss.values() for warning in warnings)
+        return (*self.version_warnings, *amiss, *self.enforcement.warnings)
+
+    def enforces(self, allocation: Allocation) -> bool:
+        """What a caller holds is advice."""
+        return self.owner is Owner.AGENT and allocation.holder.kind is not HolderKind.CALLER
 
     def usable_node(self) -> NodeState:
         if self.node is None:
@@ -54,7 +74,7 @@ class AllocatorState:
 
     def really_placing(self) -> tuple[NodeState, DeviceOffer]:
         """The node of whoever really places pods, with its pods named as users know them."""
-        if self.kubelet:
+        if self.kubelet and not self.enforcement.active:
             if isinstance(self.kubelet.node, StartupRefusal):
                 raise FailedPrecondition(_KUBELET_UNFIT.format(self.kubelet.node.message))
             return self.kubelet.node, self.kubelet.devices
@@ -74,6 +94,19 @@ class AllocatorState:
         """For changes of lifetime or holder, which leave the node as it is."""
         by_id = {each.id: each for each in changed}
         return replace(self, allocations=tuple(by_id.get(each.id, each) for each in self.allocations))
+
+    def with_placed(self, changed: Collection[Allocation]) -> AllocatorState:
+        """For new allocations, and those whose containers have changed."""
+        node = self.node
+        if node and self.owner is Owner.AGENT:
+            for allocation in changed:  # all first, since a CPU may pass from one to another
+                node = node.without_pod(allocation.request.ref)
+            for allocation in changed:
+                node = node.with_pod(allocation.placed)
+        by_id = {each.id: each for each in changed}
+        allocations = {each.id: each for each in self.allocations} | by_id
+        amiss = {k: v for k, v in self.amiss.items() if k not in by_id}
+        return replace(self, node=node, allocations=tuple(allocations.values()), amiss=amiss)
 
 
 def build_state(
@@ -111,4 +144,6 @@ def build_state(
         amiss=amiss,
         version_warnings=version_gaps(kubelet),
         kubelet=live,
+        enforcement_bar=enforcement_bar(kubelet, override),
+        static_kubelet=bool(known_static(kubelet)),
     )

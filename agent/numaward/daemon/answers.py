@@ -43,6 +43,15 @@ def explained(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
     return replace(explanation, decision=qualified(explanation.decision, node, offer, pod))
 
 
+def under_enforcement(explanation: Explanation, refusing: bool) -> Explanation:
+    """The agent's refusal is not the kubelet's, which admits the pod all the same."""
+    if explanation.decision.admitted or str(explanation.decision.reason).startswith(OUT_OF):
+        return explanation
+    fate = "its containers would fail to be created" if refusing else "it would run in the shared pool, unpinned"
+    note = f"The agent pins pods here, not the kubelet, so {fate}."
+    return replace(explanation, text=f"{explanation.text} {note}", notes=(*explanation.notes, note))
+
+
 def hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
     with _within_budget():
         listed = list_hints(node, pod, limit)

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 def encode(allocation: Allocation) -> str:
     request, process = allocation.request, allocation.holder.process
-    document = {
+    document: Json = {
         "id": allocation.id,
         "pod": allocation.pod and _ref_json(allocation.pod),
         "holder": allocation.holder.kind,
@@ -38,6 +38,8 @@ def encode(allocation: Allocation) -> str:
         },
         "containers": [_placement_json(container) for container in allocation.containers],
     }
+    if allocation.awaited:
+        document["awaited"] = sorted(allocation.awaited)
     return json.dumps(document, separators=(",", ":"))
 
 
@@ -56,6 +58,7 @@ def decode(text: str) -> Allocation:
         expires_at=document["expires_at"],
         ttl=document["ttl"],
         seen=document["seen"],
+        awaited=frozenset(document.get("awaited", ())),
         request=Pod(
             _ref(request["key"]),
             tuple(Container(c["name"], _resources(c), ContainerKind(c["kind"])) for c in request["containers"]),

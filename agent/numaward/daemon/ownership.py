@@ -64,3 +64,21 @@ def choose_owner(kubelet: KubeletFacts, override: Owner | None) -> Ownership:
     if override is None or override is detected.owner:
         return detected
     return Ownership(override, f"--owner {override} was given, although {detected.reason.partition(';')[0]}")
+
+
+def known_static(kubelet: KubeletFacts) -> str | None:
+    """What shows that the kubelet pins CPUs itself, if anything does."""
+    if kubelet.was_static or (kubelet.resources and kubelet.resources.allocatable.cpus):
+        return detect_owner(kubelet).reason
+    # One that has just started offers no CPUs yet, so its answer does not outweigh these.
+    if kubelet.settings and kubelet.settings.cpu_policy == "static":
+        return "the kubelet's CPU policy is static, by its configuration"
+    if kubelet.cpu_checkpoint and kubelet.cpu_checkpoint.policy == "static":
+        return "the kubelet's CPU policy is static, by its checkpoint"
+    return None
+
+
+def enforcement_bar(kubelet: KubeletFacts, override: Owner | None) -> str | None:
+    """Why no container may be changed. `--owner agent` settles a doubt, but not a fact or an answer under way."""
+    ownership = choose_owner(kubelet, None if kubelet.unasked else override)
+    return known_static(kubelet) or (ownership.reason if ownership.owner is Owner.KUBELET else None)

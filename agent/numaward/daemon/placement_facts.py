@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.answers import DeviceOffer
 from numaward.daemon.kubelet_state import KubeletState
 from numaward.kubernetes.checkpoints import CPU_CHECKPOINT, DEVICE_CHECKPOINT
@@ -37,6 +38,25 @@ def placement_facts(machine: Machine, kubelet: KubeletState | None, version: str
         assignments=assignments if named or asked or any(each.cpus for each in assignments.values()) else None,
         devices_known=asked or (named and bool(node.held_devices)),
         source="/" + (SOCKET if asked else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),
+    )
+
+
+def with_enforced(facts: PlacementFacts, state: AllocatorState, source: str) -> PlacementFacts:
+    """Adds the pins that the agent has applied through NRI. The devices stay the kubelet's."""
+    enforcement, node = state.enforcement, state.node
+    if not (enforcement.active or enforcement.pins):
+        return facts
+    assignments = dict(facts.assignments or {})
+    for key, pin in enforcement.pins.items():
+        assignments[key] = replace(assignments.get(key, pin), cpus=pin.cpus, numa_nodes=pin.numa_nodes)
+    return replace(
+        facts,
+        static_cpus=True,
+        topology_policy=state.settings.topology_policy,
+        full_cores=CpuOption.FULL_CORES in node.setup.policy.cpu_options if node else None,
+        assignments=assignments,
+        by_nri=True,
+        source=source,
     )
 
 

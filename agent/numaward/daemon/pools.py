@@ -80,7 +80,9 @@ def _containers(state: AllocatorState, keeper: Owner) -> _Containers:
     if keeper is Owner.AGENT:
         pods = [(each.pod, each.containers) for each in state.allocations if each.pod]
     else:
-        pods = [(ref, pod.containers) for ref, pod in state.really_placing()[0].pods.items() if ref.namespace]
+        node = state.kubelet and state.kubelet.node
+        placed = node.pods if isinstance(node, NodeState) else {}
+        pods = [(ref, pod.containers) for ref, pod in placed.items() if ref.namespace]
     return {
         (ref.namespace, ref.name, each.name): each
         for ref, containers in pods

@@ -183,6 +183,12 @@ def _higher_limit(case: Case, level: Throttled) -> float:
 
 
 def _lift_quota(case: Case) -> Advice:
+    if case.scene.placement.by_nri:
+        text = "NRI cannot lift a pod's quota. Lift it on the node, or pin with the kubelet's static policy."
+        pod_group = case.pod.cgroup if case.pod and case.pod.cgroup else case.group
+        file = case.scene.file("cpu", pod_group.quota_path, "cpu.max", "cpu.cfs_quota_us")
+        command = f"echo {'max' if file.endswith('.max') else -1} > {file}"
+        return Advice(text, (command,), "it lasts until the pod is resized or recreated")
     lines = (
         "# kubelet 1.33 or later only, where it is the default",
         "featureGates: {DisableCPUQuotaWithExclusiveCPUs: true}",

@@ -14,8 +14,8 @@ from numaward.model.cgroups import CgroupMounts
 from numaward.model.idset import IdSet
 from numaward.model.samples import CgroupSample, CpuQuota, Throttling
 
-_CRUN_CHILD = "/container"
-_CPUSET_FILES = {
+CRUN_CHILD = "/container"
+CPUSET_FILES = {
     1: ("cpuset.effective_cpus", "cpuset.effective_mems"),
     2: ("cpuset.cpus.effective", "cpuset.mems.effective"),
 }
@@ -39,7 +39,7 @@ class CgroupReader:
     def read_container(self, path: str) -> CgroupSample:
         """crun runs the processes in a child, and sets the quota on either level or both. The tighter one binds."""
         quota, unlimited = self._quota(path)
-        child = path + _CRUN_CHILD
+        child = path + CRUN_CHILD
         if not self._root.exists(self._mounts.cpu + child):
             return self._sample(path, path, path, quota, unlimited)
         inner, _ = self._quota(child)
@@ -95,7 +95,7 @@ class CgroupReader:
     def _cpuset(self, path: str) -> tuple[str, IdSet | None, IdSet | None]:
         """On v2, a group without the controller runs on the cpuset of the nearest ancestor that has it."""
         mount = self._mounts.cpuset
-        cpus_file, mems_file = _CPUSET_FILES[self._mounts.version]
+        cpus_file, mems_file = CPUSET_FILES[self._mounts.version]
         while (cpus := self._file(mount, path, cpus_file)) is None and path:
             controllers = self._file(mount, path, "cgroup.controllers")
             if controllers is None or "cpuset" in controllers.split():

@@ -59,6 +59,7 @@ class Allocation:
     expires_at: float | None = None  # Unix time; None without a ttl, and once its containers have been seen
     seen: bool = False  # containers of its pod have run
     ttl: float | None = None  # seconds by which a retry renews it
+    awaited: frozenset[str] = frozenset()  # under NRI: containers allocated beforehand that have not yet been created
 
     @property
     def placed(self) -> PlacedPod:

@@ -143,6 +143,20 @@ LARGEST_POD_DEVICES = _declare(
     "largest_aligned_pod_devices", "The most devices that a new pod would get on one NUMA node.", "resource"
 )
 
+# Enforcement
+
+ENFORCING = _declare("enforcement_connected", "1 while the agent acts on containers through NRI. Needs --enforce.")
+NRI_DURATION = _declare(
+    "enforcement_call_duration_seconds", "Time to answer a call of the runtime's.", "method", kind=Kind.HISTOGRAM
+)
+DRIFT = _declare("enforcement_drifted_containers", "Containers whose cgroup differs from what the ledger implies.")
+UNALIGNED = _declare(
+    "container_unaligned", "It should have exclusive CPUs, but runs in the shared pool. Always 1.", *_HOLDER, "reason"
+)
+OVERLAP = _declare(
+    "container_overlapping_cpus", "Exclusive CPUs of others that it can run on, as it may not be updated.", *_HOLDER
+)
+
 # Diagnosis
 
 FINDINGS = _declare("findings", "A finding of the latest diagnosis. Always 1.", "rule", "severity", *_HOLDER)

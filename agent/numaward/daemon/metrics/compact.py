@@ -42,6 +42,10 @@ _READ = (
     families.BUILD,
     families.OWNER,
     families.LEDGER_USABLE,
+    families.ENFORCING,
+    families.DRIFT,
+    families.UNALIGNED,
+    families.OVERLAP,
     families.COLLECTION_ERRORS,
 )
 

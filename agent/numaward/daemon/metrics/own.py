@@ -22,6 +22,7 @@ class AgentMetrics:
         Gauge(build.name, build.help, build.labels, registry=self._registry).labels(__version__).set(1)
         self._calls = self._counter(families.CALLS)
         self._call_duration = self._histogram(families.CALL_DURATION)
+        self._nri_duration = self._histogram(families.NRI_DURATION)
         self._allocations = self._counter(families.ALLOCATION_REQUESTS)
         self._collection_duration = self._histogram(families.COLLECTION_DURATION)
         self._errors = self._counter(families.COLLECTION_ERRORS)
@@ -33,6 +34,9 @@ class AgentMetrics:
     def observe_call(self, method: str, code: str, seconds: float) -> None:
         self._calls.labels(method, code).inc()
         self._call_duration.labels(method).observe(seconds)
+
+    def observe_nri_call(self, method: str, seconds: float) -> None:
+        self._nri_duration.labels(method).observe(seconds)
 
     def count_allocation(self, result: str, dry_run: bool) -> None:
         """`result` is admitted, rejected or error."""

@@ -1,0 +1,285 @@
+"""Answers the runtime: keeps the live containers, commits what the pure parts decide, and sends what has changed."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from numaward.daemon.allocator import Allocator
+from numaward.daemon.allocator_errors import FailedPrecondition
+from numaward.daemon.allocator_state import AllocatorState
+from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri
+from numaward.daemon.enforcement.cgroups import read_in_force
+from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
+from numaward.daemon.enforcement.gpus import container_gpu_nodes
+from numaward.daemon.enforcement.reconciling import as_live, hand_back, reconcile
+from numaward.daemon.enforcement.settings import EnforcementSettings
+from numaward.daemon.enforcement.targets import drifted, settled, shared_pool, spec_differs, target
+from numaward.daemon.nri.handler import ContainerRefused
+from numaward.host.root import Root
+from numaward.kubernetes.cgroup_tree import read_cgroup_tree
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.machine import Machine
+from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeContainer, RuntimePod, RuntimeResources
+
+LEDGER_PATIENCE_SECONDS = 0.5
+CGROUP_PATIENCE_SECONDS = 0.2
+
+_Result = TypeVar("_Result")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class View:
+    """The enforcer at one moment, for the keeper."""
+
+    acting: bool
+    live: tuple[Live, ...] = ()
+    pool: IdSet = EMPTY
+    starting: frozenset[str] = frozenset()  # container ids
+    doubtful: frozenset[str] = frozenset()  # updated while starting
+    idle_pods: frozenset[str] = frozenset()  # UIDs that had CPUs but no container at Synchronize, and may be gone
+
+
+class Enforcer:
+    """An NRI `Handler`. A call changes nothing unless the last Synchronize was acted on, and nothing bars it since."""
+
+    def __init__(
+        self, root: Root, machine: Callable[[], Machine], allocator: Allocator, settings: EnforcementSettings
+    ) -> None:
+        self._root = root
+        self._machine = machine
+        self._allocator = allocator
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._synchronized = False
+        self._unrecorded = False  # the ledger missed a change
+        self._online = self._pool = EMPTY
+        self._live: dict[str, Live] = {}
+        self._sandboxes: dict[str, str] = {}  # id -> pod UID
+        self._starting: set[str] = set()
+        self._doubtful: set[str] = set()
+        self._idle_pods: set[str] = set()
+        self.changes = 0  # grows whenever `view` may have
+
+    def connected(self, runtime: str) -> None:
+        log.info("connected to %s through NRI", runtime or "the runtime")
+
+    def disconnected(self) -> None:
+        with self._lock:
+            self._synchronized = False
+            self.changes += 1
+
+    def synchronize(self, pods: Sequence[RuntimePod], containers: Sequence[RuntimeContainer]) -> Sequence[CpuUpdate]:
+        if self._allocator.state.enforcement_bar:
+            return ()
+        tree = read_cgroup_tree(self._root)
+        in_force = read_in_force(self._root, tree, CGROUP_PATIENCE_SECONDS)
+        existing = {pod.ref.uid for pod in pods} & {pod.uid for pod in (tree.pods if tree else ())}
+        with self._lock:
+            scene = self._scene(as_live(pods, containers, self._live))
+            self._unrecorded = False
+            if self._settings.undo:
+                live = self._amend(lambda state, fault: hand_back(state, scene))
+            else:
+                live = self._amend(lambda state, fault: reconcile(state, scene, existing, fault))
+            self._live = {each.container.id: each for each in live}
+            self._sandboxes = {pod.id: pod.ref.uid for pod in pods}
+            self._idle_pods = set(held_by_nri(self._allocator.state).values()) - {each.pod.ref.uid for each in live}
+            self._starting = {each.id for each in containers if each.state is ContainerState.CREATED}
+            self._online, self._pool = scene.machine.online_cpus, self._wanted_pool()
+            updates = []
+            for each in live:
+                wanted, found = target(each, self._pool), in_force.get(each.container.id)
+                # The spec shows what was sent, even if that was lost. Only the cgroup can spare an update.
+                unproven = drifted(wanted, found) if found else bool(each.container.resources.cpus)
+                if each.updatable and (unproven or spec_differs(each, wanted, scene.machine)):
+                    updates.append(wanted)
+            self._doubtful = self._starting & {update.container_id for update in updates}
+            self._synchronized = True
+            self.changes += 1
+            return updates
+
+    def run_pod(self, pod: RuntimePod) -> None:
+        with self._lock:
+            self._sandboxes[pod.id] = pod.ref.uid
+
+    def stop_pod(self, pod: RuntimePod) -> None:
+        with self._lock:
+            if uid := self._forget_sandbox(pod):
+                self._release([uid])
+
+    def remove_pod(self, pod: RuntimePod) -> None:
+        """It can come long after the pod has a new sandbox."""
+        with self._lock:
+            if (uid := self._forget_sandbox(pod)) and uid not in self._sandboxes.values():
+                self._release([uid])
+
+    def create_container(self, pod: RuntimePod, container: RuntimeContainer) -> Creation:
+        live = Live(pod, container, foreign=bool(container.resources.cpus))
+        if live.deserved and container_gpu_nodes(live, self._machine(), self._allocator.state) is None:
+            self._allocator.catch_up()  # the kubelet knows where the GPUs are that it has just handed out
+        with self._lock:
+            if not self._acting or self._settings.undo:
+                return Creation()
+            live = self._place(live, bind_memory=self._settings.bind_memory)
+            if self._settings.refuse_unaligned and live.unaligned and live.unaligned.obstacle is Obstacle.NO_ROOM:
+                log.warning("refused %s: %s", live, live.unaligned.message)
+                raise ContainerRefused(f"numaward cannot align it on this node: {live.unaligned.message}")
+            self._sandboxes[pod.id] = pod.ref.uid
+            self._idle_pods.discard(pod.ref.uid)
+            updates = self._updates(arriving=live)
+            wanted = target(live, self._pool)
+            if live.foreign or not (live.pin or self._pool != self._online):
+                return Creation(updates=updates)
+            resources = replace(container.resources, cpus=wanted.cpus)  # all that one with legacy GPUs will ever get
+            self._live[container.id] = replace(live, container=replace(container, resources=resources))
+            return Creation(replace(wanted, quota=None), updates)
+
+    def post_start(self, pod: RuntimePod, container: RuntimeContainer) -> None:
+        with self._lock:
+            self._starting.discard(container.id)
+            self.changes += 1
+
+    def update_container(
+        self, pod: RuntimePod, container: RuntimeContainer, wanted: RuntimeResources
+    ) -> Sequence[CpuUpdate]:
+        with self._lock:
+            before = self._live.get(container.id)
+            if not self._acting or not before or not before.updatable:
+                return ()
+            old = before.container.resources
+            new = replace(old, **{name: value for name, value in vars(wanted).items() if value})
+            # The kubelet sends a cpuset only under its static policy.
+            live = replace(before, container=replace(before.container, resources=new), foreign=bool(wanted.cpus))
+            if self._settings.undo:
+                self._live[container.id] = live
+                return ()
+            if live.deserved != before.deserved:
+                live = self._place(live)
+            self._live[container.id] = live
+            updates = self._updates()
+            return [*updates, target(live, self._pool)] if live.updatable and (live.pin or before.pin) else updates
+
+    def stop_container(self, pod: RuntimePod, container: RuntimeContainer) -> Sequence[CpuUpdate]:
+        with self._lock:
+            self._forget([container.id])
+            return self._updates() if self._acting else ()
+
+    def remove_container(self, pod: RuntimePod, container: RuntimeContainer) -> None:
+        with self._lock:
+            self._forget([container.id])
+
+    # For the keeper's thread.
+
+    def view(self) -> View:
+        with self._lock:
+            if not self._acting:
+                return View(acting=False)
+            sets = map(frozenset, (self._starting, self._doubtful, self._idle_pods))
+            return View(True, tuple(self._live.values()), self._pool, *sets)
+
+    def outdated(self) -> bool:
+        """Whether something has changed that no reply has carried."""
+        with self._lock:
+            state = self._allocator.state
+            if state.enforcement_bar:
+                self._synchronized = False
+                return False
+            if not self._synchronized or (self._unrecorded and not state.ledger_problem):
+                return True
+            return (self._online, self._pool) != (self._machine().online_cpus, self._wanted_pool())
+
+    def confirm(self, container_ids: Collection[str], pool: IdSet) -> None:
+        """Their cgroups were as they should be with that pool."""
+        with self._lock:
+            if pool == self._pool:
+                self._doubtful.difference_update(container_ids)
+                self.changes += 1
+
+    def release_idle(self, uids: Collection[str]) -> None:
+        with self._lock:
+            self._release(self._idle_pods.intersection(uids))
+
+    # The rest runs with the lock held.
+
+    @property
+    def _acting(self) -> bool:
+        if self._allocator.state.enforcement_bar:
+            self._synchronized = False  # what happens meanwhile is not followed
+        return self._synchronized
+
+    def _scene(self, live: Collection[Live]) -> Scene:
+        return Scene(self._machine(), live, time.time(), lambda: secrets.token_hex(8))
+
+    def _amend(self, decide: Callable[[AllocatorState, Unaligned | None], tuple[AllocatorState, _Result]]) -> _Result:
+        """Commit what is decided. If that fails, decide again knowing the fault, and commit nothing."""
+        try:
+            with self._allocator.amending(LEDGER_PATIENCE_SECONDS) as commit:
+                before = self._allocator.state
+                after, result = decide(before, None)
+                old = {each.id: each for each in before.allocations}
+                commit([each for each in after.allocations if old.pop(each.id, None) is not each], old)
+                return result
+        except FailedPrecondition as error:
+            self._unrecorded = True
+            return decide(self._allocator.state, Unaligned(Obstacle.AGENT_FAULT, str(error)))[1]
+
+    def _place(self, live: Live, *, bind_memory: bool = False) -> Live:
+        scene = self._scene(self._live.values())
+
+        def decide(state: AllocatorState, fault: Unaligned | None) -> tuple[AllocatorState, IdSet | Unaligned]:
+            if not fault:
+                return book(state, scene, live)
+            held = booked_cpus(state, live) & scene.machine.online_cpus
+            return state, held if len(held) == live.deserved else fault if live.deserved else EMPTY
+
+        outcome = self._amend(decide) if live.in_pinnable_pod or live.pin else EMPTY
+        return settled(live, outcome, scene.machine, bind_memory=bind_memory)
+
+    def _wanted_pool(self) -> IdSet:
+        if self._settings.undo:
+            return self._machine().online_cpus
+        return shared_pool(self._allocator.state, self._machine(), self._live.values())
+
+    def _updates(self, arriving: Live | None = None) -> list[CpuUpdate]:
+        """For the shared containers if the pool has changed, and for those that may have lost an update."""
+        others = list(self._live.items())
+        if arriving:
+            self._live[arriving.container.id] = arriving
+            self._starting.add(arriving.container.id)
+        self.changes += 1
+        before, pool = self._pool, self._wanted_pool()
+        updates = {}
+        if pool != before:
+            updates = {key: CpuUpdate(key, pool) for key, each in others if not each.pin.bits and each.updatable}
+        for key in self._doubtful - self._starting:
+            if self._live[key].updatable:
+                updates[key] = target(self._live[key], pool)
+        self._pool = pool
+        self._doubtful = self._starting & (self._doubtful | updates.keys())
+        return list(updates.values())
+
+    def _forget(self, container_ids: Iterable[str]) -> None:
+        for key in container_ids:
+            self._live.pop(key, None)
+            self._starting.discard(key)
+            self._doubtful.discard(key)
+        self.changes += 1
+
+    def _forget_sandbox(self, pod: RuntimePod) -> str | None:
+        self._forget([key for key, each in self._live.items() if each.pod.id == pod.id])
+        return self._sandboxes.pop(pod.id, None)
+
+    def _release(self, uids: Collection[str]) -> None:
+        gone = set(uids) - {each.pod.ref.uid for each in self._live.values()}
+        self._idle_pods -= gone
+        self.changes += 1
+        if self._acting and (ending := [key for key, uid in held_by_nri(self._allocator.state).items() if uid in gone]):
+            self._amend(lambda state, fault: (state.without(ending), None))
