@@ -1,0 +1,156 @@
+"""Input, admission, Autopilot and quota, on manifests of our own."""
+
+import pytest
+
+from numaward.model.errors import InputError
+from numaward.planning.eviction import oom_scores
+from tests.support.commands import refusal, run
+from tests.support.needs import REPOSITORY
+from tests.support.placing import container, pod
+from tests.support.planning import planned, workload
+
+EXAMPLES = REPOSITORY / "examples/plan"
+QUOTA = (EXAMPLES / "quota.yaml").read_text()
+GKE = "cloud.google.com/"
+
+
+def only(*documents, **options):
+    (result,) = planned(*documents, **options)["workloads"]
+    return result
+
+
+def limit_range(name="limits", **item):
+    return {"kind": "LimitRange", "metadata": {"name": name}, "spec": {"limits": [{"type": "Container", **item}]}}
+
+
+def test_each_change_names_its_rule_and_the_traps_follow():
+    result = only((EXAMPLES / "admission.yaml").read_text())
+    assert result["changes"][0] == {
+        "stage": "limit_range",
+        "container": "proxy",
+        "field": "limits.cpu",
+        "from": None,
+        "to": "200m",
+        "rule": "default of LimitRange team-defaults",
+    }
+    injected, nearly = result["warnings"]
+    assert (injected["code"], nearly["code"]) == ("injected_limit", "nearly_pinned")
+    assert "spec.containers[0].resources.requests.memory" in nearly["message"]
+
+
+def test_a_limit_range_covers_only_its_namespace():
+    elsewhere = limit_range(default={"cpu": 1})
+    elsewhere["metadata"]["namespace"] = "other"
+    assert only(elsewhere, workload())["qos"] == "BestEffort"
+
+
+def test_rival_defaults_are_taken_by_name_and_flagged():
+    result = only(limit_range("b", default={"cpu": 2}), limit_range("a", default={"cpu": 1}), workload())
+    assert result["containers"]["main"]["limits"] == {"cpu": "1"}
+    assert "several LimitRanges" in result["assumptions"][0]
+
+
+def test_a_bound_refuses_with_its_figures():
+    result = only(limit_range(max={"cpu": 1}), workload(containers={"main": {"limits": {"cpu": 2}}}))
+    assert (result["reason"], result["containers"]) == ("limit_range", None)
+    assert result["message"] == "container main asks for 2 of cpu, above the maximum of 1 in LimitRange limits"
+
+
+def test_what_a_workload_of_the_input_makes_is_not_counted_again():
+    made = workload("ReplicaSet", "web-1", count=2)
+    made["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "web"}]
+    done = workload(name="done") | {"status": {"phase": "Succeeded"}}
+    items = [workload("Deployment", "web", count=2), made, done, {"kind": "Service"}]
+    result = planned({"kind": "List", "items": items})
+    assert [(each["name"], each["replicas"]) for each in result["workloads"]] == [("web", 2)]
+    assert result["passed_over"] == {"ReplicaSet": 1, "Pod": 1, "Service": 1}
+
+
+def test_what_is_not_modelled_is_named():
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    result = planned(workload(volumes=volumes), {"kind": "MutatingWebhookConfiguration"})
+    assert (result["not_modelled"], result["workloads"][0]["not_modelled"]) == (["admission webhooks"], ["volumes"])
+
+
+def test_a_low_priority_burstable_pod_is_evicted_before_a_high_priority_best_effort_one():
+    important = {"kind": "PriorityClass", "metadata": {"name": "important"}, "value": 100}
+    result = planned(
+        important,
+        workload(name="guaranteed", containers={"main": {"limits": {"cpu": 1, "memory": "1Gi"}}}),
+        workload(name="best-effort", priorityClassName="important"),
+        workload(name="burstable", containers={"main": {"requests": {"memory": "1Gi"}}}),
+        workload(name="critical", priorityClassName="system-node-critical"),
+    )
+    assert [each["eviction_rank"] for each in result["workloads"]] == [3, 2, 1, None]
+    assert [each["oom_score_adj"]["main"] for each in result["workloads"]] == [-997, 1000, None, -997]
+
+
+def test_a_burstable_score_follows_the_request_and_a_sidecar_outlives_its_app():
+    burstable = pod("p", container(None, "1Mi", "proxy", "sidecar"), container(None, "1Gi"))
+    assert oom_scores(burstable, "", 16 << 30) == {"proxy": 938, "app": 938}
+
+
+@pytest.mark.parametrize(("bursting", "cpu", "limit"), [(True, "1231m", None), (False, "1250m", "1250m")])
+def test_autopilot_keeps_its_ratio(bursting, cpu, limit):
+    resources = only((EXAMPLES / "autopilot.yaml").read_text(), bursting=bursting)["containers"]["cache"]
+    assert (resources["requests"]["cpu"], resources["limits"].get("cpu")) == (cpu, limit)
+
+
+def test_autopilots_maximum_goes_by_the_count_of_gpus():
+    def asking(gpus):
+        resources = {"limits": {"cpu": 30, "nvidia.com/gpu": gpus}}
+        return workload(containers={"main": resources}, nodeSelector={f"{GKE}gke-accelerator": "nvidia-l4"})
+
+    assert [only(asking(gpus), bursting=True)["reason"] for gpus in (1, 2)] == [None, "above_maximum"]
+    assert "unknown" in only(asking(3), bursting=True)["assumptions"][0]
+
+
+def test_a_job_borrows_and_the_next_waits():
+    train, evaluate = (each["quota"] for each in planned(QUOTA)["workloads"])
+    assert (train["admitted"], train["borrowed"], train["charged"]) == (True, True, {"cpu": "12"})
+    assert evaluate["message"] == "it needs 6 of cpu, and in standard the queue has 4 available now"
+
+
+def test_v1beta1_gives_the_same_plan():
+    assert planned(QUOTA.replace("v1beta2", "v1beta1").replace("cohortName", "cohort")) == planned(QUOTA)
+
+
+@pytest.mark.parametrize(
+    ("written", "edited", "why"),
+    [
+        ("{cpu: 4}", "{cpu: 40}", "can never have more than 16"),
+        ("{cpu: 4}", "{cpu: 4, memory: 1Gi}", "has no quota for memory"),
+        ("namespaceSelector: {}", "", "has no namespaceSelector"),
+        ("metadata: {name: standard}", "metadata: {name: other}", "ResourceFlavor standard is not in the input"),
+        ("clusterQueue: research", "clusterQueue: research, stopPolicy: Hold", "is on hold"),
+    ],
+)
+def test_a_waiting_job_is_told_why(written, edited, why):
+    assert why in planned(QUOTA.replace(written, edited))["workloads"][0]["quota"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("written", "edited", "message"),
+    [
+        ("lendingLimit: 8", "lendingLimit: 33", r"document 2, .*lendingLimit: is above nominalQuota"),
+        ("lendingLimit: 8", "lendinglimit: 8", "write lendingLimit"),
+        ("nominalQuota: 8", "nominalQuota: -8", "is negative"),
+        ("cohortName: company", "", "need a cohort above"),
+        ("coveredResources: [cpu]", "coveredResources: [memory]", "must match coveredResources"),
+        ("parallelism: 3", "parallelism: 1000000000", "from 0 to 100000"),
+    ],
+)
+def test_an_invalid_object_is_named_by_document_and_field(written, edited, message):
+    with pytest.raises(InputError, match=message):
+        planned(QUOTA.replace(written, edited))
+
+
+def test_the_report_draws_the_tree_and_a_waiting_job_is_a_no():
+    done = run("plan", "-f", EXAMPLES / "quota.yaml", env={"COLUMNS": "80"})
+    assert done.returncode == 1
+    assert "└ research" in done.stdout
+    assert "1 of 2 workloads would not run: default/evaluate." in done.stdout
+
+
+def test_bursting_needs_autopilot():
+    assert "add --autopilot" in refusal("plan", "-f", EXAMPLES / "autopilot.yaml", "--no-bursting")
