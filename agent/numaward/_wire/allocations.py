@@ -33,6 +33,7 @@ class ListedAllocation:
     pid: int | None
     created_at: datetime
     expires_at: datetime | None
+    enforced: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Listing:
     warnings: tuple[str, ...]
 
 
-def encode_allocation(allocation: Allocation) -> pb.Allocation:
+def encode_allocation(allocation: Allocation, enforced: bool = False) -> pb.Allocation:
     pod, holder = allocation.pod, allocation.holder
     return pb.Allocation(
         id=allocation.id,
@@ -54,6 +55,7 @@ def encode_allocation(allocation: Allocation) -> pb.Allocation:
         holder=pb.Holder(kind=_HOLDERS[holder.kind], pid=holder.process.pid if holder.process else None),
         created_at=_timestamp(allocation.created_at),
         expires_at=None if allocation.expires_at is None else _timestamp(allocation.expires_at),
+        enforced=enforced,
     )
 
 
@@ -66,6 +68,7 @@ def decode_allocation(message: pb.Allocation) -> ListedAllocation:
         pid=message.holder.pid or None,
         created_at=message.created_at.ToDatetime(UTC),
         expires_at=message.expires_at.ToDatetime(UTC) if message.HasField("expires_at") else None,
+        enforced=message.enforced,
     )
 
 

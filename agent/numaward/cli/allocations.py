@@ -93,6 +93,7 @@ def allocation_json(allocation: ListedAllocation) -> dict[str, object]:
         "uid": (pod and pod.uid) or None,
         "containers": containers_json(allocation.containers),
         "holder": {"kind": allocation.holder, "pid": allocation.pid},
+        "enforced": allocation.enforced,
         "created_at": _rfc3339(allocation.created_at),
         "expires_at": allocation.expires_at and _rfc3339(allocation.expires_at),
     }

@@ -198,7 +198,7 @@ def encode_listing(state: AllocatorState) -> pb.AllocationState:
     return pb.AllocationState(
         revision=state.revision,
         owner=OWNERS[state.owner],
-        allocations=map(encode_allocation, state.allocations),
+        allocations=(encode_allocation(each, state.enforces(each)) for each in state.allocations),
         shared_cpus=encode_ids(state.shared_cpus),
         ledger_problem=state.ledger_problem,
         warnings=state.warnings,

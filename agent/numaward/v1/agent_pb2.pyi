@@ -1655,8 +1655,11 @@ class Allocation(_message.Message):
     HOLDER_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    ENFORCED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Made by the agent. It holds no "/"."""
+    enforced: _builtins.bool
+    """Applied through NRI, or by the process that holds it. Otherwise it is advice."""
     @_builtins.property
     def pod(self) -> Global___PodReference:
         """Absent if the request named no pod."""
@@ -1680,10 +1683,11 @@ class Allocation(_message.Message):
         holder: Global___Holder | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
+        enforced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "holder", b"holder", "pod", b"pod"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "created_at", b"created_at", "expires_at", b"expires_at", "holder", b"holder", "id", b"id", "pod", b"pod"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "created_at", b"created_at", "enforced", b"enforced", "expires_at", b"expires_at", "holder", b"holder", "id", b"id", "pod", b"pod"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
