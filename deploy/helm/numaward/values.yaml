@@ -26,6 +26,13 @@ agent:
   socketDir: /run/numaward # on the host; other pods mount its agent.sock.d
   extraEnv: []
 
+# Pins pods on nodes whose kubelet has the CPU policy none. Read docs/enforcement.md first, and again before uninstalling.
+enforcement:
+  mode: "off" # nri pins; undo hands all CPUs back
+  bindMemory: false # confines a pinned container's memory to its NUMA node
+  refuseUnaligned: false # fails a container that finds no room, rather than run it unpinned
+  nriSocket: /run/nri/nri.sock # on the host. Whoever can reach it controls every container there
+
 metrics:
   port: 9747
   detail: full # compact exports fewer series

@@ -23,6 +23,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
+{{/* Empty if not. YAML reads a bare `off` as false. */}}
+{{- define "numaward.enforcing" -}}
+{{ if has .Values.enforcement.mode (list "nri" "undo") }}yes{{ end }}
+{{- end }}
+
 {{/* The files of the settings' ConfigMap. */}}
 {{- define "numaward.settings" -}}
 {{- with .Values.kubelet.config }}
@@ -67,6 +72,9 @@ mounts:
   {{- with $kubelet.configDir }}
   - {name: kubelet-drop-ins, path: {{ clean . | quote }}}
   {{- end }}
+  {{- if include "numaward.enforcing" . }}
+  - {name: nri, path: {{ dir .Values.enforcement.nriSocket | quote }}, at: /run/nri} # the runtime replaces the socket
+  {{- end }}
 covers:
   - /proc/sys/fs
   {{- if .Values.privileges.kubeletCheckpoints.enabled }}
@@ -88,6 +96,12 @@ NUMAWARD_DIAGNOSE_INTERVAL: {{ .Values.agent.diagnoseInterval }}
 NUMAWARD_LOG_LEVEL: {{ .Values.agent.logLevel }}
 {{- with .Values.agent.thresholds }}
 NUMAWARD_THRESHOLD: {{ range $name, $value := . }}{{ $name }}={{ toJson $value | trimAll "\"" }} {{ end }}
+{{- end }}
+{{- if include "numaward.enforcing" . }}
+NUMAWARD_ENFORCE: {{ .Values.enforcement.mode }}
+NUMAWARD_NRI_SOCKET: {{ print "/host/run/nri/" (base .Values.enforcement.nriSocket) | quote }}
+NUMAWARD_BIND_MEMORY: {{ .Values.enforcement.bindMemory }}
+NUMAWARD_REFUSE_UNALIGNED: {{ .Values.enforcement.refuseUnaligned }}
 {{- end }}
 {{- if .Values.agent.policy }}
 NUMAWARD_POLICY: /etc/numaward/policy.yaml
