@@ -134,6 +134,10 @@ GONE = ("NumawardAgentGone", {"node": "n2"})
 ELSEWHERE = {'up{job="numaward", node="n1", cluster="b"}': "1x40", DIAGNOSING.replace("}", ', cluster="b"}'): "0x40"}
 
 
+CONNECTED = selector("numaward_enforcement_connected", AGENT | N1)
+DRIFTED = selector("numaward_enforcement_drifted_containers", AGENT | N1)
+
+
 @pytest.mark.parametrize(
     ("series", "alerts"),
     [
@@ -157,6 +161,9 @@ ELSEWHERE = {'up{job="numaward", node="n1", cluster="b"}': "1x40", DIAGNOSING.re
             [("NumawardLedgerUnusable", N1)],
             id="ledger",
         ),
+        pytest.param(HEALTHY | {CONNECTED: "1x4 0x30"}, [("NumawardNotEnforcing", N1)], id="no NRI"),
+        pytest.param(HEALTHY | {DRIFTED: "0x4 2x30"}, [("NumawardEnforcementDrift", N1)], id="drift"),
+        pytest.param(HEALTHY | {CONNECTED: "1x19 0x1 1x20", DRIFTED: "0x17 1 0x20"}, [], id="a restart, and a repair"),
     ],
 )
 def test_agents(tmp_path, series, alerts):

@@ -190,4 +190,25 @@ and on (cluster) {AGENTS_UP}""",
     ),
 )
 
-ALERTS = (*_FINDINGS, *_ADMISSION, *_AGENTS)
+_ENFORCEMENT = (
+    Alert(
+        "NumawardNotEnforcing",
+        "max by (cluster, node) (numaward_enforcement_connected) == 0",
+        "5m",
+        "An agent that should pin pods does not.",
+        "New containers on {{ $labels.node }} start unpinned, and can run on the exclusive CPUs of others.",
+        _link("node", "node"),
+        _LOGS,
+    ),
+    Alert(
+        "NumawardEnforcementDrift",
+        "max by (cluster, node) (max_over_time(numaward_enforcement_drifted_containers[3m])) > 0",
+        "10m",
+        "Cgroups keep differing from the agent's ledger.",
+        "{{ $value }} of the containers on {{ $labels.node }} do not have the CPUs that the agent gave them.",
+        _link("node", "node"),
+        _LOGS,
+    ),
+)
+
+ALERTS = (*_FINDINGS, *_ADMISSION, *_AGENTS, *_ENFORCEMENT)

@@ -278,3 +278,28 @@ groups:
         kubectl -n numaward logs "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)"
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardledgerunusable
+  - alert: NumawardNotEnforcing
+    expr: max by (cluster, node) (numaward_enforcement_connected) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: An agent that should pin pods does not.
+      description: New containers on {{ $labels.node }} start unpinned, and can run on the exclusive CPUs of others.
+      command: |-
+        kubectl -n numaward logs "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)"
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardnotenforcing
+  - alert: NumawardEnforcementDrift
+    expr: max by (cluster, node) (max_over_time(numaward_enforcement_drifted_containers[3m])) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: |-
+        Cgroups keep differing from the agent's ledger.
+      description: '{{ $value }} of the containers on {{ $labels.node }} do not have the CPUs that the agent gave them.'
+      command: |-
+        kubectl -n numaward logs "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)"
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardenforcementdrift
