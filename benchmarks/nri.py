@@ -56,6 +56,7 @@ def time_creation(runtime: Runtime, shared: list[Container], name: str, before=l
     pod = runtime.run_pod(name, "Guaranteed", PINNED_CPUS)
     updates = [container.updates for container in shared]
     before()
+    runtime.wait_synchronized()  # the agent may have reconnected to send updates again
     pinned = runtime.create(pod, "app", PINNED_CPUS)
     seconds, cpus = runtime.link.seconds, pinned.cgroup.cpus
     if len(cpus) != PINNED_CPUS:
