@@ -126,3 +126,13 @@ def test_a_narrow_affinity_is_found_where_waiting_cannot_be_read():
     for folder in folders:
         story.put(f"{folder}/schedstat", "0 0 0\n")
     assert rules(story.diagnosis()) == [("narrow-affinity", "warning")]
+
+
+def test_strict_reservation_can_leave_no_pool_at_all():
+    story = Story()
+    story.container(pinned="1-15")
+    config, state = (f"var/lib/kubelet/{name}" for name in ("config.yaml", "cpu_manager_state"))
+    story.put(config, story.nodes[0].files[config] + 'cpuManagerPolicyOptions: {strict-cpu-reservation: "true"}\n')
+    story.put(state, story.nodes[0].files[state].replace('"defaultCpuSet": "0"', '"defaultCpuSet": ""'))
+    (finding,) = story.diagnosis().findings
+    assert finding.summary.endswith("the shared pool is empty")

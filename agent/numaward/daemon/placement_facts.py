@@ -36,6 +36,7 @@ def placement_facts(machine: Machine, kubelet: KubeletState | None, version: str
         full_cores=CpuOption.FULL_CORES in policy.cpu_options,
         kubelet_version=version,
         assignments=assignments if named or asked or any(each.cpus for each in assignments.values()) else None,
+        shared_cpus=node.shared_cpus if policy.static_cpus else None,
         devices_known=asked or (named and bool(node.held_devices)),
         source="/" + (SOCKET if asked else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),
     )
@@ -55,6 +56,7 @@ def with_enforced(facts: PlacementFacts, state: AllocatorState, source: str) -> 
         topology_policy=state.settings.topology_policy,
         full_cores=CpuOption.FULL_CORES in node.setup.policy.cpu_options if node else None,
         assignments=assignments,
+        shared_cpus=None,  # advice that is not applied takes nothing from the pool in force
         by_nri=True,
         source=source,
     )

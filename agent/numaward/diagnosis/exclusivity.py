@@ -58,9 +58,11 @@ def shared_pool_squeezed(scene: Scene) -> Outcome:
     pinned = IdSet.union(case.exclusive for case in scene.cases if case.exclusive)
     if not pinned:
         return RuledOut("nothing is pinned")
-    # Where shared containers really run: that leaves out strictly reserved CPUs, and those of finished init containers.
+    # Where nobody tells, the pool is where the shared containers run.
     shared = [case.group.cpus for case in scene.cases if case.pod and not case.exclusive and case.group.cpus]
-    pool = (IdSet.union(shared) if shared else scene.machine.online_cpus) - pinned
+    pool = scene.placement.shared_cpus
+    if pool is None:
+        pool = (IdSet.union(shared) if shared else scene.machine.online_cpus) - pinned
     busy = scene.busy(pool) if pool else 1
     if not reaches(busy, scene.thresholds.pool_busy_ratio):
         return RuledOut("the shared pool has time to spare")
