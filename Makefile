@@ -61,12 +61,14 @@ lock: ## Renew requirements.lock, with uv; ARGS=--upgrade takes the newest relea
 	uv pip compile pyproject.toml --quiet --python-version 3.11 --python-platform linux --generate-hashes --no-annotate \
 	  --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
 
+E2E ?= $(addprefix tests/e2e/test_,daemonset.py exec.py enforcement.py)
+
 e2e: $(DEV) ## Build, install and try it all on a one-node cluster; needs KUBECONFIG, LOAD and NODE (docs/deployment.md)
 	$(if $(and $(KUBECONFIG),$(LOAD),$(NODE)),,$(error make e2e needs KUBECONFIG, LOAD and NODE; see docs/deployment.md))
 	$(MAKE) container
 	$(LOAD) $(IMAGE)
 	KUBECONFIG='$(KUBECONFIG)' NUMAWARD_TEST_E2E=1 NUMAWARD_TEST_KUBECTL=kubectl NUMAWARD_TEST_NODE='$(NODE)' \
-	  NUMAWARD_TEST_AGENT_IMAGE=$(IMAGE) $(VIA) $(BIN)/pytest --verbose --capture=no tests/e2e/test_daemonset.py $(ARGS)
+	  NUMAWARD_TEST_AGENT_IMAGE=$(IMAGE) $(VIA) $(BIN)/pytest --verbose --capture=no $(E2E) $(ARGS)
 
 tools: ## Put the programs that some tests need into .tools/bin
 	tools/install-test-programs
