@@ -16,7 +16,7 @@ from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri
 from numaward.daemon.enforcement.cgroups import read_in_force
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
-from numaward.daemon.enforcement.gpus import container_gpu_nodes
+from numaward.daemon.enforcement.gpus import kubelet_may_know_more
 from numaward.daemon.enforcement.reconciling import as_live, hand_back, reconcile
 from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, settled, shared_pool, spec_differs, target
@@ -67,6 +67,7 @@ class Enforcer:
         self._doubtful: set[str] = set()
         self._idle_pods: set[str] = set()
         self.changes = 0  # grows whenever `view` may have
+        self.pool_changes = 0  # grows whenever the shared containers may have been sent a pool
 
     def connected(self, runtime: str) -> None:
         log.info("connected to %s through NRI", runtime or "the runtime")
@@ -103,6 +104,7 @@ class Enforcer:
                     updates.append(wanted)
             self._doubtful = self._starting & {update.container_id for update in updates}
             self._synchronized = True
+            self.pool_changes += 1
             self.changes += 1
             return updates
 
@@ -123,8 +125,8 @@ class Enforcer:
 
     def create_container(self, pod: RuntimePod, container: RuntimeContainer) -> Creation:
         live = Live(pod, container, foreign=bool(container.resources.cpus))
-        if live.deserved and container_gpu_nodes(live, self._machine(), self._allocator.state) is None:
-            self._allocator.catch_up()  # the kubelet knows where the GPUs are that it has just handed out
+        if live.deserved and kubelet_may_know_more(live, self._machine(), self._allocator.state):
+            self._allocator.catch_up()
         with self._lock:
             if not self._acting or self._settings.undo:
                 return Creation()
@@ -258,6 +260,7 @@ class Enforcer:
         before, pool = self._pool, self._wanted_pool()
         updates = {}
         if pool != before:
+            self.pool_changes += 1
             updates = {key: CpuUpdate(key, pool) for key, each in others if not each.pin.bits and each.updatable}
         for key in self._doubtful - self._starting:
             if self._live[key].updatable:

@@ -14,6 +14,7 @@ from numaward.daemon.allocator_state import AllocatorState, Enforcement
 from numaward.daemon.enforcement import reporting
 from numaward.daemon.enforcement.booking import held_by_nri
 from numaward.daemon.enforcement.cgroups import read_in_force
+from numaward.daemon.enforcement.drift import Suspects
 from numaward.daemon.enforcement.enforcer import LEDGER_PATIENCE_SECONDS, Enforcer, View
 from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, target
@@ -24,7 +25,6 @@ from numaward.daemon.nri.session import ERROR_SOURCE, Session
 from numaward.host.root import Root
 from numaward.kubernetes.cgroup_tree import read_cgroup_tree
 from numaward.model.machine import Machine
-from numaward.model.runtime import CpuUpdate
 from numaward.model.wording import some
 
 TICK_SECONDS = 0.25
@@ -64,7 +64,7 @@ class Keeper:
         self._container_series: tuple[Series, ...] = ()
         self._look_at = self._repair_at = -math.inf
         self._repair_pause = SECOND_LOOK_SECONDS
-        self._suspects: set[CpuUpdate] = set()
+        self._suspects = Suspects()
         self._drift: int | None = None
         self._all_applied = False
 
@@ -157,12 +157,14 @@ class Keeper:
 
     def _look(self) -> None:
         """Compare every started container's cgroup with what it should have."""
+        pool_changes = self._enforcer.pool_changes
         view, tree = self._enforcer.view(), read_cgroup_tree(self._root)
         found, now = read_in_force(self._root, tree), time.monotonic()
         started = [each for each in view.live if each.updatable and each.container.id not in view.starting]
         wanted = [target(each, view.pool) for each in started]
         wrong = {each for each in wanted if (seen := found.get(each.container_id)) and drifted(each, seen)}
-        lasting, self._suspects = wrong & self._suspects, wrong
+        self._suspects = self._suspects.after_look(wrong, now, (pool_changes, self._enforcer.pool_changes))
+        lasting = self._suspects.lasting(now, SECOND_LOOK_SECONDS)
         self._drift = len(lasting) if found or not started else None
 
         doubtful = view.doubtful - view.starting
@@ -177,7 +179,7 @@ class Keeper:
             self._repair_pause = min(2 * self._repair_pause, LONGEST_REPAIR_SECONDS)
             self._repair_at = now + self._repair_pause
             self._session.resynchronize()
-        elif doubtful - confirmed:
+        elif doubtful - confirmed and pool_changes == self._enforcer.pool_changes:  # else a reply has carried them
             self._session.resynchronize()
         if view.idle_pods and tree and not tree.unlisted:
             self._enforcer.release_idle(view.idle_pods - {pod.uid for pod in tree.pods})
