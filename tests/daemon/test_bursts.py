@@ -2,6 +2,7 @@ import os
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,12 @@ def eventually(probe):
     return found
 
 
+def sample_with(root, group):
+    """Without the machine's other cgroups, which could take every place."""
+    sample = sample_of(root)
+    return replace(sample, pods=(), limited_groups=tuple(g for g in sample.limited_groups if g.path == group.path))
+
+
 def as_live(node, folder):
     root = node.root(folder)
     root.live = True
@@ -54,10 +61,9 @@ def test_a_real_bursty_cgroup_gets_a_range_above_its_limit():
     with real_cgroup() as group, sampling(root) as sampler:
         group.run([sys.executable, "-IS", "-c", BURSTY])
         group.limit(0.05)
-        before = sample_of(root)
+        sampler.follow(None, sample_with(root, group))
 
         def advised():
-            sampler.follow(before, sample_of(root))
             advice = sampler.advice().get(group.path)
             return advice if advice and advice.high_cores else None
 
@@ -112,7 +118,6 @@ def test_the_files_of_a_removed_cgroup_are_closed():
     root = DirectoryRoot(Path("/"))
     with sampling(root) as sampler:
         with real_cgroup() as group:
-            before = sample_of(root)
-            group.limit(0.01).run()
-            eventually(lambda: sampler.follow(before, sample_of(root)) or open_under(group.folders[0]))
+            sampler.follow(None, sample_with(root, group.limit(0.5)))
+            assert open_under(group.folders[0])
         eventually(lambda: not open_under(group.folders[0]))
