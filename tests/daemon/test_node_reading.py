@@ -183,6 +183,13 @@ def test_without_the_socket_checkpoints_and_cgroups_serve():
     assert len(kubelet_state(machine(*gpus), reading.kubelet).node.free_devices(NVIDIA_GPU)) == 1
 
 
+def test_an_empty_node_is_told_from_one_whose_cgroups_are_hidden():
+    node = Node()
+    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).node.shared_cpus) == POOL
+    node.cgroup("/kubepods")
+    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).node.shared_cpus) == "0-15"
+
+
 @pytest.mark.parametrize(("name", "pinned"), [("v2-systemd", True), ("v1-cgroupfs", True), ("v2-cgroupfs", False)])
 def test_captured_nodes(name, pinned):
     state = read_node(open_root(CAPTURES / f"{name}-t1.tar.xz"), policy=DEFAULT_POLICY).node

@@ -122,9 +122,9 @@ class KubeletReader:
         )
 
     def _census(self) -> Census | None:
-        """A tree without pods proves nothing: it may be a container's view of itself."""
+        """A tree without the kubelet's cgroups proves nothing: it may be a container's view of itself."""
         tree = read_cgroup_tree(self._root)
-        if tree is None or tree.unlisted or not tree.pods:
+        if tree is None or tree.unlisted or not (tree.pods or any("kubepods" in path for path in tree.others)):
             return None
         pods = self._namer.name(tree.pods)
         reader = CgroupReader(self._root, tree.mounts, read_page_size(self._root))
