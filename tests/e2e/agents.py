@@ -20,20 +20,26 @@ _CONFINED = ("sys", "proc", "var/log/containers", "var/lib/kubelet/pod-resources
 _PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")
 # One process asks every question, since an emulated node is slow to start Python.
 _ASK = f"""
-import json, pathlib, sys
+import json, pathlib, sys, time
 from numaward._wire.decisions import decode_decision
 from numaward.cli.decisions import decision_json
-from numaward.client import Client
+from numaward.client import Client, Unreachable
 from numaward.host.root import DirectoryRoot
 from numaward.kubernetes.kubelet_version import find_kubelet_version
+def ask(name, pod, running):
+    deadline = time.monotonic() + {PATIENCE_SECONDS}
+    while True:
+        try:
+            with Client(f"{HOME}/{{name}}/main/agent.sock", timeout={PATIENCE_SECONDS}) as agent:
+                return decision_json(decode_decision(agent.allocate(pod, dry_run=True, running=running)))
+        except Unreachable as error:  # the socket is there before the agent serves, and the node can stall
+            print(error, file=sys.stderr)
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(2)
 print(find_kubelet_version(DirectoryRoot(pathlib.Path("/"))), flush=True)
 for line in sys.stdin:
-    pod, running = json.loads(line)
-    answers = {{}}
-    for name in {list(ROOTS)}:
-        with Client(f"{HOME}/{{name}}/main/agent.sock", timeout={PATIENCE_SECONDS}) as agent:
-            answers[name] = decision_json(decode_decision(agent.allocate(pod, dry_run=True, running=running)))
-    print(json.dumps(answers), flush=True)
+    print(json.dumps({{name: ask(name, *json.loads(line)) for name in {list(ROOTS)}}}), flush=True)
 """
 
 
