@@ -1,0 +1,48 @@
+import math
+import random
+import struct
+from types import SimpleNamespace
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from numaward.daemon.metrics.catalogue import FAMILIES, Family, Kind, Series
+from numaward.daemon.metrics.render import render
+
+PIECES = ["", "web", " ", '"', "\\", "\\n", "\n", "\r", "\0", "%", "%s", "%%", "{", "}", "{0}", ",", "=", "é", "🙂"]
+EDGES = [0, -0.0, 1, True, False, 0.1, 1e-7, 5e-324, 999_999, 999_999.9999999999, 10**6, 1_000_000.5, -(10**6), -1e17]
+EDGES += [10**10, 1e15, 1e16, 1.5e22, 2**53 + 1, 2**64, math.inf, -math.inf, math.nan]
+
+
+def by_the_library(series):
+    metrics = []
+    for family, rows in series:
+        build = CounterMetricFamily if family.kind is Kind.COUNTER else GaugeMetricFamily
+        metrics.append(build(family.name, family.help, labels=family.labels))
+        for labels, value in rows:
+            metrics[-1].add_metric(labels, value)
+    return generate_latest(SimpleNamespace(collect=lambda: [metric for metric in metrics if metric.samples]))
+
+
+def any_value(chance):
+    any_bits = struct.unpack("d", chance.randbytes(8))[0]
+    return chance.choice([chance.choice(EDGES), any_bits, chance.getrandbits(50) / 1e9, chance.getrandbits(36)])
+
+
+def test_every_family_equals_the_librarys_text_while_values_and_labels_change():
+    chance = random.Random(0)
+    labels = {family: [] for family in FAMILIES.values() if family.kind is not Kind.HISTOGRAM}
+    for _ in range(30):
+        for family, rows in labels.items():
+            if chance.random() < 0.3:
+                rows.append(tuple("".join(chance.choices(PIECES, k=3)) for _ in family.labels))
+                chance.shuffle(rows)
+                del rows[: chance.choice([0, 0, 1])]
+        series = [Series(family, [(each, any_value(chance)) for each in rows]) for family, rows in labels.items()]
+        assert render(series) == by_the_library(series)
+
+
+def test_edge_values_and_an_odd_help_text_equal_the_librarys():
+    family = Family("odd", Kind.GAUGE, ("b", "a"), "".join(PIECES))
+    series = [Series(family, [((str(value), "x"), value) for value in EDGES])]
+    assert render(series) == by_the_library(series)
