@@ -64,6 +64,29 @@ def test_an_update_that_a_starting_container_lost_is_sent_again(node, runtime):
     wait_until(lambda: cpus(slow) == ALL - cpus(db))
 
 
+@pytest.mark.parametrize("qos", ["BestEffort", "Guaranteed"])
+def test_a_container_that_synchronize_missed_is_taken_in_when_it_starts(node, runtime, qos):
+    """containerd asks its plugins about a container before it stores it, and lists only what it has stored."""
+    node.start()
+    db = runtime.run("db", "Guaranteed", 2)
+    node.stop()
+    missed = runtime.create(runtime.run_pod("missed", qos, 2), "app", 2)
+    del runtime.containers[missed.id]
+    node.start()
+    runtime.containers[missed.id] = missed
+    runtime.start(missed)
+    wait_until(lambda: not cpus(missed) & cpus(db))
+    assert ("missed" in node.held) == (qos == "Guaranteed")
+
+
+def test_a_container_that_exits_before_its_start_is_told_costs_no_reconnection(node, runtime):
+    node.start()
+    brief = runtime.create(runtime.run_pod("brief"))
+    runtime.stop(brief)
+    runtime.start(brief)
+    assert not node.keeper._enforcer.outdated() and runtime.connections == 1
+
+
 def test_drift_is_counted_and_repaired(node, runtime):
     node.start()
     db = runtime.run("db", "Guaranteed", 2)

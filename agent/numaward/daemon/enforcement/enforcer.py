@@ -60,11 +60,13 @@ class Enforcer:
         self._lock = threading.Lock()
         self._synchronized = False
         self._unrecorded = False  # the ledger missed a change
+        self._missed = False  # a container has started that no call had told of
         self._online = self._pool = EMPTY
         self._live: dict[str, Live] = {}
         self._sandboxes: dict[str, str] = {}  # id -> pod UID
         self._starting: set[str] = set()
         self._doubtful: set[str] = set()
+        self._stopped: set[str] = set()  # until removed: a brief container can stop before its start is told
         self._idle_pods: set[str] = set()
         self.changes = 0  # grows whenever `view` may have
         self.pool_changes = 0  # grows whenever the shared containers may have been sent a pool
@@ -85,7 +87,8 @@ class Enforcer:
         existing = {pod.ref.uid for pod in pods} & {pod.uid for pod in (tree.pods if tree else ())}
         with self._lock:
             scene = self._scene(as_live(pods, containers, self._live))
-            self._unrecorded = False
+            self._unrecorded = self._missed = False
+            self._stopped.clear()
             if self._settings.undo:
                 live = self._amend(lambda state, fault: hand_back(state, scene))
             else:
@@ -146,6 +149,9 @@ class Enforcer:
 
     def post_start(self, pod: RuntimePod, container: RuntimeContainer) -> None:
         with self._lock:
+            # One that was being created during Synchronize can be in neither that nor a CreateContainer.
+            if not (self._settings.undo or container.id in self._live or container.id in self._stopped):
+                self._missed = True
             self._starting.discard(container.id)
             self.changes += 1
 
@@ -172,11 +178,13 @@ class Enforcer:
     def stop_container(self, pod: RuntimePod, container: RuntimeContainer) -> Sequence[CpuUpdate]:
         with self._lock:
             self._forget([container.id])
+            self._stopped.add(container.id)
             return self._updates() if self._acting else ()
 
     def remove_container(self, pod: RuntimePod, container: RuntimeContainer) -> None:
         with self._lock:
             self._forget([container.id])
+            self._stopped.discard(container.id)
 
     # For the keeper's thread.
 
@@ -194,7 +202,7 @@ class Enforcer:
             if state.enforcement_bar:
                 self._synchronized = False
                 return False
-            if not self._synchronized or (self._unrecorded and not state.ledger_problem):
+            if not self._synchronized or self._missed or (self._unrecorded and not state.ledger_problem):
                 return True
             return (self._online, self._pool) != (self._machine().online_cpus, self._wanted_pool())
 
