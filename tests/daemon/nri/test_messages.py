@@ -97,3 +97,18 @@ def test_no_environment_is_kept_or_shown():
     read = container({6: entries(annotations), 8: ["PASSWORD=hunter2", f"{VISIBLE}GPU-a"]})
     assert read.annotations == {"team": "data"}
     assert "hunter2" not in repr(read) and "GPU-a" not in repr(read)
+
+
+@pytest.mark.parametrize(
+    ("environment", "hooked"),
+    [
+        (["CUDA_VERSION=12.4"], True),
+        (["CUDA_VERSION=12.4", "NVIDIA_REQUIRE_CUDA="], True),
+        (["CUDA_VERSION=12.4", "NVIDIA_REQUIRE_CUDA=cuda>=12.4"], False),
+        (["CUDA_VERSION=12.4", VISIBLE], False),
+        (["CUDA_VERSION="], False),
+    ],
+)
+def test_the_hook_gives_every_gpu_to_an_image_that_names_only_its_cuda_version(environment, hooked):
+    gpus = container({8: environment}).gpus
+    assert (gpus.legacy_hook, gpus.names) == (hooked, ("all",) if hooked else ())

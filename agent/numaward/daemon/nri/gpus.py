@@ -7,7 +7,6 @@ import re
 from numaward.daemon.nri._wire import nri_pb2 as wire
 from numaward.model.runtime import NamedGpus
 
-_VARIABLE = b"NVIDIA_VISIBLE_DEVICES="
 _NO_GPU = {"", "none", "void"}
 _CDI_ANNOTATION = "cdi.k8s.io/"  # how CDI devices travelled before they had a field
 _CDI_GPU = re.compile(r"(?:[^/=]+\.)?nvidia\.com/(?:gpu|claim)=(.+)")
@@ -28,9 +27,16 @@ def named_gpus(container: wire.Container) -> NamedGpus:
 
 
 def _visible_devices(container: wire.Container) -> list[str]:
-    """The last setting counts: an image's `all` comes before the device plugin's choice."""
-    for entry in reversed(container.environment):
-        if entry.startswith(_VARIABLE):
-            names = (name.strip() for name in entry.removeprefix(_VARIABLE).decode(errors="replace").split(","))
-            return [name for name in names if name not in _NO_GPU]
-    return []
+    value = _setting(container, b"NVIDIA_VISIBLE_DEVICES=")
+    if value is None:
+        # The hook takes this for an image from before the variable, and gives it every GPU.
+        old_image = _setting(container, b"CUDA_VERSION=") and not _setting(container, b"NVIDIA_REQUIRE_CUDA=")
+        return ["all"] if old_image else []
+    names = (name.strip() for name in value.decode(errors="replace").split(","))
+    return [name for name in names if name not in _NO_GPU]
+
+
+def _setting(container: wire.Container, prefix: bytes) -> bytes | None:
+    """The last one counts: an image's `all` comes before the device plugin's choice."""
+    entries = reversed(container.environment)
+    return next((entry.removeprefix(prefix) for entry in entries if entry.startswith(prefix)), None)
