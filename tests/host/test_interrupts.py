@@ -18,3 +18,8 @@ def test_counts_go_by_the_ids_of_the_online_cpus():
 
 def test_a_missing_file_has_no_interrupts():
     assert read_interrupts(MemoryRoot({})) == {}
+
+
+def test_a_name_may_have_spaces_and_an_interrupt_several_names():
+    text = "      CPU0\n 16:     3   IO-APIC  16-fasteoi   ehci_hcd:usb1, PCIe PME\n"
+    assert list(read_interrupts(MemoryRoot({"proc/interrupts": text}))) == ["16 (ehci_hcd:usb1, PCIe PME)"]

@@ -21,7 +21,9 @@ def read_interrupts(root: Root) -> dict[str, dict[int, int]]:
         counts, words = columns[: len(cpus)], columns[len(cpus) :]
         if words:  # a line without them, such as ERR, has one figure for the whole machine
             label = label.strip()
-            name = f"{label} ({words[-1] if label.isdigit() else ' '.join(words)})"
+            # The handlers' names come last, after two spaces.
+            about = rest.rstrip().rpartition("  ")[2] if label.isdigit() else " ".join(words)
+            name = f"{label} ({about})"
             pairs = zip(cpus, counts, strict=True)
             interrupts[name] = {cpu: count for cpu, text in pairs if text != "0" and (count := parse_number(text))}
     return interrupts
