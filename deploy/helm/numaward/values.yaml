@@ -61,6 +61,9 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # For the alerts' links, which are otherwise paths.
+  grafanaUrl: "" # such as https://grafana.example.com
+  runbookUrl: "" # where your people read docs/runbook.md
 
 dashboards:
   enabled: false # a ConfigMap, for Grafana's sidecar

@@ -7,6 +7,14 @@ metadata:
   labels:
     {{- include "numaward.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
-  {{- /* As it is: the templates inside are Prometheus's. */}}
-  {{- .Files.Get "rules/numaward.yaml" | nindent 2 }}
+  {{- /* Replaced as text, since the templates inside are Prometheus's. */}}
+  {{- $rules := .Files.Get "rules/numaward.yaml" }}
+  {{- $rules = replace "kubectl -n numaward " (print "kubectl -n " .Release.Namespace " ") $rules }}
+  {{- with .Values.prometheusRule.grafanaUrl }}
+  {{- $rules = replace "dashboard_url: /" (print "dashboard_url: " (trimSuffix "/" .) "/") $rules }}
+  {{- end }}
+  {{- with .Values.prometheusRule.runbookUrl }}
+  {{- $rules = replace "runbook_url: docs/runbook.md" (print "runbook_url: " .) $rules }}
+  {{- end }}
+  {{- $rules | nindent 2 }}
 {{- end }}
