@@ -145,7 +145,7 @@ class Enforcer:
                 return Creation(updates=updates)
             resources = replace(container.resources, cpus=wanted.cpus)  # all that one with legacy GPUs will ever get
             self._live[container.id] = replace(live, container=replace(container, resources=resources))
-            return Creation(replace(wanted, quota=None), updates)
+            return Creation(wanted._replace(quota=None), updates)
 
     def post_start(self, pod: RuntimePod, container: RuntimeContainer) -> None:
         with self._lock:
