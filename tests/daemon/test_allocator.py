@@ -117,7 +117,7 @@ def test_a_search_past_its_budget_is_an_error_and_not_a_refusal(allocator, monke
 
 def test_the_runtime_takes_an_allocation_over_and_then_it_cannot_be_released(allocator):
     held = allocator.allocate(request(ttl=60))
-    assert allocator.allocate(request(uid="a", holder=Holder(HolderKind.NRI))) == held
+    assert allocator.allocate(request(uid="a", holder=Holder(HolderKind.NRI))) == replace(held, enforced=True)
     assert allocator.state.allocations[0].expires_at is None
     with pytest.raises(FailedPrecondition, match="the container runtime still uses"):
         allocator.release(held.allocation_id)

@@ -6,7 +6,6 @@ total gives it away: once a newcomer would take the pod past that, the stopped o
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
@@ -51,7 +50,7 @@ def book(state: AllocatorState, scene: Scene, live: Live) -> tuple[AllocatorStat
     if held is not None and _still_suits(held, live, gpu_nodes, scene.machine):
         return _stored(state, replace(row, awaited=row.awaited - {name})), held
 
-    siblings = [each for each in scene.live if each.pod.ref.uid == live.pod.ref.uid and each.container.name != name]
+    siblings = [each for each in _of_pod(live.pod.ref, scene) if each.container.name != name]
     spare = _spare(row)
     kept = _lasting([each for each in row.containers if each.name != name and each is not spare], row, live, siblings)
     chosen: ContainerPlacement | Unaligned | None = None
@@ -60,7 +59,7 @@ def book(state: AllocatorState, scene: Scene, live: Live) -> tuple[AllocatorStat
             reusable=row.placed.cpus,
             pod_nodes=scene.machine.nodes_of(row.placed.cpus),
             gpu_nodes=gpu_nodes or (EMPTY if row.placed.cpus else pod_gpu_nodes(live, state)),
-            pod_cpus=(millicores(live.pod.totals) - _fractions(siblings)[live.pod.ref.uid]) // 1000,
+            pod_cpus=(millicores(live.pod.totals) - _fractions(siblings)) // 1000,
             promised=_promises(state, scene),
         )
         others = replace(row, containers=tuple(kept))
@@ -143,7 +142,7 @@ def _lasting(
 ) -> list[ContainerPlacement]:
     """Without as many stopped containers, oldest first, as the pod's total has no room for."""
     counted = [each for each in entries if each.cpus and each.kind is not ContainerKind.INIT]
-    load = 1000 * sum(len(each.cpus or EMPTY) for each in counted) + _fractions(siblings)[live.pod.ref.uid]
+    load = 1000 * sum(len(each.cpus or EMPTY) for each in counted) + _fractions(siblings)
     excess = load + millicores(live.container.resources) - millicores(live.pod.totals)
     present = row.awaited | {each.container.name for each in siblings}
     for each in counted:
@@ -153,23 +152,22 @@ def _lasting(
     return entries
 
 
-def _fractions(live: Collection[Live]) -> Counter[str]:
-    """By pod UID, the millicores of containers that need no CPUs of their own."""
-    total: Counter[str] = Counter()
-    for each in live:
-        if not each.pin and each.in_pinnable_pod and not each.deserved:
-            total[each.pod.ref.uid] += millicores(each.container.resources)
-    return total
+def _of_pod(pod: PodRef, scene: Scene) -> list[Live]:
+    return [each for each in scene.live if each.pod.ref.uid == pod.uid]
+
+
+def _fractions(live: Collection[Live]) -> int:
+    """The millicores of containers that need no CPUs of their own."""
+    return sum(millicores(each.container.resources) for each in live if not each.deserved)
 
 
 def _promises(state: AllocatorState, scene: Scene) -> Iterator[tuple[IdSet, int]]:
     """What pods that are still starting will need on their nodes. Without it, two could pick a node that fits one."""
-    fractions = _fractions(scene.live)
     for row in state.allocations:
         if row.pod and row.holder == _NRI and scene.now - row.created_at < PROMISE_SECONDS:
             cpus = row.placed.cpus
-            count = (row.request.effective_request.get(CPU, ZERO).milli - fractions[row.pod.uid]) // 1000 - len(cpus)
-            if count > 0:
+            rest = row.request.effective_request.get(CPU, ZERO).milli - 1000 * len(cpus)
+            if rest >= 1000 and (count := (rest - _fractions(_of_pod(row.pod, scene))) // 1000) > 0:
                 yield scene.machine.nodes_of(cpus), count
 
 
@@ -179,7 +177,7 @@ def _choose_beside(
     if state.node is None:
         return Unaligned(Obstacle.AGENT_FAULT, str(state.node_problem))
     node = state.node.with_pod(others.placed)
-    in_use = IdSet.union(each.pin for each in scene.live if each.pin and each.key != live.key)
+    in_use = IdSet.union(each.pin for each in scene.live if each.pin.bits and each.key != live.key)
     node = replace(node, shared_cpus=node.shared_cpus - in_use)
     chosen = choose(node, live, leaning)
     if isinstance(chosen, ContainerPlacement) and chosen.cpus == node.shared_cpus:

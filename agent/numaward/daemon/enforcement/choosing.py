@@ -43,7 +43,8 @@ def choose(node: NodeState, live: Live, leaning: Leaning) -> ContainerPlacement 
         step = setup.packer.threads_per_core if CpuOption.FULL_CORES in setup.policy.cpu_options else 1
         count = max(live.deserved, 0 if nodes else leaning.pod_cpus // step * step)
         whole = _admit(_after_promises(node, leaning.promised), live, count, live.pod.totals.memory_limit)
-        if isinstance(whole, Unaligned):
+        alone = (count, live.pod.totals.memory_limit) == (live.deserved, live.container.resources.memory_limit)
+        if alone or isinstance(whole, Unaligned):
             return whole
         nodes = whole.numa_nodes or EMPTY
     near = _take(_within(node, _cpus_of(node, nodes)), live)

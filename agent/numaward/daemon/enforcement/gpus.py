@@ -43,6 +43,13 @@ def pod_gpu_nodes(live: Live, state: AllocatorState) -> IdSet:
     return _listed_nodes(_listed(live, state)) or EMPTY
 
 
+def kubelet_may_know_more(live: Live, machine: Machine, state: AllocatorState) -> bool:
+    """Its list is seconds old, and only NVIDIA's GPUs show in a container's own description."""
+    node = state.kubelet and state.kubelet.node
+    offers_devices = isinstance(node, NodeState) and bool(node.setup.devices)
+    return offers_devices and len(machine.numa_nodes) > 1 and not container_gpu_nodes(live, machine, state)
+
+
 def _listed(live: Live, state: AllocatorState) -> tuple[ContainerPlacement, ...]:
     node, own = state.kubelet and state.kubelet.node, live.pod.ref
     if not isinstance(node, NodeState) or not node.held_devices:
