@@ -141,7 +141,9 @@ def _episodes_in(document: Any, place: str) -> tuple[Episode, ...]:
             "run the newer numaward that wrote it"
         )
     rules = set(Rule)
-    return tuple(from_json(Episode, each) for each in document["episodes"] if each["finding"]["rule"] in rules)
+    known = [each for each in document["episodes"] if each["finding"]["rule"] in rules]
+    times = ("first_seen", "last_seen")
+    return tuple(from_json(Episode, each | {key: snapshot.unix_time(each[key]) for key in times}) for each in known)
 
 
 def _outline(episodes: tuple[Episode, ...]) -> list[object]:

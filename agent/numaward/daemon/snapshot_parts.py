@@ -8,7 +8,7 @@ from typing import Any
 
 from numaward.daemon import ledger_rows
 from numaward.daemon.ownership import KubeletFacts
-from numaward.daemon.stored_values import from_json
+from numaward.daemon.stored_values import from_json, to_json
 from numaward.host.root import Root
 from numaward.host.snapshot import read_part
 from numaward.model.allocation import Allocation
@@ -31,7 +31,11 @@ def stored_policy(root: Root) -> KubeletSettings | None:
 
 
 def stored_allocations(root: Root) -> tuple[Allocation, ...]:
-    return read_part(root, LEDGER, lambda rows: tuple(ledger_rows.decode(json.dumps(row)) for row in rows)) or ()
+    def parse(row: Any) -> Allocation:
+        # No checksum vouches for a row here, as one does in the ledger, so its types are checked.
+        return from_json(Allocation, to_json(ledger_rows.decode(json.dumps(row))))
+
+    return read_part(root, LEDGER, lambda rows: tuple(map(parse, rows))) or ()
 
 
 def stored_limit_advice(root: Root) -> Mapping[str, LimitAdvice]:

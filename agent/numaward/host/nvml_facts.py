@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from numaward.host.pci import NVIDIA, address_order, sysfs_address
-from numaward.model.idset import IdSet
+from numaward.model.idset import MAX_ID, IdSet
 from numaward.model.machine import Device, DeviceKind, LocalitySource, Machine
 
 
@@ -27,10 +27,19 @@ class GpuFacts:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> GpuFacts:
+        """Raises TypeError or ValueError."""
         frozen: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
         }
-        return cls(**frozen)
+        facts = cls(**frozen)
+        texts = (facts.bus_id, facts.uuid or "", facts.model or "", *facts.nvlink_bus_ids, *facts.mig_uuids)
+        numbers = (*facts.cpu_affinity, *facts.memory_affinity, facts.nvswitch_links)
+        numbers += () if facts.memory_node is None else (facts.memory_node,)
+        if not all(isinstance(each, str) for each in texts) or not all(isinstance(each, int) for each in numbers):
+            raise TypeError("a GPU's facts have the wrong types")
+        if not all(0 <= cpu <= MAX_ID for cpu in facts.cpu_affinity):
+            raise ValueError("a GPU is near a CPU that cannot exist")
+        return facts
 
     @property
     def address(self) -> str | None:

@@ -27,6 +27,8 @@ EARLIER = f"{FOLDER}/earlier"
 MANIFEST = "manifest"
 NVML = "nvml"
 
+_YEAR_9000 = 221_845_392_000
+
 _Part = TypeVar("_Part")
 
 
@@ -63,7 +65,14 @@ def read_part(root: Root, name: str, parse: Callable[[Any], _Part]) -> _Part | N
 
 def taken_at(root: Root) -> float | None:
     """The Unix time of a snapshot's later sample."""
-    return read_part(root, MANIFEST, lambda manifest: float(manifest["taken_at"]))
+    return read_part(root, MANIFEST, lambda manifest: unix_time(manifest["taken_at"]))
+
+
+def unix_time(stored: float) -> float:
+    """Raises ValueError or TypeError for what no calendar can show."""
+    if not 0 <= stored < _YEAR_9000:
+        raise ValueError("a time is out of range")
+    return float(stored)
 
 
 def stored_gpus(root: Root) -> GpuReport:
