@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,15 @@ _SPEC_PATHS = {
     **dict.fromkeys(
         ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), _TEMPLATE
     ),
+}
+# Unknown kinds are passed over, so a slip in one of these would change the answer without a word.
+_KINDS = {
+    kind.lower(): kind
+    for kind in (
+        *_SPEC_PATHS,
+        *("List", "LimitRange", "RuntimeClass", "PriorityClass", "Namespace", "Node", "HorizontalPodAutoscaler"),
+        *("ClusterQueue", "Cohort", "ResourceFlavor", "LocalQueue", "WorkloadPriorityClass"),
+    )
 }
 _SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
 
@@ -100,6 +110,8 @@ def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
             pending += [(implied, item) for item in reversed(document.items())]
             continue
         kind = document.get("kind").text() or implied or _kind_of_bare_pod(document)
+        if (meant := _KINDS.get(unicodedata.normalize("NFKC", kind).lower().strip(" .,;"), kind)) != kind:
+            raise document.get("kind").error(f'"{shortened(kind)}" is not a kind; write {meant}')
         if kind.endswith("List") and "items" in document.mapping():
             pending += [(kind.removesuffix("List"), item) for item in reversed(document.get("items").items())]
         else:
