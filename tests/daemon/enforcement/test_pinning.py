@@ -90,6 +90,15 @@ def test_pods_that_start_together_do_not_count_on_the_same_room(node, runtime):
     assert len(IdSet.union(map(cpus, first + second))) == 8
 
 
+def test_room_that_only_an_init_container_needed_is_not_kept_from_others(node, runtime):
+    node.start(refuse_unaligned=True)
+    pod = runtime.run_pod("db", "Guaranteed", 8)
+    runtime.stop(runtime.start(runtime.create(pod, "init", 8)))
+    db = runtime.start(runtime.create(pod, "app", 2))
+    runtime.run("filler", "Guaranteed", 6)
+    assert cpus(runtime.run("new", "Guaranteed", 4)) <= NODES[1] - cpus(db)
+
+
 @pytest.mark.parametrize(("init", "apps"), [(8, [8]), (8, [2]), (1, [4, 4]), (2, [0.5])])
 def test_an_init_container_gives_its_cpus_up(node, runtime, init, apps):
     node.start()

@@ -42,7 +42,11 @@ def choose(node: NodeState, live: Live, leaning: Leaning) -> ContainerPlacement 
     if not nodes or (leaning.gpu_nodes and not leaning.gpu_nodes & nodes):
         step = setup.packer.threads_per_core if CpuOption.FULL_CORES in setup.policy.cpu_options else 1
         count = max(live.deserved, 0 if nodes else leaning.pod_cpus // step * step)
-        whole = _admit(_after_promises(node, leaning.promised), live, count, live.pod.totals.memory_limit)
+        unpromised = _after_promises(node, leaning.promised)
+        whole = _admit(unpromised, live, count, live.pod.totals.memory_limit)
+        if isinstance(whole, Unaligned) and unpromised.shared_cpus != node.shared_cpus:
+            # A promise is a guess: the pod's total may be that of an init container, which has finished.
+            whole = _admit(node, live, count, live.pod.totals.memory_limit)
         alone = (count, live.pod.totals.memory_limit) == (live.deserved, live.container.resources.memory_limit)
         if alone or isinstance(whole, Unaligned):
             return whole
