@@ -3,23 +3,40 @@
 import json
 
 from numaward.cli.plan_json import plan_json
+from numaward.cli.plan_loads import read_loads
+from numaward.cli.plan_nodes import join_hosts
 from numaward.kubernetes.autopilot import read_autopilot_figures
+from numaward.kubernetes.autoscalers import read_autoscalers
 from numaward.kubernetes.documents import parse_documents
 from numaward.kubernetes.manifests import objects
 from numaward.kubernetes.pod_validation import first_fault
 from numaward.kubernetes.workloads import read_manifests
+from numaward.model.nodes import Scoring
 from numaward.model.quantity import Quantity
 from numaward.planning.autopilot import Autopilot
 from numaward.planning.plan import plan
 from tests.support import needs
 
 
-def planned(*documents, bursting=None, fair_sharing=False):
-    """Each document is a dict or YAML. `bursting`, true or false, makes it an Autopilot cluster."""
+def planned(*documents, bursting=None, fair_sharing=False, kubelets=None, scoring="LeastAllocated", loads=()):
+    """Each document is a dict or YAML. `bursting`, true or false, makes it an Autopilot cluster.
+
+    `kubelets` is {name: NodeState}, as snapshots would give. `loads` are as for --load.
+    """
     texts = [each if isinstance(each, str) else json.dumps(each) for each in documents]
     found = [pair for text in texts for pair in objects(parse_documents(text.encode(), "input"))]
     autopilot = None if bursting is None else Autopilot(read_autopilot_figures(), bursting)
-    result = plan(read_manifests(found), first_fault, autopilot=autopilot, fair_sharing=fair_sharing)
+    autoscalers = read_autoscalers(found)
+    result = plan(
+        read_manifests(found, ("Node", "HorizontalPodAutoscaler")),
+        first_fault,
+        autopilot=autopilot,
+        fair_sharing=fair_sharing,
+        hosts=join_hosts({name: (state, None) for name, state in (kubelets or {}).items()}, found),
+        scoring=Scoring(scoring),
+        autoscalers=autoscalers,
+        loads=read_loads(loads, autoscalers),
+    )
     return json.loads(json.dumps(plan_json(result)))
 
 
@@ -41,3 +58,9 @@ def workload(kind="Pod", name="app", labels=None, count=None, containers=None, *
     if kind != "Pod":
         spec = {"template": {"spec": spec}, "parallelism" if kind == "Job" else "replicas": count}
     return {"kind": kind, "metadata": {"name": name, "labels": labels}, "spec": spec}
+
+
+def node_manifest(name, cpu="8", memory="16Gi", labels=None, others=None, **spec):
+    sizes = {"cpu": cpu, "memory": memory} | (others or {})
+    status = {"capacity": sizes, "allocatable": sizes}
+    return {"kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}

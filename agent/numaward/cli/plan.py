@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,18 +10,37 @@ import typer
 from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
 from numaward.cli.output import show, show_json
 from numaward.model.errors import InputError
+from numaward.model.nodes import Scoring
 
 
 def plan(
     files: FilesOption,
+    node: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="<path>", help="A snapshot or root of a node, or Node manifests. Repeatable."),
+    ] = None,
+    scoring: Annotated[
+        Scoring, typer.Option(case_sensitive=False, help="How the scheduler ranks nodes.")
+    ] = Scoring.LEAST_ALLOCATED,
+    load: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAMESPACE/]NAME[:RESOURCE]=QUANTITY",
+            help="An autoscaled workload's total use, of CPU unless a resource is named. Repeatable.",
+        ),
+    ] = None,
     autopilot: Annotated[bool, typer.Option("--autopilot", help="Apply GKE Autopilot's rules.")] = False,
     no_bursting: Annotated[bool, typer.Option("--no-bursting", help="An Autopilot cluster without bursting.")] = False,
     fair_sharing: Annotated[bool, typer.Option("--fair-sharing", help="Kueue has fair sharing on.")] = False,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Show what a cluster would do with manifests. Exit status 1 if a workload would not run."""
+    """Show what a cluster would do with manifests. Exit status 1 if a pod would not run."""
     from numaward.cli.plan_json import plan_json
+    from numaward.cli.plan_loads import read_loads
+    from numaward.cli.plan_nodes import read_hosts
+    from numaward.cli.plan_progress import placing
     from numaward.cli.plan_text import plan_text
+    from numaward.kubernetes import autoscalers, nodes
     from numaward.kubernetes.autopilot import read_autopilot_figures
     from numaward.kubernetes.documents import name_of, read_documents
     from numaward.kubernetes.manifests import objects
@@ -35,7 +55,22 @@ def plan(
     if not found:
         raise InputError(f"{', '.join(map(name_of, files))}: holds no manifests; give a workload, such as a Deployment")
     rules = Autopilot(read_autopilot_figures(), bursting=not no_bursting) if autopilot else None
-    result = stages.plan(read_manifests(found), first_fault, autopilot=rules, fair_sharing=fair_sharing)
+    given, scalers = read_manifests(found, (nodes.KIND, autoscalers.KIND)), autoscalers.read_autoscalers(found)
+    loads, hosts = read_loads(load or (), scalers), read_hosts(node or (), found)
+    if scoring is not Scoring.LEAST_ALLOCATED and not hosts:
+        raise InputError("--scoring ranks nodes, and there are none; add --node")
+    with placing() as progress:
+        result = stages.plan(
+            given,
+            first_fault,
+            autopilot=rules,
+            fair_sharing=fair_sharing,
+            hosts=hosts,
+            scoring=scoring,
+            autoscalers=scalers,
+            loads=loads,
+            progress=progress,
+        )
     if output is Format.JSON:
         show_json(plan_json(result))
     else:

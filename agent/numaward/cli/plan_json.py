@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from numaward.model.plan import Plan, QuotaFigures, QuotaNode, QuotaVerdict, WorkloadPlan
+from numaward.cli.decisions import containers_json
+from numaward.model.plan import (
+    Fit,
+    MetricReading,
+    Placement,
+    Plan,
+    QuotaFigures,
+    QuotaNode,
+    QuotaVerdict,
+    Scaling,
+    WorkloadPlan,
+)
 from numaward.model.pod import Amounts, Resources
+from numaward.model.quantity import Quantity
 from numaward.model.queues import to_quantity
 
 
@@ -48,10 +60,70 @@ def _workload(planned: WorkloadPlan) -> dict[str, object]:
             for edit in admission.edits
         ],
         "quota": planned.quota and _quota(planned.quota),
-        "placements": [],
+        "placements": [
+            _placement(each)
+            | {"oom_score_adj": planned.oom_scores_by_node[each.node] if each.node and each.admitted else None}
+            for each in planned.placements or ()
+        ],
+        "autoscaling": planned.scaling and _scaling(planned.scaling),
         "warnings": [{"code": trap.code, "message": trap.message} for trap in planned.traps],
         "assumptions": list(admission.assumptions),
         "not_modelled": list(workload.unmodelled),
+    }
+
+
+def _placement(placement: Placement) -> dict[str, object]:
+    cause = placement.cause
+    return {
+        "node": placement.node,
+        "admitted": placement.admitted,
+        "reason": placement.reason,
+        "message": placement.message,
+        "cause": cause and {"code": cause.code, "resource": cause.resource, "container": cause.container},
+        "containers": None if placement.containers is None else containers_json(placement.containers),
+        "unchecked": list(placement.unchecked),
+        "score": placement.score,
+        "ties": placement.ties,
+        "alternative": placement.alternative,
+    }
+
+
+def _scaling(scaling: Scaling) -> dict[str, object]:
+    autoscaler = scaling.autoscaler
+    return {
+        "name": autoscaler.name,
+        "min_replicas": autoscaler.least,
+        "max_replicas": autoscaler.most,
+        "replicas": scaling.steps[-1] if scaling.loaded else None,
+        "steps": list(scaling.steps),
+        "metrics": [_metric(each) for each in scaling.metrics],
+        "unknown_metrics": list(autoscaler.other_metrics),
+        "fit": scaling.fit and _fit(scaling.fit),
+        "fit_at_max": scaling.fit_at_max and _fit(scaling.fit_at_max),
+    }
+
+
+def _metric(reading: MetricReading) -> dict[str, object]:
+    def figure(value: int | None) -> int | str | None:
+        return value if value is None or reading.metric.is_utilization else str(Quantity(value))
+
+    return {
+        "name": reading.metric.name,
+        "type": "Utilization" if reading.metric.is_utilization else "AverageValue",
+        "target": figure(reading.metric.target),
+        "value": figure(reading.value),
+        "load": None if reading.load is None else str(reading.load),
+        "load_at_max": None if reading.load_at_max is None else str(reading.load_at_max),
+        "failure": reading.failure,
+    }
+
+
+def _fit(fit: Fit) -> dict[str, object]:
+    return {
+        "replicas": fit.replicas,
+        "running": fit.running,
+        "aligned": fit.aligned,
+        "first_failure": fit.first_failure and _placement(fit.first_failure),
     }
 
 

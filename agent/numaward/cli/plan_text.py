@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from numaward.cli.plan_placements import autoscaling_lines, placement_lines, unchecked_lines
 from numaward.model.plan import Edit, Plan, QuotaNode, QuotaVerdict, WorkloadPlan
 from numaward.model.pod import Amounts
 from numaward.model.queues import to_quantity
@@ -27,7 +28,8 @@ _MOST_EDITS = 12  # of one stage
 
 def plan_text(plan: Plan) -> RenderableType:
     ranks = max((each.eviction_rank or 0 for each in plan.workloads), default=0)
-    sections: list[RenderableType] = [_workload(each, ranks) for each in plan.workloads]
+    sections: list[RenderableType] = [Group(*gaps)] if (gaps := unchecked_lines(plan.workloads)) else []
+    sections += [_workload(each, ranks) for each in plan.workloads]
     if plan.quota_trees:
         sections.append(_quota_table(plan.quota_trees))
     if trapped := [(each.workload.pod.ref, trap) for each in plan.workloads for trap in each.traps]:
@@ -57,6 +59,10 @@ def _workload(planned: WorkloadPlan, ranks: int) -> RenderableType:
             stages.add_row("pressure", danger)
     if planned.quota:
         stages.add_row("Kueue", _quota(planned.quota))
+    if planned.placements is not None and workload.replicas != 0:
+        stages.add_row("nodes", Group(*placement_lines(planned.placements)))
+    if planned.scaling:
+        stages.add_row("autoscaler", Group(*autoscaling_lines(planned.scaling)))
     for assumption in admission.assumptions:
         stages.add_row("assumed", Text(assumption, "yellow"))
     if workload.unmodelled:
@@ -75,7 +81,8 @@ def _edits(edits: Sequence[Edit]) -> Iterator[Text]:
 
 
 def _memory_pressure(planned: WorkloadPlan, ranks: int) -> str:
-    scores = sorted({score for score in planned.oom_scores.values() if score is not None})
+    everywhere = (planned.oom_scores, *planned.oom_scores_by_node.values())
+    scores = sorted({score for each in everywhere for score in each.values() if score is not None})
     parts = [f"OOM score {' to '.join(map(str, dict.fromkeys((scores[0], scores[-1]))))}"] if scores else []
     if planned.eviction_rank is None:
         parts.append("never evicted")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from numaward.model.autoscalers import Autoscaler, Metric
 from numaward.model.constraints import Constraints
+from numaward.model.decision import Cause, ContainerPlacement
 from numaward.model.pod import Amounts, Pod
 from numaward.model.quantity import Quantity
 from numaward.model.queues import Pair
@@ -66,6 +68,49 @@ class QuotaNode:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """What becomes of one replica."""
+
+    node: str | None  # None: it stays Pending
+    admitted: bool
+    reason: str | None = None  # the scheduler's word, or the kubelet's
+    message: str | None = None
+    cause: Cause | None = None
+    containers: tuple[ContainerPlacement, ...] | None = None  # None where no kubelet's answer is known
+    unchecked: tuple[str, ...] = ()
+    score: int | None = None  # the node's; None where the scheduler had no choice to make
+    ties: int = 0  # how many other nodes score the same
+    alternative: str | None = None  # where the node refuses it: the best one that would not
+
+
+@dataclass(frozen=True)
+class Fit:
+    replicas: int
+    running: int
+    aligned: int | None  # with each pinned container on one NUMA node; None where nothing is known to be pinned
+    first_failure: Placement | None
+
+
+@dataclass(frozen=True)
+class MetricReading:
+    metric: Metric
+    load: Quantity | None  # None: not given, so the metric was left out
+    value: int | None  # once settled, in the target's unit
+    load_at_max: Quantity | None  # from which on it scales to maxReplicas
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class Scaling:
+    autoscaler: Autoscaler
+    loaded: bool  # without a load, the count is only brought within its bounds
+    steps: tuple[int, ...]  # from the manifest's count to the last
+    metrics: tuple[MetricReading, ...]
+    fit: Fit | None  # of the last count; None without nodes
+    fit_at_max: Fit | None
+
+
+@dataclass(frozen=True)
 class Trap:
     code: str
     message: str
@@ -79,10 +124,16 @@ class WorkloadPlan:
     oom_scores: Mapping[str, int | None] = field(default_factory=dict)  # by container
     eviction_rank: int | None = None  # 1 goes first; None: exempt, or refused
     traps: tuple[Trap, ...] = ()
+    placements: tuple[Placement, ...] | None = None  # None without nodes, or where it does not get that far
+    oom_scores_by_node: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)
+    scaling: Scaling | None = None
 
     @property
     def runs(self) -> bool:
-        return self.admission.reason is None and (self.quota is None or self.quota.admitted)
+        """All its replicas do, and all that an autoscaler would add."""
+        fit = self.scaling and self.scaling.fit
+        placed = all(each.admitted for each in self.placements or ()) and not (fit and fit.first_failure)
+        return self.admission.reason is None and (self.quota is None or self.quota.admitted) and placed
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,124 @@
+"""The nodes as they fill: the scheduler chooses one for each pod, and then its kubelet decides.
+
+A refused pod holds nothing, and the scheduler does not learn from it, so the next one like it goes the same way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from operator import countOf
+
+from numaward.model.nodes import Scoring
+from numaward.model.plan import Placement
+from numaward.model.pod import PodRef
+from numaward.model.wording import some
+from numaward.planning import filters, kubelets
+from numaward.planning.hosts import Host, Shape
+from numaward.planning.scores import Ranking
+
+PENDING = "FailedScheduling"
+
+
+@dataclass
+class _Memo:
+    """What is known for one shape, so that only the nodes that have changed are looked at again."""
+
+    ranking: Ranking
+    seen: int  # how many changes it takes in
+    answers: dict[int, Placement] = field(default_factory=dict)  # of kubelets that were asked, and took no pod
+    failure: Placement | None = None  # stands until something changes
+
+
+class Cluster:
+    def __init__(self, hosts: Iterable[Host], scoring: Scoring) -> None:
+        self.hosts = sorted(hosts, key=lambda host: host.node.name)  # so that ties go by name
+        self.positions = {host.node.name: index for index, host in enumerate(self.hosts)}
+        self._scoring = scoring
+        self._changes: list[int] = []
+        self._memos: dict[Shape, _Memo] = {}
+
+    def copy(self) -> Cluster:
+        return Cluster(self.hosts, self._scoring)
+
+    def schedule(self, shape: Shape) -> Placement:
+        memo = self._memo(shape)
+        if memo.failure:
+            return memo.failure
+        totals = memo.ranking.totals
+        if not totals:
+            memo.failure = _pending(shape, self.hosts)
+            return memo.failure
+        best = max(totals, key=totals.__getitem__)
+        answer = memo.answers.get(best)
+        if answer is None or answer.admitted:
+            answer = self._send(best, shape)
+        answer = replace(answer, score=totals[best], ties=countOf(totals.values(), totals[best]) - 1)
+        if not answer.admitted:
+            memo.answers[best] = answer
+            memo.failure = answer = replace(answer, alternative=self._alternative(shape, memo))
+        return answer
+
+    def run_daemon(self, shape: Shape, index: int) -> Placement:
+        """A DaemonSet's pod passes through the scheduler, tied to its node."""
+        host = self.hosts[index]
+        if short := filters.reasons(host, shape):
+            return Placement(None, False, PENDING, f"its node {host.node.name} is full: {', '.join(short)}.")
+        return self._send(index, shape)
+
+    def bind(self, shape: Shape) -> Placement:
+        """`nodeName` bypasses the scheduler."""
+        name = shape.constraints.node_name
+        if name not in self.positions:
+            return Placement(
+                None, False, "NodeNotFound", f"nodeName is {name}, and the nodes are {some(self.positions)}."
+            )
+        index = self.positions[name]
+        return kubelets.misdirected(self.hosts[index], shape) or self._send(index, shape)
+
+    def replace_host(self, index: int, host: Host) -> None:
+        if host is not self.hosts[index]:
+            self.hosts[index] = host
+            self._changes.append(index)
+
+    def _send(self, index: int, shape: Shape) -> Placement:
+        answer, host = kubelets.receive(self.hosts[index], shape, self._fresh_ref(index, shape))
+        self.replace_host(index, host)
+        return answer
+
+    def _alternative(self, shape: Shape, memo: _Memo) -> str | None:
+        """The best-scored node whose kubelet is known to admit it."""
+        totals = memo.ranking.totals
+        for index in sorted(totals, key=totals.__getitem__, reverse=True):
+            if (host := self.hosts[index]).kubelet:
+                if index not in memo.answers:
+                    memo.answers[index], _ = kubelets.receive(host, shape, self._fresh_ref(index, shape))
+                if memo.answers[index].admitted:
+                    return host.node.name
+        return None
+
+    def _fresh_ref(self, index: int, shape: Shape) -> PodRef:
+        kubelet = self.hosts[index].kubelet
+        return PodRef(shape.pod.ref.namespace, shape.pod.ref.name, f"planned-{len(kubelet.pods) if kubelet else 0}")
+
+    def _memo(self, shape: Shape) -> _Memo:
+        if shape not in self._memos:
+            self._memos[shape] = _Memo(Ranking(shape, self.hosts, self._scoring), len(self._changes))
+        memo = self._memos[shape]
+        for index in set(self._changes[memo.seen :]):
+            memo.ranking.update(index, self.hosts[index])
+            memo.answers.pop(index, None)
+            memo.failure = None
+        memo.seen = len(self._changes)
+        return memo
+
+
+def _pending(shape: Shape, hosts: list[Host]) -> Placement:
+    reasons = [filters.reasons(host, shape) for host in hosts]
+    unlabelled = [
+        host.node.name
+        for host, found in zip(hosts, reasons, strict=True)
+        if filters.NOT_SELECTED in found and not host.node.has_manifest
+    ]
+    gap = f"The labels of {some(unlabelled)}: a snapshot has none; add a Node manifest of the same name."
+    return Placement(None, False, PENDING, filters.tally(reasons), unchecked=(gap,) if unlabelled else ())

@@ -1,0 +1,55 @@
+"""kube-scheduler's filters, in its order and its words. A node's first failing filter gives its reasons."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from numaward.model.constraints import Constraints, Taint
+from numaward.model.nodes import Node
+from numaward.model.pod import EPHEMERAL_STORAGE, PODS
+from numaward.planning.hosts import Host, Shape
+
+UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+NOT_SELECTED = "node(s) didn't match Pod's node affinity/selector"
+
+
+def barred(node: Node, pod: Constraints) -> str | None:
+    """What keeps a pod off a node, however empty it is."""
+    if not _is_named(node, pod):
+        return "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+    if node.unschedulable and pod.untolerated([UNSCHEDULABLE]):
+        return "node(s) were unschedulable"
+    if pod.untolerated(node.taints):
+        return "node(s) had untolerated taint(s)"
+    return None if pod.selects(node.labels, node.name) else NOT_SELECTED
+
+
+def lacking(host: Host, shape: Shape) -> list[str]:
+    """The resources of which too little is left. A disk of unknown size is taken to be large enough."""
+    return [
+        name
+        for name, size in shape.requests.items()
+        if size > host.allocatable.get(name, 0) - host.requested.get(name, 0)
+        if name != EPHEMERAL_STORAGE or name in host.allocatable
+    ]
+
+
+def reasons(host: Host, shape: Shape) -> list[str]:
+    if reason := barred(host.node, shape.constraints):
+        return [reason]
+    return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in lacking(host, shape)]
+
+
+def tally(reasons_by_node: Iterable[list[str]]) -> str:
+    """The message of a FailedScheduling event."""
+    listed = list(reasons_by_node)
+    counted = Counter(reason for each in listed for reason in each)
+    return f"0/{len(listed)} nodes are available: {', '.join(sorted(f'{n} {text}' for text, n in counted.items()))}."
+
+
+def _is_named(node: Node, pod: Constraints) -> bool:
+    """Where every term names its nodes, the scheduler looks at no others."""
+    return not pod.required or any(
+        all(node.name in each.values for each in term.fields if each.operator == "In") for term in pod.required
+    )
