@@ -85,6 +85,17 @@ def test_idle_clients_make_room_for_a_health_check(monkeypatch):
         assert oldest.recv(1) == b""
 
 
+def test_clients_that_never_read_make_room_for_a_health_check(monkeypatch):
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr(agent_http.Exporter, "scrape", lambda self: bytes(32 << 20))  # more than a socket holds
+    with serving() as server, connect(server) as first, connect(server) as second:
+        for scraper in (first, second):
+            scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            assert scraper.recv(1)
+        assert ask(server, "/healthz").status == 200
+
+
 def test_past_the_cap_a_request_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 1)
     entered, release = threading.Event(), threading.Event()

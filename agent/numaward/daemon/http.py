@@ -85,16 +85,17 @@ class _Server(socketserver.ThreadingTCPServer):
         self._lock = threading.Lock()
         self._silent: dict[socket.socket, float] = {}  # deadlines of those yet to send a request, oldest first
         self._answering: set[socket.socket] = set()
+        self._sending: dict[socket.socket, None] = {}  # those yet to take their answer, oldest first
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """At the cap, the longest silent connection makes room, so that idle clients cannot fail a health check."""
+        """At the cap, a client that keeps us waiting makes room, so that stuck ones cannot fail a health check."""
         with self._lock:
             if len(self._answering) >= MAX_CONNECTIONS:
                 with contextlib.suppress(OSError):
                     request.send(_BUSY, socket.MSG_DONTWAIT)
                 return False
-            if len(self._answering) + len(self._silent) >= MAX_CONNECTIONS:
-                self._drop(next(iter(self._silent)))
+            if len(self._answering) + len(self._silent) + len(self._sending) >= MAX_CONNECTIONS:
+                self._drop(self._most_stuck())
             self._silent[request] = time.monotonic() + TIMEOUT_SECONDS
             return True
 
@@ -106,6 +107,11 @@ class _Server(socketserver.ThreadingTCPServer):
             self._answering.add(request)
             return True
 
+    def begin_sending(self, request: socket.socket) -> None:
+        with self._lock:
+            self._answering.discard(request)
+            self._sending[request] = None
+
     def service_actions(self) -> None:
         # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
         with self._lock:
@@ -116,14 +122,20 @@ class _Server(socketserver.ThreadingTCPServer):
         with self._lock:
             self._silent.pop(request, None)
             self._answering.discard(request)
+            self._sending.pop(request, None)
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), OSError):  # clients may hang up
             _log.error("an HTTP request failed: %r", error)
 
+    def _most_stuck(self) -> socket.socket:
+        """From the larger group, so that neither kind of stuck client pushes out a good one of the other kind."""
+        return next(iter(self._sending if len(self._sending) > len(self._silent) else self._silent))
+
     def _drop(self, request: socket.socket) -> None:
-        del self._silent[request]
+        self._silent.pop(request, None)
+        self._sending.pop(request, None)
         with contextlib.suppress(OSError):
             request.shutdown(socket.SHUT_RDWR)
 
@@ -156,6 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain", encoding: str = "") -> None:
+        self.server.begin_sending(self.connection)
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
