@@ -19,6 +19,8 @@ MAX_ARCHIVE_ENTRIES = 500_000
 MAX_ARCHIVE_DEPTH = 100  # walking a tree costs more than the square of its depth
 
 _PADDING_BYTES = 1 << 20
+_ENTRIES_BEFORE_COUNTING = 20_000
+_HEADER_MARKS = tuple(kind + bytes(tarfile.LENGTH_LINK) + b"ustar" for kind in (tarfile.REGTYPE, tarfile.DIRTYPE))
 _WAY_OUT = "--root takes a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
 
 
@@ -48,7 +50,8 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
     size = 0
     for count, entry in enumerate(archive):
         size += entry.size
-        if size > MAX_ARCHIVE_BYTES or count >= MAX_ARCHIVE_ENTRIES:
+        ahead = _entries_ahead(archive) if count == _ENTRIES_BEFORE_COUNTING else 0
+        if size > MAX_ARCHIVE_BYTES or count + ahead >= MAX_ARCHIVE_ENTRIES:
             limits = f"{MAX_ARCHIVE_BYTES >> 20} MiB or {MAX_ARCHIVE_ENTRIES:,} entries"
             raise InputError(f"{path}: unpacks to more than {limits}; unpack it and pass the folder")
         name = _inside(entry.name)
@@ -71,6 +74,16 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
         tuple(name.removeprefix(top) for name in folders),
         name=str(path),
     )
+
+
+def _entries_ahead(archive: tarfile.TarFile) -> int:
+    """At least this many are still to come. tarfile would take many seconds to reach the limit."""
+    found = 0
+    for _ in range(4 * MAX_ARCHIVE_BYTES // _PADDING_BYTES):
+        if found >= MAX_ARCHIVE_ENTRIES or not (chunk := archive.fileobj.read(_PADDING_BYTES)):
+            break
+        found += sum(map(chunk.count, _HEADER_MARKS))
+    return found
 
 
 def _wrapping_folder(names: Iterable[str]) -> str:

@@ -84,6 +84,8 @@ def as_text(data: bytes) -> str:
 
 def parse_documents(data: bytes, name: str) -> list[Field]:
     """Empty documents are left out, but counted, so that "document 3" is the third that the user sees."""
+    if len(data) > MAX_VALUES and _apparent_values(as_text(data)) > MAX_VALUES:
+        raise InputError(f"{name}: {_TOO_MANY}")
     values = _json_values(data, name) or _YamlReader(data, name).documents()
     return [
         Field(value, f"{name}, document {number}" if len(values) > 1 else name)
@@ -108,14 +110,17 @@ def _unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"{name_of(path)}: cannot be read ({error.strerror}); check the path and its permissions")
 
 
+def _apparent_values(text: str) -> int:
+    """By the marks that begin a value, in flow or in block style. Counting by parsing would take ten seconds."""
+    return max(sum(map(text.count, ",[{")), sum(text.count(mark + space) for mark in "-:" for space in " \r\n"))
+
+
 def _json_values(data: bytes, name: str) -> list[object]:
     """One JSON value or several in a row, as kubectl takes them. Empty for anything else, which may be YAML."""
     values: list[object] = []
     if not _JSON_START.match(as_text(data[:_OPENING_BYTES])):
         return []
     text = as_text(data)
-    if sum(map(text.count, ",[{")) > MAX_VALUES:
-        raise InputError(f"{name}: {_TOO_MANY}")
     try:
         decoder, position = json.JSONDecoder(), 0
         while (space := _SPACE.match(text, position)) and space.end() < len(text):
@@ -245,6 +250,8 @@ class _YamlReader:
         """Without the excerpt that PyYAML adds: a file given by mistake may hold credentials."""
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        if "nesting" in (error.problem or ""):  # libyaml looks ahead, and can reach its own limit before ours
+            return InputError(f"{self._name}, line {line}: {_TOO_DEEP}")
         # The parser often notices only on the next line.
         lines = io.TextIOWrapper(io.BytesIO(self._data), json.detect_encoding(self._data), errors="replace")
         nearby = islice(enumerate(lines, start=1), max(line - 2, 0), line)
