@@ -1,0 +1,1 @@
+"""Fuzzes the parsers that are ours, with atheris: `make fuzz`."""

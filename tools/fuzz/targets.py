@@ -1,0 +1,257 @@
+"""What is fuzzed, and from which seeds. A target that raises has found a fault: a refusal is a result.
+
+Most run a whole command, since a value that a parser lets through does its harm later.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import json
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+from numaward.cli.main import build
+from numaward.daemon.allocator_state import build_state
+from numaward.daemon.metrics.exporter import Exporter
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.nri import framing
+from numaward.daemon.ownership import KubeletFacts
+from numaward.daemon.snapshot_parts import stored_allocations
+from numaward.host import archive
+from numaward.host.root import MemoryRoot
+from numaward.host.topology import read_machine
+from numaward.kubernetes import checkpoints
+from numaward.kubernetes.cgroup_paths import parse_container_id, parse_pod_path
+from numaward.kubernetes.log_links import parse_link
+from numaward.model.errors import InputError
+from numaward.model.idset import IdSet
+from numaward.model.quantity import MAX_LENGTH, Quantity
+from numaward.model.settings import DEFAULT_POLICY
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+EXAMPLES, DATA = REPOSITORY / "examples", REPOSITORY / "tests/data"
+SNAPSHOT = DATA / "snapshots/format-1.tar.xz"
+
+_POD = EXAMPLES / "gpu-pod.yaml"
+_KUBELET_PARTS = ("numaward/kubelet.json", "numaward/earlier/numaward/kubelet.json")
+_FLAGS = (
+    b'KUBELET_KUBEADM_ARGS="--cpu-manager-policy=static --reserved-cpus 0-1 --kube-reserved=cpu=1,memory=1Gi \\\n'
+    b"  --memory-manager-policy=Static --reserved-memory 0:memory=1124Mi --eviction-hard=memory.available<100Mi \\\n"
+    b'  --cpu-manager-policy-options full-pcpus-only=true --max-pods=110 --feature-gates=A=true --cpu-cfs-quota"\n'
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    run: Callable[[bytes], None]
+    seeds: Callable[[], list[bytes]]
+
+
+@dataclass(frozen=True)
+class Tree:
+    files: Mapping[str, str]
+    links: Mapping[str, str]
+
+    def root(self, changed: Mapping[str, str] | None = None) -> MemoryRoot:
+        return MemoryRoot({**self.files, **(changed or {})}, self.links)
+
+    def seeds(self, *folders: str) -> list[bytes]:
+        """A path, and below it the content: one for each name of file."""
+        by_name = {Path(path).name: path for path in sorted(self.files, key=len) if path.startswith(folders)}
+        return [f"{path}\n{self.files[path]}".encode() for path in by_name.values() if self.files[path]]
+
+
+@functools.cache
+def snapshot(kubelet: bool = True) -> Tree:
+    """Without its kubelet, the snapshot's ledger and policy are what counts."""
+    with tarfile.open(SNAPSHOT) as packed:
+        files = {each.name: packed.extractfile(each).read().decode() for each in packed if each.isfile()}
+        links = {each.name: each.linkname for each in packed if each.issym()}
+    return Tree(files if kubelet else files | dict.fromkeys(_KUBELET_PARTS, '{"present": false}'), links)
+
+
+_commands = functools.cache(build)
+_plain_root = functools.cache(lambda: snapshot().root())
+_machine = functools.cache(lambda: read_machine(_plain_root()))
+
+
+def _command(data: bytes, *arguments: object, root: MemoryRoot | None = None) -> None:
+    """`data` is the standard input, and its length picks text or JSON. `--root node` opens `root`."""
+    output, view = io.StringIO(), "json" if len(data) % 4 else "text"
+    with (
+        patch("sys.stdin", io.TextIOWrapper(io.BytesIO(data))),
+        patch.object(archive, "read_archive", lambda _: root or _plain_root()),
+        redirect_stdout(output),
+        redirect_stderr(io.StringIO()),
+        suppress(InputError),
+    ):
+        _commands().main([*map(str, arguments), "-o", view], standalone_mode=False)
+        if view == "json":
+            json.loads(output.getvalue(), parse_constant=_not_json)
+
+
+def _not_json(word: str) -> None:
+    raise ValueError(f"the output holds {word}, which is not JSON")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def _changed(tree: Tree, data: bytes) -> MemoryRoot:
+    path, _, content = _text(data).partition("\n")
+    return tree.root({path: content} if path in tree.files else {})
+
+
+def values(data: bytes) -> None:
+    for kind in (Quantity, IdSet):
+        try:
+            value = kind.parse(_text(data))
+        except ValueError:
+            continue
+        assert len(str(value)) > MAX_LENGTH or kind.parse(str(value)) == value
+
+
+def names(data: bytes) -> None:
+    name, _, target = _text(data).partition("\n")
+    parse_pod_path(name)
+    parse_container_id(name)
+    parse_link(name, target)
+
+
+def pods(data: bytes) -> None:
+    _command(data, "explain", "-f", "-", "--root", "node")
+
+
+def workloads(data: bytes) -> None:
+    _command(data, "plan", "-f", "-", *([], ["--autopilot"], ["--fair-sharing"])[len(data) % 3])
+
+
+def scenarios(data: bytes) -> None:
+    _command(data, "simulate", "-", "--root", "node")
+
+
+def settings(data: bytes) -> None:
+    _command(data, "preflight", "--kubelet-config", "-", "--root", "node", "--pods", EXAMPLES / "node-pods.yaml")
+
+
+def kubelet_state(data: bytes) -> None:
+    bare = {path: text for path, text in snapshot().files.items() if not path.startswith("numaward/")}
+    tree = Tree(bare | _checkpoints().files, snapshot().links)
+    _command(data, "explain", "-f", _POD, "--root", "node", root=_changed(tree, data))
+
+
+@functools.cache
+def _checkpoints() -> Tree:
+    paths = checkpoints.CPU_CHECKPOINT, checkpoints.MEMORY_CHECKPOINT, checkpoints.DEVICE_CHECKPOINT
+    files = {path: (DATA / "podresources/static-gpu" / Path(path).name).read_text() for path in paths}
+    return Tree(files | {"var/lib/kubelet/kubeadm-flags.env": _FLAGS.decode()}, {})
+
+
+def kernel_files(data: bytes) -> None:
+    root = _changed(snapshot(), data)
+    _command(data, ("diagnose", "top", "topology")[len(data) % 3], "--root", "node", root=root)
+    with suppress(InputError):
+        machine = read_machine(root)
+        Exporter(root, AgentMetrics(), lambda: machine, lambda: None).scrape()
+
+
+def snapshot_parts(data: bytes) -> None:
+    readers = {
+        b"numaward/allocations": ["allocations"],
+        b"numaward/history": ["diagnose", "--since", "1h"],
+        b"numaward/limit_advice": ["diagnose"],
+        b"numaward/manifest": ["diagnose", "--since", "1h"] if len(data) % 2 else ["allocations"],
+        b"numaward/nvml": ["topology"],
+    }
+    part = data.partition(b".")[0]
+    root = _changed(snapshot(kubelet=part not in (b"numaward/ledger", b"numaward/policy")), data)
+    _command(data, *readers.get(part, ["explain", "-f", _POD]), "--root", "node", root=root)
+
+
+def ledger_rows(data: bytes) -> None:
+    """A snapshot's rows have no checksum, so these reach further than the ledger's own."""
+    root = MemoryRoot({"numaward/manifest.json": "", "numaward/ledger.json": f"[{_text(data)}]"})
+    with suppress(InputError):
+        build_state(_machine(), DEFAULT_POLICY, KubeletFacts(present=False), None, stored_allocations(root))
+
+
+def archives(data: bytes) -> None:
+    with tempfile.NamedTemporaryFile() as file, suppress(InputError):
+        file.write(_with_checksums(data))
+        file.flush()
+        read_machine(archive.open_root(Path(file.name)))
+
+
+def _with_checksums(data: bytes) -> bytes:
+    """Else nearly every change to a header would be refused by its checksum, before it is read."""
+    blocks = [bytearray(data[start : start + tarfile.BLOCKSIZE]) for start in range(0, len(data), tarfile.BLOCKSIZE)]
+    for block in blocks:
+        if block[257:262] == b"ustar":
+            block[148:156] = b" " * 8
+            block[148:156] = b"%06o\0 " % sum(block)
+    return b"".join(blocks)
+
+
+def _small_archives() -> Iterator[bytes]:
+    for form, mode in ((tarfile.PAX_FORMAT, "w"), (tarfile.GNU_FORMAT, "w"), (tarfile.PAX_FORMAT, "w:xz")):
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode=mode, format=form) as tar:
+            online, link = tarfile.TarInfo("sys/devices/system/cpu/online"), tarfile.TarInfo("sys/" + "long" * 30)
+            online.size, link.type, link.linkname = 4, tarfile.SYMTYPE, "../sys/devices"
+            tar.addfile(online, io.BytesIO(b"0-3\n"))
+            tar.addfile(link)
+        yield packed.getvalue()[:4096]
+
+
+def nri_frames(data: bytes) -> None:
+    """However the bytes are cut into reads, they are the same messages."""
+
+    def decoded(size: int) -> list[framing.Message] | None:
+        decoder = framing.Decoder()
+        with suppress(framing.ProtocolError):
+            return [each for start in range(0, len(data), size) for each in decoder.feed(data[start : start + size])]
+        return None
+
+    assert decoded(len(data) + 1) == decoded(3)
+
+
+def _examples(*patterns: str) -> Callable[[], list[bytes]]:
+    return lambda: [path.read_bytes() for pattern in patterns for path in sorted(EXAMPLES.glob(pattern))]
+
+
+def _names() -> list[bytes]:
+    links = [f"{Path(path).name}\n{target}" for path, target in snapshot().links.items() if path.startswith("var/")]
+    cgroups = [str(Path(path).parent) for path in snapshot().files if path.endswith("cpu.stat")]
+    return [each.encode() for each in (*links, *cgroups)]
+
+
+def _parts() -> list[bytes]:
+    later = {path: text for path, text in snapshot().files.items() if "/earlier/" not in path}
+    return Tree(later, {}).seeds("numaward/")
+
+
+def _rows() -> list[bytes]:
+    return [json.dumps(row).encode() for row in json.loads(snapshot().files["numaward/ledger.json"])]
+
+
+TARGETS = {
+    "values": Target(values, lambda: [b"1.5Gi", b"-12e-3", b"500m", b"0-3,8"]),
+    "names": Target(names, _names),
+    "pods": Target(pods, _examples("*-pod.yaml")),
+    "workloads": Target(workloads, _examples("plan/*.yaml", "gpu-pod.yaml")),
+    "scenarios": Target(scenarios, _examples("scenario.yaml")),
+    "settings": Target(settings, lambda: [_FLAGS, *_examples("kubelet-config.yaml", "policy.yaml")()]),
+    "kubelet-state": Target(kubelet_state, lambda: _checkpoints().seeds("var/")),
+    "kernel-files": Target(kernel_files, lambda: snapshot().seeds("sys/", "proc/")),
+    "snapshot-parts": Target(snapshot_parts, _parts),
+    "ledger-rows": Target(ledger_rows, _rows),
+    "archives": Target(archives, lambda: list(_small_archives())),
+    "nri-frames": Target(nri_frames, lambda: [bytes.fromhex("00000001 0000000c 00000002 00000001 0100 0a00") * 2]),
+}
