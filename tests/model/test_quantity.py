@@ -63,3 +63,8 @@ def test_what_is_printed_reads_back():
 
 def test_units_round_up():
     assert [Quantity(milli).units for milli in (0, 1, 1000, 1001)] == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("text", ["1e100", str(2**63), str(-(2**70))])
+def test_what_a_binary_suffix_would_cap_is_not_spelt_with_one(text):
+    assert Quantity.parse(str(Quantity.parse(text))) == Quantity.parse(text)

@@ -71,7 +71,7 @@ class Quantity:
         if not self.is_whole:
             return f"{self.milli}m"
         units = self.units
-        scales = [(suffix, 2**bits) for suffix, bits in _BINARY.items()]
+        scales = [(suffix, 2**bits) for suffix, bits in _BINARY.items() if abs(units) <= _LARGEST_BINARY]
         scales += [(suffix, 10**power) for suffix, power in _DECIMAL.items() if power > 3]
         spellings = [f"{units // scale}{suffix}" for suffix, scale in scales if units % scale == 0]
         return min(spellings, key=len) if spellings and abs(units) >= 2**16 else str(units)
