@@ -14,6 +14,7 @@ from pathlib import Path
 from numaward.daemon.kubelet_reading import KubeletReader
 from numaward.daemon.ownership import KubeletFacts
 from numaward.host.root import Root
+from numaward.host.root_watch import watched
 from numaward.kubernetes.kubelet_folder import find_socket
 
 POLL_SECONDS = 5.0
@@ -37,7 +38,7 @@ class KubeletWatch:
     ) -> None:
         """Reads files only. Raises InputError if a configuration that was named cannot be used."""
         self._root = root
-        self._reader = KubeletReader(root, config, version, on_error)
+        self._reader = KubeletReader(watched(root), config, version, on_error)
         self._on_change = on_change
         self._on_error = on_error
         self._wake = threading.Event()

@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from numaward.host import numastat
+from numaward.host.cgroup_live import LiveCgroups
 from numaward.host.cgroups import CgroupReader
 from numaward.host.cpu_times import NodeTimes, read_cpu_times
 from numaward.host.kernel import read_uptime
 from numaward.host.root import Root
+from numaward.host.root_watch import watched
 from numaward.host.vmstat import read_balancing, read_page_size
 from numaward.kubernetes.cgroup_paths import is_virtual_machine
 from numaward.kubernetes.cgroup_tree import CgroupTree, read_cgroup_tree
 from numaward.kubernetes.log_links import NamedPod, PodNamer
-from numaward.model.cgroups import CGROUP_TOP
+from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
 from numaward.model.machine import Machine
 from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, NumaNodeSample, PodSample, Unreadable
 
@@ -22,8 +24,11 @@ from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, Nu
 class Sampler:
     """Keep one for a root, and call it from one thread at a time: it remembers names and CPU times."""
 
-    def __init__(self, root: Root) -> None:
-        self._root = root
+    def __init__(self, root: Root, *, keep_files: bool = False) -> None:
+        """`keep_files` is for the one sampler of a process that is called most."""
+        self._root = root = watched(root)
+        self._keeping = root.path if keep_files and root.live else None
+        self._kept: LiveCgroups | None = None
         self._page_size = read_page_size(root)
         self._namer = PodNamer(root)
         self._node_times = NodeTimes()
@@ -49,13 +54,15 @@ class Sampler:
         pods: list[PodSample] = []
         limited: list[CgroupSample] = []
         if tree:
-            reader = CgroupReader(root, tree.mounts, self._page_size)
+            reader = self._reader_of(tree.mounts)
             pods = self._newest_pods(reader, named)
             limited = [group for group in _nameless_groups(reader, tree, named) if group and group.quota]
             silent = (group.path for group in _groups(pods, limited) if reader.is_unreadable(group))
             unreadable += (Unreadable("cgroups", tree.mounts.cpu + path) for path in (*tree.unlisted, *silent))
         elif root.live:
             unreadable.append(Unreadable("cgroups", CGROUP_TOP))
+        if self._kept:
+            self._kept.end_round()
 
         return NodeSample(
             machine=machine,
@@ -70,6 +77,13 @@ class Sampler:
             limited_groups=tuple(limited),
             unreadable=tuple(unreadable),
         )
+
+    def _reader_of(self, mounts: CgroupMounts) -> CgroupReader:
+        if not self._keeping:
+            return CgroupReader(self._root, mounts, self._page_size)
+        if self._kept is None or self._kept.mounts != mounts:
+            self._kept = LiveCgroups(self._keeping, mounts, self._page_size)
+        return self._kept
 
     def _newest_pods(self, reader: CgroupReader, named: list[NamedPod]) -> list[PodSample]:
         """A pod that is recreated under its old name, as a StatefulSet's is, can overlap its predecessor."""

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 MAX_FILE_BYTES = 16 << 20
 _MAX_LINK_HOPS = 40
 _CHUNK_BYTES = 1 << 16
+
+_Value = TypeVar("_Value")
 
 
 class Root(Protocol):
@@ -81,6 +83,9 @@ class DirectoryRoot:
     def exists(self, path: str) -> bool:
         return os.path.exists(self._prefix + path)
 
+    def remembered(self, derive: Callable[[Root], _Value]) -> _Value:
+        return derive(self)
+
 
 class MemoryRoot:
     """A tree held in memory. Its links resolve inside it and never lead out."""
@@ -142,6 +147,11 @@ class MemoryRoot:
                     pending += target.split("/")[::-1]
                     resolved = "" if target.startswith("/") else resolved
         return resolved
+
+
+def from_listings(root: Root, derive: Callable[[Root], _Value]) -> _Value:
+    """`derive(root)`, which may depend on listings alone. A watched root answers from memory until one changes."""
+    return root.remembered(derive) if isinstance(root, DirectoryRoot) else derive(root)
 
 
 def _same_file(first: str, second: str) -> bool:

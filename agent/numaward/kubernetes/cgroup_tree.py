@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from numaward.host.root import Root
+from numaward.host.root import Root, from_listings
 from numaward.kubernetes.cgroup_paths import parse_container_id, parse_pod_path
 from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
 from numaward.model.pod import Qos
@@ -30,6 +30,10 @@ class CgroupTree:
 
 def read_cgroup_tree(root: Root) -> CgroupTree | None:
     """None where the root has no CPU controller. What lies below a container belongs to it, and is not visited."""
+    return from_listings(root, _walk)
+
+
+def _walk(root: Root) -> CgroupTree | None:
     mounts = _find_mounts(root)
     if mounts is None:
         return None

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from numaward.host.root import Root
+from numaward.host.root import Root, from_listings
 from numaward.kubernetes.cgroup_tree import PodCgroups
 from numaward.model.pod import PodRef
 
@@ -58,9 +58,12 @@ class PodNamer:
     def __init__(self, root: Root) -> None:
         self._root = root
         self._known: dict[str, LogLink] = {}
+        self._last: tuple[Sequence[PodCgroups], list[LogLink], list[NamedPod]] | None = None
 
-    def name(self, pods: Iterable[PodCgroups]) -> list[NamedPod]:
-        links = self._read_links()
+    def name(self, pods: Sequence[PodCgroups]) -> list[NamedPod]:
+        links = from_listings(self._root, self._read_links)
+        if self._last and self._last[0] is pods and self._last[1] is links:
+            return self._last[2]
         by_id = {link.id: link for link in links if not link.is_cut}
         by_uid: defaultdict[str, list[LogLink]] = defaultdict(list)
         for link in links:
@@ -81,6 +84,7 @@ class PodNamer:
                 log_folders = self._read_log_folders() if log_folders is None else log_folders
                 ref = log_folders.get(pod.uid, PodRef("", "", pod.uid))
             named.append(NamedPod(ref, pod, containers, tuple(without_cgroup)))
+        self._last = (pods, links, named) if log_folders is None else None
         return named
 
     def last_start(self, pod: NamedPod) -> int:
@@ -93,10 +97,10 @@ class PodNamer:
                 continue
         return max(times)
 
-    def _read_links(self) -> list[LogLink]:
+    def _read_links(self, root: Root) -> list[LogLink]:
         parsed = (
-            self._known.get(file) or parse_link(file, self._root.link_target(f"{_LINKS}/{file}"))
-            for file in self._root.names(_LINKS)
+            self._known.get(file) or parse_link(file, root.link_target(f"{_LINKS}/{file}"))
+            for file in root.names(_LINKS)
         )
         links = [link for link in parsed if link]
         self._known = {link.file: link for link in links if link.pod.uid and not link.is_cut}

@@ -37,7 +37,7 @@ class Exporter:
     ) -> None:
         """`only` names the families to export. Default: all."""
         self._only = only
-        self._sampler = Sampler(root)
+        self._sampler = Sampler(root, keep_files=True)
         self._own = own
         self._machine = machine
         self._pools = pools

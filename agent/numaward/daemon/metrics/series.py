@@ -13,6 +13,7 @@ from numaward.model.idset import IdSet
 from numaward.model.samples import CgroupSample, CpuPools, CpuTimes, NodeSample
 
 _Labels = tuple[str, ...]
+_Levels = dict[str, dict[_Labels, CgroupSample]]
 _NANO, _MICRO = 1e9, 1e6
 
 # Each counter's field in a CgroupSample, and how many of its units make one of the family's.
@@ -29,6 +30,7 @@ _COUNTERS = (
     (families.MEMORY_WAITING, attrgetter("memory_pressure.waiting_us"), _MICRO),
     (families.MEMORY_STALLED, attrgetter("memory_pressure.stalled_us"), _MICRO),
 )
+_last_labelled: tuple[NodeSample, _Levels] | None = None
 
 
 def label_text(name: str) -> str:
@@ -36,8 +38,16 @@ def label_text(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def labelled_groups(sample: NodeSample) -> dict[str, dict[_Labels, CgroupSample]]:
-    """By each field of `CgroupFamilies`, and then by labels."""
+def labelled_groups(sample: NodeSample) -> _Levels:
+    """By each field of `CgroupFamilies`, and then by labels. Every source of a scrape asks, so the last is kept."""
+    global _last_labelled
+    last = _last_labelled
+    if last is None or last[0] is not sample:
+        last = _last_labelled = sample, _label_groups(sample)
+    return last[1]
+
+
+def _label_groups(sample: NodeSample) -> _Levels:
     containers: dict[_Labels, CgroupSample] = {}
     pods: dict[_Labels, CgroupSample] = {}
     for pod in sample.pods:
