@@ -176,3 +176,23 @@ def test_real_totals_outlast_the_process():
         process.wait()
         assert before.run_ns > 0
         assert totals() == before
+
+
+def test_a_quiet_cgroup_sits_out_one_round_at_most_and_a_busy_one_none(node):
+    def waited(uptime, used):
+        node.write(APP, "cpu.stat", f"usage_usec {round((1 + used) * 1e6)}\n")
+        set_thread(node, 7, 8, run=1 + used, wait=uptime)
+        read(counters, node, uptime, rest_seconds=31)
+        return counters.totals[APP].wait_ns / SECOND
+
+    counters = ThreadCounters()
+    used_by = {100: 0, 130: 0.001, 160: 0.002, 190: 0.003, 200: 0.004, 210: 0.005, 250: 0.006, 280: 5, 310: 5.001}
+    assert [waited(*each) for each in used_by.items()] == [100, 130, 130, 190, 190, 210, 250, 280, 310]
+
+
+def test_threads_that_come_later_are_found_in_a_listed_cgroup(node, counters):
+    for uptime, last in ((100, 11), (110, 11), (120, 12)):
+        set_thread(node, 7, last)
+        node.write(APP, "cgroup.threads", "".join(f"{tid}\n" for tid in range(7, last + 1)))
+        activity = read(counters, node, uptime)
+    assert activity.threads == 6

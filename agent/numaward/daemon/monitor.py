@@ -25,7 +25,8 @@ from numaward.model.samples import NodeSample
 from numaward.model.thresholds import Thresholds
 
 INTERVAL_SECONDS = 30.0
-THREAD_BUDGET_SECONDS = 0.3  # of CPU time, in each round
+THREAD_BUDGET_SECONDS = 1.0  # of CPU time, in each round; 20,000 threads need most of it
+THREAD_REST_SECONDS = 30.5  # a quiet cgroup sits out every other round, if it is then still read once a minute
 
 _FIRST_WINDOW_SECONDS = 3.0
 _LEEWAY = 0.25  # of the interval, either way, in which a scrape's sample is taken instead of a new one
@@ -161,7 +162,7 @@ class Monitor:
         now = sample.uptime_seconds
         if diagnosis and before and now is not None and now == before.sample.uptime_seconds:
             return  # a copy of a node, in which no time passes
-        self._threads.read(root, sample, THREAD_BUDGET_SECONDS)
+        self._threads.read(root, sample, THREAD_BUDGET_SECONDS, THREAD_REST_SECONDS)
         # The file has a column for each CPU, and serves only to name the cause of this finding.
         interfered = bool(diagnosis and any(each.rule is Rule.HOST_INTERFERENCE for each in diagnosis.findings))
         after = self._before = observation_of(root, sample, self._placement(), interrupts=interfered)

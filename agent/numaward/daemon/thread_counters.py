@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from numaward.host.cgroup_threads import ThreadFinder
+from numaward.host.cgroup_threads import Folders, ThreadFinder
 from numaward.host.root import Root
 from numaward.host.threads import ThreadStat, read_affinity, read_migrations, read_schedstat, read_stat
 from numaward.model.idset import EMPTY, IdSet
@@ -35,6 +35,8 @@ class _Visit(NamedTuple):
     totals: ThreadTotals = ThreadTotals()
     activity: ThreadActivity | None = None
     usage_ns: int | None = None  # the cgroup's, from just before its threads were read
+    folders: Folders | None = None
+    rested: bool = False  # it sat out the last round
 
 
 _NEVER = _Visit()
@@ -59,8 +61,11 @@ class ThreadCounters:
         """By cgroup, between the last two times that it was read."""
         return {path: visit.activity for path, visit in self._visits.items() if visit.activity}
 
-    def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf) -> None:
-        """Whole cgroups, the longest unread first, until the budget of CPU time is spent."""
+    def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf, rest_seconds: float = 0) -> None:
+        """Whole cgroups, the longest unread first, until the budget of CPU time is spent.
+
+        A quiet one that was read within `rest_seconds` sits out one round.
+        """
         groups = workloads(sample)
         self._visits = {group.path: self._visits[group.path] for group in groups if group.path in self._visits}
         if sample.mounts is None:
@@ -68,18 +73,21 @@ class ThreadCounters:
         self._finder.next_round()
         deadline = time.thread_time() + budget_seconds
         for group in sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn):
-            self._turn += 1
             last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
+            if _may_rest(last, group, now, rest_seconds):
+                self._visits[group.path] = last._replace(rested=True)
+                continue
+            self._turn += 1
             visit = _slept_through(last, group, now) if root.live and not self._thorough else None
             if visit is None:
-                folders = self._finder.find(root, sample.mounts, group.path)
+                folders = self._finder.find(root, sample.mounts, group.path, last.folders)
                 offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
                 visit = self._visit(root, folders, last, now, offered)
-            self._visits[group.path] = visit._replace(turn=self._turn, usage_ns=group.usage_ns)
+            self._visits[group.path] = visit._replace(turn=self._turn, usage_ns=group.usage_ns, rested=False)
             if time.thread_time() >= deadline:
                 break
 
-    def _visit(self, root: Root, folders: Mapping[str, str], last: _Visit, now: float | None, cpus: IdSet) -> _Visit:
+    def _visit(self, root: Root, folders: Folders, last: _Visit, now: float | None, cpus: IdSet) -> _Visit:
         span = now - last.uptime if now is not None and last.uptime is not None else 0
         known = last.threads or {}
         threads: dict[str, _Thread] = {}
@@ -117,7 +125,8 @@ class ThreadCounters:
             allowed = _affinity(root, (folders[tid] for tid in threads), cpus)
             activity = ThreadActivity(span, len(threads), busy, *gains, dict(run_by_cpu), allowed)
         # A failed look must not make old threads seem new at the next.
-        return last._replace(uptime=now, threads=threads or last.threads, totals=totals, activity=activity)
+        found = folders if len(threads) == len(folders) else None
+        return _Visit(uptime=now, threads=threads or last.threads, totals=totals, activity=activity, folders=found)
 
     def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
         """None if it has gone."""
@@ -143,6 +152,16 @@ def workloads(sample: NodeSample) -> list[CgroupSample]:
         while path and (path := path.rpartition("/")[0]) not in above:
             above.add(path)
     return groups + [group for group in sample.limited_groups if group.path not in above]
+
+
+def _may_rest(last: _Visit, group: CgroupSample, now: float | None, seconds: float) -> bool:
+    """Only if it hardly ran, both before its last reading and since: no rule then turns on its threads' times."""
+    old = last.activity
+    if last.rested or not (old and now and last.uptime and group.usage_ns and last.usage_ns):
+        return False
+    span, used = now - last.uptime, group.usage_ns - last.usage_ns
+    quiet = 0 <= used < _NOTABLE_SHARE * span * 1e9 and (old.run_ns or 0) < _NOTABLE_SHARE * old.seconds * 1e9
+    return quiet and span < seconds
 
 
 def _slept_through(last: _Visit, group: CgroupSample, now: float | None) -> _Visit | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from numaward.host.root import Root
@@ -17,6 +18,8 @@ _V1_LINE = re.compile(r"^[0-9]+:(?:[^:\n]*,)?cpu(?:,[^:\n]*)?:(.*)$", re.MULTILI
 _V2_LINE = re.compile(r"^0::(.*)$", re.MULTILINE)
 _CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
 _ROUNDS_TRUSTED = 10  # a process seldom changes cgroup once its runtime has placed it
+
+Folders = Mapping[str, str]  # each thread's, by its id
 
 
 class _Home(NamedTuple):
@@ -45,12 +48,12 @@ class ThreadFinder:
     def next_round(self) -> None:
         self._by_name = None
 
-    def find(self, root: Root, mounts: CgroupMounts, path: str) -> dict[str, str]:
-        """Each thread's folder, by its id."""
+    def find(self, root: Root, mounts: CgroupMounts, path: str, last: Folders | None = None) -> Folders:
+        """`last` is the previous answer. It stands while the cgroup lists the same threads."""
         group = tuple(path.split("/")[1:])
         if not group:
             return {}
-        return _listed(root, mounts, path, group) or self._matched(root, group)
+        return _listed(root, mounts, path, group, last) or self._matched(root, group)
 
     def _matched(self, root: Root, group: tuple[str, ...]) -> dict[str, str]:
         if self._by_name is None:
@@ -75,18 +78,21 @@ class ThreadFinder:
         return by_name
 
 
-def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...]) -> dict[str, str]:
+def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...], last: Folders | None) -> Folders:
     """Empty unless the ids that the cgroup lists are those of the root's proc."""
-    pids: list[str] = []
     tids: list[str] = []
-    pending = [mounts.cpu + path]
+    visited, pending = [], [mounts.cpu + path]
     while pending:
-        folder = pending.pop()
-        pids += (root.read(f"{folder}/cgroup.procs") or "").split()
+        visited.append(folder := pending.pop())
         tids += (root.read(f"{folder}/{'cgroup.threads' if mounts.version == 2 else 'tasks'}") or "").split()
-        if "0" in pids or "0" in tids:
+        if "0" in tids:
             return {}
         pending += (f"{folder}/{name}" for name in sorted(root.folders(folder)))
+    if last and last.keys() == set(tids):
+        return last
+    pids = [pid for folder in visited for pid in (root.read(f"{folder}/cgroup.procs") or "").split()]
+    if "0" in pids:
+        return {}
     threads: dict[str, str] = {}
     strangers = False
     for member in (*pids, *tids):
