@@ -231,6 +231,9 @@ class Allocator:
             except Exception:
                 log.exception("could not review the allocations")
                 self._on_error("allocator")
+            state = self.state
+            if not state.allocations and self._tend_at == math.inf:  # nothing can fall due before the state changes
+                self.wait_for_change(state.revision, TEND_SECONDS)
             self._stopped.wait(TICK_SECONDS)
 
     def _end_what_is_over(self) -> None:

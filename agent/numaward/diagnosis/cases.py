@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 
 from numaward.diagnosis.verdicts import Unknown, known
@@ -19,6 +19,7 @@ from numaward.model.samples import CgroupSample, CpuQuota, CpuTimes, NodeSample,
 from numaward.model.thresholds import Thresholds
 
 _ONE_SAMPLE = "it takes two samples, with proc/uptime in both"
+_getter = cache(attrgetter)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Scene:
         self.groups = _groups(self.sample)
         self._earlier = _groups(window.before.sample) if window.before else {}
         self._times: dict[IdSet, CpuTimes] = {}
+        self._throttled: dict[str, Throttled | None] = {}
 
     @cached_property
     def length(self) -> float | None:
@@ -60,7 +62,7 @@ class Scene:
         end = self.sample.uptime_seconds
         return end - start if start is not None and end is not None and end > start else None
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return known(self.length, _ONE_SAMPLE)
 
@@ -74,7 +76,8 @@ class Scene:
 
     def growth(self, group: CgroupSample, counter: str) -> int | None:
         """None where the kernel lacks the counter."""
-        start, end = attrgetter(counter)(self.earlier(group)), attrgetter(counter)(group)
+        value_in = _getter(counter)
+        start, end = value_in(self.earlier(group)), value_in(group)
         if start is None or end is None:
             return None
         if end < start:
@@ -85,7 +88,12 @@ class Scene:
         return known(self.growth(group, "usage_ns"), "its CPU usage cannot be read") / 1e9
 
     def throttled(self, group: CgroupSample) -> Throttled | None:
-        """None without a quota."""
+        """None without a quota. Most rules ask, so the answer is kept."""
+        if group.path not in self._throttled:
+            self._throttled[group.path] = self._measure_throttling(group)
+        return self._throttled[group.path]
+
+    def _measure_throttling(self, group: CgroupSample) -> Throttled | None:
         if group.unlimited and self._earlier.get(group.path, group).unlimited:
             return None
         if self.earlier(group).quota != group.quota:
@@ -142,6 +150,11 @@ class Scene:
         """The CPUs that each workload kept busy, the busiest first."""
         return sorted(((used, c) for c in self.cases if (used := c.used_cores)), key=lambda pair: -pair[0])
 
+    def strike(self) -> None:
+        """Its cases point back at it, which would keep both samples in memory until the next search for cycles."""
+        for name in ("cases", "users"):
+            vars(self).pop(name, None)
+
     def _pod_cases(self, pod: PodSample) -> Iterator[Case]:
         namespace, name = pod.ref.namespace, pod.ref.name
         if pod.cgroup and (pod.sandboxed or not pod.containers):
@@ -168,7 +181,7 @@ class Case:
     def cpus(self) -> IdSet:
         return known(self.group.cpus or None, "its cpuset cannot be read")
 
-    @property
+    @cached_property
     def reach(self) -> IdSet:
         """Where its threads can really run."""
         cpus = self.group.cpus or self.scene.machine.online_cpus

@@ -64,6 +64,7 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     if not any(finding.rule is Rule.HOST_INTERFERENCE for finding in findings):
         judge(Rule.HOST_INTERFERENCE, NODE, _interference_anywhere, scene)
     findings.sort(key=lambda each: (_ORDER[each.severity], _ORDER[each.rule], -each.weight, str(each.subject)))
+    scene.strike()
     return Diagnosis(scene.length, tuple(findings), tuple(ruled_out), tuple(unmeasured))
 
 
