@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.pod import Amounts, ContainerKind, PodRef
+from numaward.model.pod import CPU, PODS, Amounts, ContainerKind, PodRef, charged
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ class PlacedPod:
     @property
     def cpus(self) -> IdSet:
         return IdSet.union(container.cpus for container in self.containers if container.cpus)
+
+    @cached_property
+    def charges(self) -> Mapping[str, int]:
+        """What it takes of the node, in thousandths. Where its requests are not known, what it visibly holds."""
+        if self.requests is not None:
+            return {name: charged(name, size) for name, size in self.requests.items()} | {PODS: 1000}
+        held = Counter({PODS: 1, CPU: len(self.cpus)})
+        held.update(device.resource for device in {device for each in self.containers for device in each.devices})
+        for block in (block for each in self.containers for block in each.memory):
+            held[block.resource] += block.size
+        return {name: 1000 * count for name, count in held.items()}
 
 
 class CauseCode(StrEnum):

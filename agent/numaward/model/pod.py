@@ -103,6 +103,11 @@ class Pod:
         return total
 
 
+def charged(resource: str, size: Quantity) -> int:
+    """In thousandths. Only CPU is counted in fractions; the rest is rounded up."""
+    return size.milli if resource == CPU else size.units * 1000
+
+
 def is_memory(resource: str) -> bool:
     return resource == MEMORY or resource.startswith(HUGE_PAGES_PREFIX)
 

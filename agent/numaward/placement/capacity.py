@@ -13,6 +13,7 @@ from numaward.model.pod import (
     MEMORY,
     PODS,
     Amounts,
+    charged,
     is_extended,
 )
 from numaward.model.quantity import ZERO, Quantity
@@ -66,8 +67,7 @@ def allocatable(view: KubeletView, settings: KubeletSettings, kept: Amounts) -> 
 
 
 def requested(pods: Iterable[PlacedPod], resource: str) -> Quantity:
-    """Of a pod whose requests are not known, what it visibly holds is counted."""
-    return Quantity(sum(_charge(pod, resource) for pod in pods))
+    return Quantity(sum([pod.charges.get(resource, 0) for pod in pods]))
 
 
 def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> None:
@@ -77,7 +77,7 @@ def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> N
         if not size or (resource not in limits and (resource == EPHEMERAL_STORAGE or is_extended(resource))):
             continue
         used, limit = requested(pods, resource), limits.get(resource, ZERO)
-        if _counted(resource, size) > limit.milli - used.milli:
+        if charged(resource, size) > limit.milli - used.milli:
             size_text, used_text, limit_text = (spelled(resource, each) for each in (size, used, limit))
             message = f"requests {size_text} of {resource}, and other pods request {used_text} of {limit_text}"
             if not limit:
@@ -85,22 +85,6 @@ def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> N
             elif resource == PODS:
                 message = f"the node already runs {used} pods, and allows {limit}"
             raise Refused(OUT_OF + resource, CauseCode.INSUFFICIENT, resource, message)
-
-
-def _charge(pod: PlacedPod, resource: str) -> int:
-    if resource == PODS:
-        return 1000
-    if pod.requests is not None:
-        return _counted(resource, pod.requests.get(resource, ZERO))
-    if resource == CPU:
-        return 1000 * len(pod.cpus)
-    blocks = sum(block.size for each in pod.containers for block in each.memory if block.resource == resource)
-    devices = {device.id for each in pod.containers for device in each.devices if device.resource == resource}
-    return 1000 * (blocks + len(devices))
-
-
-def _counted(resource: str, size: Quantity) -> int:
-    return size.milli if resource == CPU else size.units * 1000
 
 
 def _page_name(size: int) -> str:
