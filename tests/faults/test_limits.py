@@ -30,8 +30,8 @@ def header(name="sys/file", size=0):
     return entry.tobuf(tarfile.GNU_FORMAT)
 
 
-def deployment(replicas):
-    return f"kind: Deployment\nmetadata: {{name: a}}\nspec:\n  replicas: {replicas}\n  template: {pod(1)}\n"
+def deployment(replicas, name="a"):
+    return f"kind: Deployment\nmetadata: {{name: {name}}}\nspec:\n  replicas: {replicas}\n  template: {pod(1)}\n"
 
 
 CASES = {
@@ -47,6 +47,11 @@ CASES = {
     "digits": (PLAN, lambda: pod("9" * 1_000_000), "at most 100 characters"),
     "CPU id": (SIMULATE, lambda: "config: {reservedSystemCPUs: 0-99999999999}\nsteps: []", "limit of 65535"),
     "replicas": (PLAN, lambda: deployment(2_000_000_000), "spec.replicas: must be a whole number from 0 to 100000"),
+    "replicas in all": (
+        ["plan", "--node", NODE[1], "-f"],
+        lambda: "---\n".join(deployment(100_000, f"a{number}") for number in range(50)),
+        "5,000,000 pods, past the limit of 150,000",
+    ),
     "archive size": (ARCHIVE, lambda: gzip.compress(header(size=1 << 40)), "256 MiB or 500,000 entries"),
     "archive entries": (ARCHIVE, lambda: gzip.compress(header() * 1000) * 501, "256 MiB or 500,000 entries"),
     "archive nesting": (ARCHIVE, lambda: header("a/" * 100_000), "nest over 100 deep"),

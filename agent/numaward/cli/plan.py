@@ -12,6 +12,8 @@ from numaward.cli.output import show, show_json
 from numaward.model.errors import InputError
 from numaward.model.nodes import Scoring
 
+_MAX_PLACED_PODS = 150_000  # as many as Kubernetes supports in one cluster
+
 
 def plan(
     files: FilesOption,
@@ -59,6 +61,10 @@ def plan(
     loads, hosts = read_loads(load or (), scalers), read_hosts(node or (), found)
     if scoring is not Scoring.LEAST_ALLOCATED and not hosts:
         raise InputError("--scoring ranks nodes, and there are none; add --node")
+    pods = sum(len(hosts) if each.replicas is None else each.replicas for each in given.workloads)
+    if hosts and pods > _MAX_PLACED_PODS:
+        cause = f"asks for {pods:,} pods, past the limit of {_MAX_PLACED_PODS:,}"
+        raise InputError(f"{', '.join(map(name_of, files))}: {cause}; check the replicas, or plan fewer workloads")
     with placing() as progress:
         result = stages.plan(
             given,
