@@ -154,3 +154,17 @@ def test_the_report_draws_the_tree_and_a_waiting_job_is_a_no():
 
 def test_bursting_needs_autopilot():
     assert "add --autopilot" in refusal("plan", "-f", EXAMPLES / "autopilot.yaml", "--no-bursting")
+
+
+def test_kueue_charges_what_autopilot_adds():
+    covered = ["cpu", "memory", "ephemeral-storage"]
+    flavor = {"name": "standard", "resources": [{"name": name, "nominalQuota": "9Gi"} for name in covered]}
+    spec = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": covered, "flavors": [flavor]}]}
+    result = only(
+        {"kind": "ResourceFlavor", "metadata": {"name": "standard"}},
+        {"kind": "ClusterQueue", "metadata": {"name": "all"}, "spec": spec},
+        {"kind": "LocalQueue", "metadata": {"name": "default"}, "spec": {"clusterQueue": "all"}},
+        workload("Job", count=2),
+        bursting=True,
+    )
+    assert result["quota"]["charged"] == {"cpu": "1", "memory": "4Gi", "ephemeral-storage": "2Gi"}

@@ -101,7 +101,9 @@ def _asked(given: Manifests, workload: Workload, admission: Admission, queue: Cl
     """Kueue applies LimitRange defaults before it copies limits to requests: the reverse of the API server."""
     editor, pods = Editor(replace(workload.pod, overhead=admission.pod.overhead)), workload.replicas or 0
     limit_ranges.apply_defaults(editor, given.bounds.get(workload.pod.ref.namespace, ()))
-    request = with_defaults(editor.pod).effective_request
+    # Autopilot changes the Job's own template, so Kueue sees that.
+    by_autopilot = any(edit.stage == "autopilot" for edit in admission.edits)
+    request = (admission.pod if by_autopilot else with_defaults(editor.pod)).effective_request
     asked = {resource: pods * to_count(resource, size) for resource, size in request.items() if size}
     return asked | ({PODS: pods} if any(PODS in group.resources for group in queue.groups) else {})
 
