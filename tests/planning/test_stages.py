@@ -168,3 +168,9 @@ def test_kueue_charges_what_autopilot_adds():
         bursting=True,
     )
     assert result["quota"]["charged"] == {"cpu": "1", "memory": "4Gi", "ephemeral-storage": "2Gi"}
+
+
+@pytest.mark.parametrize(("holds", "passed_over"), [("True", {"Job": 1}), ("False", {})])
+def test_a_failed_job_has_finished(holds, passed_over):
+    status = {"startTime": "2026-01-01T00:00:00Z", "conditions": [{"type": "Failed", "status": holds}]}
+    assert planned(workload("Job") | {"status": status})["passed_over"] == passed_over

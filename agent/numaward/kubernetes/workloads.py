@@ -70,20 +70,22 @@ def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
     present = {(each.kind, each.ref.namespace, each.ref.name) for each in everything}
 
     def is_planned(workload: manifests.Workload) -> bool:
-        status, owners = (
-            workload.document.get("status"),
-            workload.document.get("metadata").get("ownerReferences").items(),
-        )
+        owners = workload.document.get("metadata").get("ownerReferences").items()
         made = any((o.get("kind").text(), workload.ref.namespace, o.get("name").text()) in present for o in owners)
-        return not (
-            made or status.get("phase").text() in ("Succeeded", "Failed") or status.get("completionTime").is_set
-        )
+        return not (made or _has_finished(workload.document.get("status")))
 
     def age(workload: manifests.Workload) -> tuple[bool, str]:
         created = workload.document.get("metadata").get("creationTimestamp").text()
         return not created, created
 
     return sorted(filter(is_planned, everything), key=age)
+
+
+def _has_finished(status: Field) -> bool:
+    """A Job that fails gets no completionTime, only a condition."""
+    holding = [c.get("type").text() for c in status.get("conditions").items() if c.get("status").text() == "True"]
+    ended = {status.get("phase").text(), *holding} & {"Succeeded", "Failed", "Complete"}
+    return bool(ended) or status.get("completionTime").is_set
 
 
 def _workload(found: manifests.Workload) -> Workload:
