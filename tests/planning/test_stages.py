@@ -174,3 +174,9 @@ def test_kueue_charges_what_autopilot_adds():
 def test_a_failed_job_has_finished(holds, passed_over):
     status = {"startTime": "2026-01-01T00:00:00Z", "conditions": [{"type": "Failed", "status": holds}]}
     assert planned(workload("Job") | {"status": status})["passed_over"] == passed_over
+
+
+def test_a_running_job_does_not_wait_for_a_held_queue():
+    held = QUOTA.replace("clusterQueue: research", "clusterQueue: research, stopPolicy: Hold")
+    train, evaluate = planned(f"{held}status: {{startTime: '2026-01-01T00:00:00Z'}}")["workloads"]
+    assert (train["quota"]["admitted"], evaluate["quota"]) == (False, None)

@@ -54,7 +54,8 @@ def admit_jobs(
         try:
             job = _routed(given, tree, workload, admission, age)
         except Waits as waits:
-            verdicts[workload] = QuotaVerdict(False, None, {}, message=str(waits))
+            if not workload.started:  # one that runs is past its queue, whatever has become of that
+                verdicts[workload] = QuotaVerdict(False, None, {}, message=str(waits))
             continue
         if job and workload.started:  # its use is in its queue's status
             verdicts[workload] = job.verdict()
