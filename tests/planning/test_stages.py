@@ -180,3 +180,26 @@ def test_a_running_job_does_not_wait_for_a_held_queue():
     held = QUOTA.replace("clusterQueue: research", "clusterQueue: research, stopPolicy: Hold")
     train, evaluate = planned(f"{held}status: {{startTime: '2026-01-01T00:00:00Z'}}")["workloads"]
     assert (train["quota"]["admitted"], evaluate["quota"]) == (False, None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "compute_class", "requests", "limits", "assumed"),
+    [
+        ("Pod", "autopilot", {"cpu": 1, "memory": "1Mi"}, {"memory": "2Mi"}, "raise a limit"),
+        ("Pod", "autopilot", {"ephemeral-storage": "1Gi"}, {"ephemeral-storage": "2Gi"}, "lower a storage limit"),
+        ("Pod", "Performance", {"cpu": "100m"}, {}, "round the CPU of Performance pods"),
+        ("Pod", "Scale-Out", {"cpu": 50}, {}, "taken as amd64"),
+        ("DaemonSet", "autopilot", {"cpu": 1}, {}, "the default was taken"),
+    ],
+)
+def test_autopilots_open_points_are_named(kind, compute_class, requests, limits, assumed):
+    containers = {"main": {"requests": requests, "limits": limits}}
+    asking = workload(kind, containers=containers, nodeSelector={f"{GKE}compute-class": compute_class})
+    assert assumed in only(asking, bursting=False)["assumptions"][0]
+
+
+def test_a_primary_container_that_names_nothing_is_flagged():
+    slipped = workload()
+    assert only(slipped, bursting=True)["assumptions"] == []
+    slipped["metadata"]["annotations"] = {"autopilot.gke.io/primary-container": "mian"}
+    assert "mian is no app container" in only(slipped, bursting=True)["assumptions"][0]

@@ -74,6 +74,8 @@ class _Mutation:
             key=lambda index: (containers[index].name != primary, containers[index].kind is not ContainerKind.APP),
             default=0,
         )
+        if primary and all(containers[index].name != primary for index in self._lasting):
+            editor.assumptions.append(f"the primary container {primary} is no app container; the first was taken")
 
     def run(self) -> None:
         everyone = range(len(self._editor.pod.containers))
@@ -107,6 +109,7 @@ class _Mutation:
         elif not (cpu and memory) and not self._class.gib_per_cpu:
             for resource, size in self._class.default.items():
                 if not requests.get(resource):
+                    editor.assumptions.append(f"which {resource} request it gets is unknown; the default was taken")
                     editor.set(index, "requests", resource, size, f"{self._name} default")
         elif not (cpu and memory):
             missing, size = (MEMORY, self._least_memory(cpu)) if cpu else (CPU, self._least_cpu(memory or ZERO))
@@ -128,6 +131,8 @@ class _Mutation:
     def _round_cpu(self) -> None:
         if not self._autopilot.bursting and self._name != "DaemonSet":
             rounded = Quantity(-(-self._total(CPU).milli // _CPU_STEP) * _CPU_STEP)
+            if rounded > self._total(CPU) and not self._class.minimum:
+                self._editor.assumptions.append(f"Autopilot was taken to round the CPU of {self._name} pods too")
             self._raise(CPU, rounded, f"without bursting, a multiple of {_CPU_STEP}m")
 
     def _keep_ratio(self) -> None:
@@ -145,6 +150,10 @@ class _Mutation:
         hardware, most = self._maximum()
         if not most:
             self._editor.assumptions.append(f"Autopilot's maximum for {hardware} is unknown, and was not checked")
+        if self._name == "Scale-Out" and not self._workload.constraints.selected("kubernetes.io/arch"):
+            on_arm = self._autopilot.figures.maximums["Scale-Out/arm64"]
+            if any(self._total(resource) > size for resource, size in on_arm.items()):
+                self._editor.assumptions.append("Scale-Out without an architecture was taken as amd64")
         for resource, size in {EPHEMERAL_STORAGE: self._class.storage["maximum"], **most}.items():
             if self._total(resource) > size:
                 message = f"it requests {self._total(resource)} of {resource}, and {hardware} allows {size}"
@@ -176,7 +185,11 @@ class _Mutation:
             request, limit = resources.requests.get(resource), resources.limits.get(resource)
             if not request:
                 continue
+            if limit is not None and limit < request:
+                self._editor.assumptions.append("Autopilot was taken to raise a limit that its new request passes")
             if resource == EPHEMERAL_STORAGE:
+                if limit is not None and limit > request:
+                    self._editor.assumptions.append("Autopilot was taken to lower a storage limit to its request")
                 self._editor.set(index, "limits", resource, request, "always the request")
             elif not self._autopilot.bursting:
                 self._editor.set(index, "limits", resource, request, "without bursting, the request")
