@@ -203,3 +203,9 @@ def test_a_primary_container_that_names_nothing_is_flagged():
     assert only(slipped, bursting=True)["assumptions"] == []
     slipped["metadata"]["annotations"] = {"autopilot.gke.io/primary-container": "mian"}
     assert "mian is no app container" in only(slipped, bursting=True)["assumptions"][0]
+
+
+def test_a_static_pod_is_never_evicted():
+    static = workload(name="static")
+    static["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "0a1b"}
+    assert [each["eviction_rank"] for each in planned(static, workload())["workloads"]] == [None, 1]

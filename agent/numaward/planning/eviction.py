@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from numaward.model.plan import Admission
 from numaward.model.pod import MEMORY, ContainerKind, Pod, Qos
 from numaward.model.quantity import ZERO
+from numaward.model.workloads import Workload
 
 _PROTECTED, _FIRST_TO_GO = -997, 1000
 _CRITICAL_PRIORITY = 2_000_000_000
+_MIRROR = "kubernetes.io/config.mirror"  # on the API server's copy of a static pod
 
 
 def oom_scores(pod: Pod, priority_class: str, node_memory_bytes: int | None) -> dict[str, int | None]:
@@ -30,7 +32,7 @@ def oom_scores(pod: Pod, priority_class: str, node_memory_bytes: int | None) -> 
     return {name: min(999, max(3, 1000 - 1000 * size // node_memory_bytes)) for name, size in counted.items()}
 
 
-def eviction_ranks(admissions: Sequence[Admission]) -> list[int | None]:
+def eviction_ranks(admissions: Mapping[Workload, Admission]) -> list[int | None]:
     """The kubelet goes by use above the request, then by priority. A plan knows only who *can* pass their request."""
 
     def key(admission: Admission) -> tuple[bool, int, int]:
@@ -40,6 +42,9 @@ def eviction_ranks(admissions: Sequence[Admission]) -> list[int | None]:
         capped = all(each.limits.get(MEMORY) and each.limits[MEMORY] == each.requests.get(MEMORY) for each in parts)
         return capped, admission.priority, pod.effective_request.get(MEMORY, ZERO).milli
 
-    keys = [None if each.reason or each.priority >= _CRITICAL_PRIORITY else key(each) for each in admissions]
+    keys = [
+        None if each.reason or each.priority >= _CRITICAL_PRIORITY or _MIRROR in workload.annotations else key(each)
+        for workload, each in admissions.items()
+    ]
     ranks = {each: rank for rank, each in enumerate(sorted({each for each in keys if each}), 1)}
     return [ranks[each] if each else None for each in keys]

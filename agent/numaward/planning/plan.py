@@ -40,7 +40,7 @@ def plan(
     admitted = {workload: admission for workload, admission in admissions.items() if not admission.reason}
     verdicts, trees = quota.admit_jobs(given, admitted, fair_sharing)
     plans = []
-    for (workload, admission), rank in zip(admissions.items(), eviction_ranks(list(admissions.values())), strict=True):
+    for (workload, admission), rank in zip(admissions.items(), eviction_ranks(admissions), strict=True):
         if admission.reason:
             plans.append(WorkloadPlan(workload, admission))
             continue
