@@ -209,3 +209,12 @@ def test_a_static_pod_is_never_evicted():
     static = workload(name="static")
     static["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "0a1b"}
     assert [each["eviction_rank"] for each in planned(static, workload())["workloads"]] == [None, 1]
+
+
+def test_a_limit_range_is_refused_for_its_claims_too():
+    def bounded(most):
+        return limit_range(type="PersistentVolumeClaim", min={"storage": "2Gi"}, max={"storage": most})
+
+    assert only(bounded("3Gi"), workload())["admitted"]
+    with pytest.raises(InputError, match="min storage of 2Gi is above max of 1Gi"):
+        planned(bounded("1Gi"), workload())

@@ -25,22 +25,22 @@ def read_bounds(limit_range: Field) -> Iterator[Bounds]:
         if kind in seen:
             raise item.get("type").error(f"{kind} is listed twice; merge the two items")
         seen.add(kind)
+        values = _checked(item, kind)
         if kind in ("Container", "Pod"):
-            values = _checked(item, per_pod=kind == "Pod")
             yield Bounds(
                 name, kind == "Pod", *(values[key] for key in ("min", "max", "default", "defaultRequest", _RATIO))
             )
 
 
-def _checked(item: Field, per_pod: bool) -> dict[str, Amounts]:
+def _checked(item: Field, kind: str) -> dict[str, Amounts]:
     values: dict[str, Amounts] = {key: item.get(key).amounts() for key in (*_ASCENDING, _RATIO)}
     for key, amounts in values.items():
-        if per_pod and amounts and key.startswith("default"):
+        if kind == "Pod" and amounts and key.startswith("default"):
             raise item.get(key).error("a Pod item takes no defaults; move it to a Container item")
         for resource in amounts:
-            if not is_resource_name(resource):
+            if kind in ("Container", "Pod") and not is_resource_name(resource):
                 raise item.get(key).get(resource).error("there is no such resource; write cpu, memory or domain/name")
-    if not per_pod:
+    if kind == "Container":
         values["default"] = {**values["max"], **values["default"]}
         values["defaultRequest"] = {**values["min"], **values["default"], **values["defaultRequest"]}
     for lower, higher in combinations(_ASCENDING, 2):
@@ -55,6 +55,6 @@ def _checked(item: Field, per_pod: bool) -> dict[str, Amounts]:
             raise item.get(_RATIO).get(resource).error(f"{ratio} is out of range; give from 1 to max divided by min")
     for resource, limit in values["default"].items():
         fixed = is_extended(resource) or resource.startswith(HUGE_PAGES_PREFIX)
-        if fixed and values["defaultRequest"][resource] != limit:
+        if fixed and values["defaultRequest"].get(resource, limit) != limit:
             raise item.get("defaultRequest").get(resource).error(f"must equal the default; write {limit}")
     return values
