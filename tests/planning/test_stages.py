@@ -218,3 +218,21 @@ def test_a_limit_range_is_refused_for_its_claims_too():
     assert only(bounded("3Gi"), workload())["admitted"]
     with pytest.raises(InputError, match="min storage of 2Gi is above max of 1Gi"):
         planned(bounded("1Gi"), workload())
+
+
+def test_of_two_borrowers_of_weight_zero_the_one_that_borrows_less_goes_first():
+    def quota(cpus):
+        flavor = {"name": "standard", "resources": [{"name": "cpu", "nominalQuota": cpus}]}
+        return {"resourceGroups": [{"coveredResources": ["cpu"], "flavors": [flavor]}]}
+
+    def team(name, cpus):
+        spec = {"cohortName": "pool", "namespaceSelector": {}, "fairSharing": {"weight": 0}, **quota(0)}
+        yield {"kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
+        yield {"kind": "LocalQueue", "metadata": {"name": name}, "spec": {"clusterQueue": name}}
+        labels = {"kueue.x-k8s.io/queue-name": name}
+        yield workload("Job", name, labels, containers={"main": {"requests": {"cpu": cpus}}})
+
+    pool = {"kind": "Cohort", "metadata": {"name": "pool"}, "spec": quota(4)}
+    flavor = {"kind": "ResourceFlavor", "metadata": {"name": "standard"}}
+    result = planned(pool, flavor, *team("older", 3), *team("smaller", 2), fair_sharing=True)
+    assert [each["quota"]["admitted"] for each in result["workloads"]] == [False, True]

@@ -136,9 +136,11 @@ def _fairest(tree: QuotaTree, heads: Mapping[_Job, Grant]) -> _Job:
     """A tournament from the leaves up. Each child is judged with its candidate's charge added."""
     by_queue: dict[Cohort, _Job] = {job.queue: job for job in heads}
 
-    def standing(child: Cohort, job: _Job) -> tuple[bool, float, tuple[int, int]]:
+    def standing(child: Cohort, job: _Job) -> tuple[bool, float, float, tuple[int, int]]:
         with tree.trying(job.queue, heads[job].charge):
-            return any(tree.overdrawn(child, pair) for pair in heads[job].charge), tree.share(child), job.rank
+            borrows = any(tree.overdrawn(child, pair) for pair in heads[job].charge)
+            among_weightless = 0 if child.weight else tree.unweighted_share(child)
+            return borrows, tree.share(child), among_weightless, job.rank
 
     def winner(node: Cohort) -> _Job | None:
         entrants = [(child, job) for child in tree.children.get(node, ()) if (job := winner(child))]

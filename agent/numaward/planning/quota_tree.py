@@ -78,7 +78,11 @@ class QuotaTree:
         return max(0, self._used[node, pair] - self.total(node, pair))
 
     def share(self, node: Cohort) -> float:
-        """Its largest part, in thousandths, of what could be lent to it, over its weight."""
+        ratio = self.unweighted_share(node)
+        return ratio / node.weight if node.weight else math.inf if ratio else 0
+
+    def unweighted_share(self, node: Cohort) -> float:
+        """Its largest part, in thousandths, of what could be lent to it."""
         if not (parent := self.parent(node)):
             return 0
         borrowed: Counter[str] = Counter()
@@ -86,8 +90,7 @@ class QuotaTree:
         for pair in self.pairs(self.lineage(node)[-1]):
             borrowed[pair[1]] += self.overdrawn(node, pair)
             lendable[pair[1]] += self.potential(parent, pair)
-        ratio = max((1000 * borrowed[name] / size for name, size in lendable.items() if size > 0), default=0)
-        return ratio / node.weight if node.weight else math.inf if ratio else 0
+        return max((1000 * borrowed[name] / size for name, size in lendable.items() if size > 0), default=0)
 
     def _total(self, node: Cohort, pair: Pair) -> int:
         lent = sum(self.total(child, pair) - self._kept(child, pair) for child in self.children.get(node, ()))
