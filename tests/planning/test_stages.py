@@ -236,3 +236,9 @@ def test_of_two_borrowers_of_weight_zero_the_one_that_borrows_less_goes_first():
     flavor = {"kind": "ResourceFlavor", "metadata": {"name": "standard"}}
     result = planned(pool, flavor, *team("older", 3), *team("smaller", 2), fair_sharing=True)
     assert [each["quota"]["admitted"] for each in result["workloads"]] == [False, True]
+
+
+def test_partial_admission_is_named():
+    elastic = workload("Job", count=4)
+    elastic["metadata"]["annotations"] = {"kueue.x-k8s.io/job-min-parallelism": "2"}
+    assert only(elastic)["not_modelled"] == ["Kueue's partial admission"]

@@ -105,7 +105,7 @@ def _workload(found: manifests.Workload) -> Workload:
         priority=spec.get("priority").integer(lowest=-(2**31)) if spec.get("priority").is_set else None,
         runtime_class=spec.get("runtimeClassName").text(),
         started=status.get("startTime").is_set or status.get("phase").text() == "Running",
-        unmodelled=tuple(dict.fromkeys(_unmodelled_fields(owner.get("spec"), spec))),
+        unmodelled=tuple(dict.fromkeys(_unmodelled_fields(owner, spec))),
     )
 
 
@@ -144,7 +144,9 @@ def _unmodelled_objects(by_kind: Mapping[str, Sequence[Field]]) -> Iterator[str]
 
 
 def _unmodelled_fields(owner: Field, spec: Field) -> Iterator[str]:
-    if owner.get("volumeClaimTemplates").items() or any(
+    if owner.get("metadata").get("annotations").get("kueue.x-k8s.io/job-min-parallelism").is_set:
+        yield "Kueue's partial admission"
+    if owner.get("spec").get("volumeClaimTemplates").items() or any(
         v.mapping().keys() - _LOCAL_VOLUMES for v in spec.get("volumes").items()
     ):
         yield "volumes"
