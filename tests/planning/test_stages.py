@@ -242,3 +242,10 @@ def test_partial_admission_is_named():
     elastic = workload("Job", count=4)
     elastic["metadata"]["annotations"] = {"kueue.x-k8s.io/job-min-parallelism": "2"}
     assert only(elastic)["not_modelled"] == ["Kueue's partial admission"]
+
+
+def test_another_projects_kind_of_a_known_name_is_passed_over():
+    others = {"Job": "batch.volcano.sh", "Node": "longhorn.io", "Configuration": "serving.knative.dev"}
+    documents = [{"apiVersion": f"{group}/v1", "kind": k, "metadata": {"name": "x"}} for k, group in others.items()]
+    ours = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "x"}, "value": 1}
+    assert planned(*documents, ours)["passed_over"] == {f"{kind}.{group}": 1 for kind, group in others.items()}

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from numaward.kubernetes.constraints import read_labels, read_taints
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.manifests import name_in
+from numaward.kubernetes.workloads import qualified
 from numaward.model.nodes import Node
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.quantity import ZERO
@@ -16,7 +17,7 @@ KIND = "Node"
 
 def read_nodes(found: Iterable[tuple[str, Field]], snapshots: Collection[str] = ()) -> dict[str, Node]:
     """By name; the last of a name stands. Only a node among `snapshots` may leave out its size."""
-    return {name_in(document): _node(document, snapshots) for kind, document in found if kind == KIND}
+    return {name_in(document): _node(document, snapshots) for kind, document in qualified(found) if kind == KIND}
 
 
 def _node(document: Field, snapshots: Collection[str]) -> Node:

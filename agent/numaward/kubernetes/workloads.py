@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from numaward.kubernetes import manifests, queues
 from numaward.kubernetes.constraints import PREFERRED, REQUIRED, read_constraints, read_labels
@@ -38,12 +38,26 @@ _UNMODELLED_KINDS = {
 _LOCAL_VOLUMES = {"name", "configMap", "secret", "emptyDir", "projected", "downwardAPI", "hostPath"}
 
 
+def qualified(found: Iterable[tuple[str, Field]]) -> list[tuple[str, Field]]:
+    """Another project's kind of a name that we know, such as Volcano's Job, gets its group added to the name."""
+
+    def name(kind: str, document: Field) -> str:
+        group = document.get("apiVersion").text().rpartition("/")[0]
+        if kind in queues.KINDS:
+            foreign = group and "kueue" not in group
+        else:
+            foreign = kind in (*_WORKLOAD_KINDS, *_SETTING_KINDS, "Node") and "." in group.removesuffix(".k8s.io")
+        return f"{kind}.{group}" if foreign else kind
+
+    return [(name(kind, document), document) for kind, document in found]
+
+
 def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[str] = ()) -> Manifests:
     """`read_elsewhere` is the kinds that another reader takes, and that are therefore not passed over."""
+    found = qualified(found)
     by_kind: defaultdict[str, list[Field]] = defaultdict(list)
     for kind, document in found:
-        if kind not in queues.KINDS or "kueue" in (document.get("apiVersion").text() or "kueue"):
-            by_kind[kind].append(document)
+        by_kind[kind].append(document)
     planned = _planned(found)
     used = Counter(each.kind for each in planned)
     used.update({kind: len(by_kind[kind]) for kind in (*_SETTING_KINDS, *queues.KINDS, *read_elsewhere)})
