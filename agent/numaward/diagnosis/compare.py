@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from numaward.diagnosis.cases import Case, Scene
-from numaward.diagnosis.locality import local_nodes
+from numaward.diagnosis.locality import local_nodes, remote_share
 from numaward.diagnosis.verdicts import Unknown, cores, known, percent, size
 from numaward.model.findings import Diagnosis, Severity, Subject
 from numaward.model.observation import Window
@@ -146,10 +146,8 @@ def _case_aspects(case: Case) -> _Aspects:
         return _Measure(wait / (run + wait) if run >= 1e8 else 0, least_gap=0.05)  # a few wake-ups say nothing
 
     def remote() -> _Measure | str:
-        anon, local = known(group.memory.anon or None, ""), local_nodes(scene.machine, case.cpus)
-        if all(node in local for node in anon):
-            return "does not apply"
-        return _Measure(sum(held for node, held in anon.items() if node not in local) / (sum(anon.values()) or 1))
+        share = remote_share(known(group.memory.anon or None, ""), local_nodes(scene.machine, case.cpus))
+        return "does not apply" if share is None else _Measure(share)
 
     return {
         "CPU limit": lambda: "none" if group.unlimited else cores(known(group.quota, "").cores),

@@ -30,26 +30,37 @@ def local_nodes(machine: Machine, cpus: IdSet) -> IdSet:
     return IdSet(nodes)
 
 
+def remote_share(held: Mapping[int, int], local: IdSet) -> float | None:
+    """None for a workload that may run on every node with memory: nothing is remote from it, however scattered."""
+    if all(node in local for node in held):
+        return None
+    return _remote_bytes(held, local) / (sum(held.values()) or 1)
+
+
+def _remote_bytes(held: Mapping[int, int], local: IdSet) -> int:
+    return sum(amount for node, amount in held.items() if node not in local)
+
+
 def remote_memory(case: Case) -> Outcome:
     scene, anon = case.scene, _anon(case)
     local, total = local_nodes(scene.machine, case.cpus), sum(anon.values())
-    remote = sum(held for node, held in anon.items() if node not in local)
-    if IdSet(anon) <= local:
+    remote, share = _remote_bytes(anon, local), remote_share(anon, local)
+    if share is None:
         return RuledOut("it may run on every node that has memory, so the rule does not apply")
-    if remote < scene.thresholds.min_memory_bytes or not reaches(remote / total, scene.thresholds.remote_ratio):
+    if remote < scene.thresholds.min_memory_bytes or not reaches(share, scene.thresholds.remote_ratio):
         return RuledOut("little of its anonymous memory is remote")
     far = IdSet(node for node, held in anon.items() if held and node not in local)
     summary = (
-        f"{percent(remote / total)} of its anonymous memory ({size(remote)} of {size(total)}) lies on NUMA node "
+        f"{percent(share)} of its anonymous memory ({size(remote)} of {size(total)}) lies on NUMA node "
         f"{far}, and its CPUs are on node {scene.machine.nodes_of(case.cpus)}"
     )
-    evidence: dict[str, float | str] = {"remote_ratio": remote / total, "remote_bytes": remote}
+    evidence: dict[str, float | str] = {"remote_ratio": share, "remote_bytes": remote}
     evidence |= {"local_bytes": total - remote, "cpus": str(case.cpus)}
     if case.group.memory.file:
-        evidence["remote_page_cache_bytes"] = sum(n for node, n in case.group.memory.file.items() if node not in local)
+        evidence["remote_page_cache_bytes"] = _remote_bytes(case.group.memory.file, local)
     if distance := (scene.machine.numa_nodes[local.lowest].distances or {}).get(far.lowest) if local else None:
         evidence["distance"] = distance
-    severity = graded(remote / total, scene.thresholds.remote_severe_ratio)
+    severity = graded(share, scene.thresholds.remote_severe_ratio)
     sources = (case.file("memory", "memory.numa_stat"), case.cpuset_file)
     return Found(severity, remote, summary, evidence, sources, _keep_local(case, local), _numa_map(case))
 

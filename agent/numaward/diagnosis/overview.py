@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import diagnose
-from numaward.diagnosis.locality import local_nodes
+from numaward.diagnosis.locality import local_nodes, remote_share
 from numaward.diagnosis.scheduling import waiting_of
 from numaward.diagnosis.throttling import worst_above
 from numaward.diagnosis.verdicts import Unknown, known
@@ -119,15 +119,12 @@ def _waited(case: Case) -> Figure:
 
 
 def _remote(case: Case) -> Figure:
-    """Nothing is remote from a workload that may run on every node, however scattered its memory is."""
     machine = case.scene.machine
     if len(machine.numa_nodes) == 1:
         return Gap.DOES_NOT_APPLY
     anon = known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
-    local, total = local_nodes(machine, case.cpus), sum(anon.values())
-    if IdSet(anon) <= local or not total:
-        return Gap.DOES_NOT_APPLY
-    return sum(held for node, held in anon.items() if node not in local) / total
+    share = remote_share(anon, local_nodes(machine, case.cpus))
+    return Gap.DOES_NOT_APPLY if share is None or not any(anon.values()) else share
 
 
 def _cpus(scene: Scene, reserved: IdSet) -> Iterator[CpuUse]:

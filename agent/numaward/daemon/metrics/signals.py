@@ -12,7 +12,7 @@ from numaward.daemon.metrics.catalogue import CgroupFamilies, Row, Series
 from numaward.daemon.metrics.series import label_text, labelled_groups
 from numaward.daemon.monitor import Signals
 from numaward.daemon.thread_counters import workloads
-from numaward.diagnosis.locality import local_nodes
+from numaward.diagnosis.locality import local_nodes, remote_share
 from numaward.model.findings import Diagnosis, Rule
 from numaward.model.idset import IdSet
 from numaward.model.observation import LimitAdvice, ThreadTotals
@@ -71,8 +71,8 @@ def remote_memory_series(sample: NodeSample) -> Iterator[Series]:
     shares = {}
     for group in workloads(sample) if len(sample.machine.numa_nodes) > 1 else ():
         anon = group.memory.anon
-        if group.cpus and any(anon.values()) and not IdSet(anon) <= (local := near(group.cpus)):
-            shares[group.path] = sum(held for node, held in anon.items() if node not in local) / sum(anon.values())
+        if group.cpus and any(anon.values()) and (share := remote_share(anon, near(group.cpus))) is not None:
+            shares[group.path] = share
     return _by_level(sample, (families.REMOTE_MEMORY, shares, ()))
 
 
