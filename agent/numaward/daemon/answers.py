@@ -39,7 +39,12 @@ def decide(node: NodeState, offer: DeviceOffer, pod: Pod) -> tuple[Decision, Nod
 
 def explained(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
     with _within_budget():
-        explanation = explain(node, pod)
+        return qualified_explanation(node, offer, pod)
+
+
+def qualified_explanation(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
+    """Raises BudgetExceeded."""
+    explanation = explain(node, pod)
     return replace(explanation, decision=qualified(explanation.decision, node, offer, pod))
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from numaward.daemon.agent_state import agent_state
 from numaward.daemon.allocator_state import build_state
-from numaward.daemon.answers import DeviceOffer, qualified
+from numaward.daemon.answers import DeviceOffer, qualified_explanation
 from numaward.daemon.kubelet_reading import KubeletReader
 from numaward.daemon.kubelet_state import devices_of, kubelet_state
 from numaward.daemon.ownership import KubeletFacts
@@ -21,7 +21,6 @@ from numaward.model.explanation import Explanation
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
-from numaward.placement.explain.account import explain
 from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 
@@ -50,9 +49,7 @@ class NodeReading:
         if isinstance(self.found, StartupRefusal):
             raise self.found
         node = with_replayed(self.found, self.pods, pod.ref) if self.pods and not self.kubelet.present else self.found
-        node = with_requests(node, self.pods, pod.ref)
-        explanation = explain(node, pod)
-        return replace(explanation, decision=qualified(explanation.decision, node, self.offer, pod))
+        return qualified_explanation(with_requests(node, self.pods, pod.ref), self.offer, pod)
 
 
 def read_node(
