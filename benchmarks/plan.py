@@ -13,7 +13,7 @@ from statistics import median
 from kubeletref.files import Json
 from kubeletref.machines import SHAPES, tree
 from numaward.cli.plan_json import plan_json
-from numaward.cli.plan_progress import placing
+from numaward.cli.progress import placing
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
 from numaward.kubernetes.documents import parse_documents

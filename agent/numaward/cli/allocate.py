@@ -17,14 +17,16 @@ from numaward.model.idset import MAX_ID
 
 def allocate(
     pod: Annotated[
-        str | None, typer.Argument(metavar="[NAMESPACE/NAME]", help="Whom it is for. Default: the manifest's pod.")
+        str | None, typer.Argument(metavar="NAMESPACE/NAME", help="Whom it is for. Default: the manifest's pod.")
     ] = None,
     files: FilesOption = [],  # noqa: B006 (typer copies it)
-    cpus: Annotated[int, typer.Option(min=0, max=MAX_ID, help="Exclusive CPUs, in place of a manifest.")] = 0,
-    memory: Annotated[str | None, typer.Option(metavar="QUANTITY", help="Memory, such as 4Gi.")] = None,
-    gpus: Annotated[int, typer.Option(min=0, max=MAX_ID, help="NVIDIA GPUs.")] = 0,
+    cpus: Annotated[
+        int, typer.Option(metavar="<count>", min=0, max=MAX_ID, help="Exclusive CPUs, in place of a manifest.")
+    ] = 0,
+    memory: Annotated[str | None, typer.Option(metavar="<quantity>", help="Memory, such as 4Gi.")] = None,
+    gpus: Annotated[int, typer.Option(metavar="<count>", min=0, max=MAX_ID, help="NVIDIA GPUs.")] = 0,
     ttl: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="End by itself after 90s, 10m or 2h, unless asked again.")
+        str | None, typer.Option(metavar="<duration>", help="End by itself after 90s, 10m or 2h, unless asked again.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Decide, but hold nothing.")] = False,
     pods: PodsOption = None,
@@ -32,7 +34,10 @@ def allocate(
     socket: SocketOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Ask the agent where a pod may run, and hold those CPUs for it. Exit status 1 if it is rejected."""
+    """Ask the agent to place a pod, and to hold its CPUs.
+
+    Exit status 1 if it is rejected.
+    """
     if bool(files) == bool(cpus or gpus or memory is not None):
         raise InputError("say what to place, either with -f POD.yaml or with --cpus, --memory and --gpus")
     lifetime = None if ttl is None else seconds(ttl, "--ttl")

@@ -13,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from numaward.cli.connection import SocketOption, asks_agent, connect, silence_grpc
-from numaward.cli.decisions import containers_json, kernel_list
+from numaward.cli.decisions import containers_json
+from numaward.cli.json_values import kernel_list, rfc3339
 from numaward.cli.options import Format, OutputOption
 from numaward.cli.output import show, show_json
 from numaward.model.allocation import Owner
@@ -94,8 +95,8 @@ def allocation_json(allocation: ListedAllocation) -> dict[str, object]:
         "containers": containers_json(allocation.containers),
         "holder": {"kind": allocation.holder, "pid": allocation.pid},
         "enforced": allocation.enforced,
-        "created_at": _rfc3339(allocation.created_at),
-        "expires_at": allocation.expires_at and _rfc3339(allocation.expires_at),
+        "created_at": rfc3339(allocation.created_at.timestamp()),
+        "expires_at": allocation.expires_at and rfc3339(allocation.expires_at.timestamp()),
     }
 
 
@@ -141,7 +142,3 @@ def _span(length: timedelta) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size}{unit}"
     return f"{seconds}s"
-
-
-def _rfc3339(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -9,12 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from numaward.cli.json_values import cause_json, kernel_list
 from numaward.model.decision import ContainerPlacement, Decision, PluginDevice
-from numaward.model.idset import IdSet
-
-
-def kernel_list(ids: IdSet | None) -> str | None:
-    return None if ids is None else str(ids)
 
 
 def containers_json(containers: Iterable[ContainerPlacement]) -> dict[str, object]:
@@ -22,12 +18,11 @@ def containers_json(containers: Iterable[ContainerPlacement]) -> dict[str, objec
 
 
 def decision_json(decision: Decision) -> dict[str, object]:
-    cause = decision.cause
     return {
         "admitted": decision.admitted,
         "reason": decision.reason,
         "message": decision.message,
-        "cause": cause and {"code": cause.code, "resource": cause.resource, "container": cause.container},
+        "cause": cause_json(decision.cause),
         "containers": containers_json(decision.containers),
         "shared_cpus": str(decision.shared_cpus),
         "allocation_id": decision.allocation_id,

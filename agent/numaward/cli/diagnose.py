@@ -10,7 +10,8 @@ import typer
 
 from numaward.cli.connection import SocketOption, asks_agent, connect
 from numaward.cli.options import RootOption, ThresholdsOption, View, ViewOption, seconds
-from numaward.cli.output import note, show_as, waiting
+from numaward.cli.output import note, show_as
+from numaward.cli.progress import watch
 from numaward.model.errors import InputError
 from numaward.model.findings import Diagnosis
 from numaward.model.observation import Window
@@ -22,11 +23,11 @@ _TITLE = "numaward diagnose"
 def diagnose(
     context: typer.Context,
     target: Annotated[
-        str | None, typer.Argument(metavar="[NAMESPACE/POD]", help="One pod, container or cgroup. Default: all.")
+        str | None, typer.Argument(metavar="NAMESPACE/POD", help="One pod, container or cgroup. Default: all.")
     ] = None,
-    window: Annotated[str, typer.Option(metavar="DURATION", help="How long to watch a live node.")] = "5s",
+    window: Annotated[str, typer.Option(metavar="<duration>", help="How long to watch a live node.")] = "5s",
     since: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Show what the agent found in the last 30m or 1h instead.")
+        str | None, typer.Option(metavar="<duration>", help="Show what the agent found in the last 30m or 1h instead.")
     ] = None,
     compare: Annotated[Path | None, typer.Option(help="A snapshot of a good node: show what differs from it.")] = None,
     earlier: Annotated[Path | None, typer.Option("--from", help="With --to: an earlier copy of the node.")] = None,
@@ -38,7 +39,7 @@ def diagnose(
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Every finding in full, and every reason.")] = False,
     output: ViewOption = View.TEXT,
 ) -> None:
-    """Find out why a pod's tail latency is bad, and what to change.
+    """Say why a pod is slow, and what to change.
 
     It asks the agent if one runs, and reads the node itself if none does or --root is given.
     """
@@ -83,19 +84,17 @@ def _window(root: Path, length: float) -> Window:
     from numaward.daemon.windows import window_of
     from numaward.host.archive import open_root
 
-    opened = open_root(root)
-    with waiting("Watching the node") as wait:
-        return window_of(opened, length, wait)
+    return window_of(open_root(root), length, watch)
 
 
 def _from_agent(target: str | None, length: float, socket: Path | None) -> Diagnosis:
     from concurrent.futures import ThreadPoolExecutor
 
-    with connect(socket) as agent, ThreadPoolExecutor(1) as caller, waiting("Watching the node") as wait:
+    with connect(socket) as agent, ThreadPoolExecutor(1) as caller:
         from numaward._wire.findings import decode_diagnosis
 
         answer = caller.submit(agent.diagnose, target, window=length)
-        wait(length, answer.done)
+        watch(length, answer.done)
         return decode_diagnosis(answer.result())
 
 

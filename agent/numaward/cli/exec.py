@@ -30,20 +30,24 @@ _NVIDIA_VENDOR = 0x10DE
 
 
 def exec(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARGS]...", help="What to run.")],
-    cpus: Annotated[int, typer.Option(min=1, max=MAX_ID, help="Exclusive CPUs.")],
-    gpus: Annotated[int, typer.Option(min=0, max=MAX_ID, help="NVIDIA GPUs, on the same NUMA node.")] = 0,
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="What to run, with its arguments.")],
+    cpus: Annotated[int, typer.Option(metavar="<count>", min=1, max=MAX_ID, help="Exclusive CPUs.")],
+    gpus: Annotated[
+        int, typer.Option(metavar="<count>", min=0, max=MAX_ID, help="NVIDIA GPUs, on the same NUMA node.")
+    ] = 0,
     memory: Annotated[
-        str | None, typer.Option(metavar="QUANTITY", help="Memory to count against the node, such as 4Gi.")
+        str | None, typer.Option(metavar="<quantity>", help="Memory to count against the node, such as 4Gi.")
     ] = None,
     bind_memory: Annotated[
         bool, typer.Option("--bind-memory", help="Never take memory from another node, even when its own is full.")
     ] = False,
     socket: SocketOption = None,
 ) -> None:
-    """Run a command on CPUs, memory and GPUs that the agent assigns. The exit status is the command's.
+    """Run a command on CPUs and GPUs that the agent assigns.
 
     Only other allocations are kept off those CPUs. Other processes, kernel threads and interrupts can still run there.
+
+    Exit status 1 if it is rejected, and otherwise the command's.
     """
     environment = dict(os.environ)  # as the caller had it, before gRPC is told to be quiet
     if not shutil.which(command[0]):

@@ -44,9 +44,11 @@ def explain(
     policy: PolicyOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Say why a pod is rejected or not pinned, and what would work. Exit status 1 if it is rejected.
+    """Say why a pod is rejected or unpinned, and what would work.
 
     It asks the agent if one runs, and reads the node itself if none does or --root is given.
+
+    Exit status 1 if the pod is rejected.
     """
     from numaward.cli.explanations import explanation_json, explanation_text
 

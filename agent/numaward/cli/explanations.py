@@ -9,7 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from numaward.cli.decisions import containers_json, decision_json, decision_text, kernel_list
+from numaward.cli.decisions import containers_json, decision_json, decision_text
+from numaward.cli.json_values import kernel_list
 from numaward.model.explanation import Explanation, Fix, Outlook, Supply
 from numaward.model.quantity import Quantity
 from numaward.model.wording import some

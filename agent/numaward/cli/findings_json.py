@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from numaward.cli.output import rfc3339
+from numaward.cli.json_values import rfc3339
 from numaward.model.findings import Diagnosis, Finding, Subject, Verdict
 from numaward.model.history import Episode
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -24,19 +25,19 @@ EXIT_UNREACHABLE = 3
 
 # Each is a function of that name, in a file of that name.
 COMMANDS = (
-    "serve",
-    "topology",
-    "allocate",
-    "release",
-    "allocations",
-    "exec",
-    "simulate",
-    "plan",
-    "explain",
     "diagnose",
     "top",
-    "preflight",
+    "explain",
+    "topology",
     "snapshot",
+    "preflight",
+    "plan",
+    "simulate",
+    "serve",
+    "allocate",
+    "allocations",
+    "release",
+    "exec",
 )
 
 _SETTINGS = {"exec": {"allow_interspersed_args": False}}  # what follows the program's name is the program's
@@ -62,11 +63,12 @@ def build() -> TyperGroup:
     app.callback()(_numaward)
     for name in COMMANDS:
         app.command(name, context_settings=_SETTINGS.get(name))(getattr(import_module(f"numaward.cli.{name}"), name))
-    group = typer.main.get_group(app)
+    group = typer.main.get_command(app)  # unlike get_group, it sets up shell completion
+    assert isinstance(group, TyperGroup)
     for command in group.commands.values():
         for option in command.params:
             if isinstance(option, TyperOption):
-                option.envvar = "NUMAWARD_" + max(option.opts, key=len).lstrip("-").replace("-", "_").upper()
+                option.envvar = _variable(max(option.opts, key=len))
                 option.show_envvar = True
     return group
 
@@ -91,6 +93,14 @@ def main() -> NoReturn:
     sys.exit(status or 0)
 
 
+def _variable(flag: str) -> str:
+    return "NUMAWARD_" + flag.lstrip("-").replace("-", "_").upper()
+
+
 def _fail(message: str, status: int) -> NoReturn:
-    note(message)
+    """A variable is out of sight, and may be meant for another command, so one that the message is about is named."""
+    typed = {argument.partition("=")[0] for argument in sys.argv}
+    variables = {_variable(flag) for flag in re.findall(r"--[a-z-]+", message) if flag not in typed}
+    unseen = sorted(name for name in variables if os.environ.get(name) and name not in message)
+    note(message + "".join(f" ({name} is set)" for name in unseen))
     sys.exit(status)

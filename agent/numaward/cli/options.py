@@ -30,7 +30,7 @@ class View(StrEnum):
 
 ViewOption = Annotated[View, typer.Option("-o", "--output", help="What to print; svg keeps the colours.")]
 ThresholdsOption = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Override a threshold of the rules. Repeatable.")
+    list[str] | None, typer.Option(metavar="<name=value>", help="Override a threshold of the rules. Repeatable.")
 ]
 OutputOption = Annotated[Format, typer.Option("-o", "--output", help="What to print.")]
 RootOption = Annotated[Path, typer.Option("--root", help="A folder that holds sys/ and proc/, or an archive of one.")]
@@ -44,7 +44,9 @@ PodsOption = Annotated[
     Path | None,
     typer.Option("--pods", help="The node's pods (`kubectl get pods -A -o json`), for the kubelet's OutOf checks."),
 ]
-NodeNameOption = Annotated[str | None, typer.Option(help="Which node of --pods this is, if it names several.")]
+NodeNameOption = Annotated[
+    str | None, typer.Option(metavar="<name>", help="Which node of --pods this is, if it names several.")
+]
 PolicyOption = Annotated[
     Path | None, typer.Option(help="The agent's own settings, as a KubeletConfiguration, for when it is the owner.")
 ]
@@ -56,12 +58,15 @@ KubeletConfigOption = Annotated[
     ),
 ]
 KubeletVersionOption = Annotated[
-    str | None, typer.Option(metavar="VERSION", help="The kubelet's version, such as 1.34, if it cannot be learnt.")
+    str | None, typer.Option(metavar="<version>", help="The kubelet's version, such as 1.34, if it cannot be learnt.")
 ]
 
 
-def seconds(text: str, flag: str) -> float:
+def seconds(text: str, flag: str, within: tuple[str, str] | None = None) -> float:
     match = _DURATION.fullmatch(text)
     if not match or not float(match[1]):
         raise InputError(f'{flag}: "{text}" is not a positive duration; write it like 90s, 10m or 2h')
-    return float(match[1]) * _SECONDS[match[2]]
+    length = float(match[1]) * _SECONDS[match[2]]
+    if within and not seconds(within[0], flag) <= length <= seconds(within[1], flag):
+        raise InputError(f'{flag}: "{text}" is out of range; give from {within[0]} to {within[1]}')
+    return length

@@ -6,11 +6,8 @@ import io
 import json
 import re
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from numaward.cli.options import View
 
@@ -20,7 +17,6 @@ if TYPE_CHECKING:
 
 SVG_COLUMNS = 88
 
-_PROGRESS_SECONDS = 0.1
 _WEB_FONT = re.compile(r"\s*@font-face \{.*?\}", re.DOTALL)
 # Control characters but the newline, bidirectional overrides, bytes that were not UTF-8, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -89,32 +85,6 @@ def show_as(view: View, title: str, document: object, *renderables: RenderableTy
         show_svg(title, *renderables)
     else:
         show(*renderables)
-
-
-class Wait(Protocol):
-    def __call__(self, seconds: float, done: Callable[[], bool] = ..., /) -> None:
-        """Sleep that long, or until `done`."""
-
-
-@contextmanager
-def waiting(description: str) -> Iterator[Wait]:
-    """A sleep that shows its progress on standard error, if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress
-
-    def wait(seconds: float, done: Callable[[], bool] = lambda: False, /) -> None:
-        columns = description, BarColumn(), "{task.remaining:.0f} s"
-        with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-            task, began = bar.add_task("", total=seconds), time.monotonic()
-            while (left := began + seconds - time.monotonic()) > 0 and not done():
-                bar.update(task, completed=seconds - left)
-                time.sleep(min(left, _PROGRESS_SECONDS))
-
-    yield wait
-
-
-def rfc3339(unix_time: float) -> str:
-    return datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def show_json(document: object) -> None:

@@ -9,6 +9,7 @@ import typer
 
 from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
 from numaward.cli.output import show, show_json
+from numaward.cli.progress import placing
 from numaward.model.errors import InputError
 from numaward.model.nodes import Scoring
 
@@ -22,12 +23,13 @@ def plan(
         typer.Option(metavar="<path>", help="A snapshot or root of a node, or Node manifests. Repeatable."),
     ] = None,
     scoring: Annotated[
-        Scoring, typer.Option(case_sensitive=False, help="How the scheduler ranks nodes.")
+        Scoring,
+        typer.Option(metavar=f"<{'|'.join(Scoring)}>", case_sensitive=False, help="How the scheduler ranks nodes."),
     ] = Scoring.LEAST_ALLOCATED,
     load: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[NAMESPACE/]NAME[:RESOURCE]=QUANTITY",
+            metavar="<[namespace/]name[:resource]=quantity>",
             help="An autoscaled workload's total use, of CPU unless a resource is named. Repeatable.",
         ),
     ] = None,
@@ -36,11 +38,13 @@ def plan(
     fair_sharing: Annotated[bool, typer.Option("--fair-sharing", help="Kueue has fair sharing on.")] = False,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Show what a cluster would do with manifests. Exit status 1 if a pod would not run."""
+    """Show what a cluster would do with manifests.
+
+    Exit status 1 if a pod would not run.
+    """
     from numaward.cli.plan_json import plan_json
     from numaward.cli.plan_loads import read_loads
     from numaward.cli.plan_nodes import read_hosts
-    from numaward.cli.plan_progress import placing
     from numaward.cli.plan_text import plan_text
     from numaward.kubernetes import autoscalers, nodes
     from numaward.kubernetes.autopilot import read_autopilot_figures

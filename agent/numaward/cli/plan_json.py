@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from numaward.cli.decisions import containers_json
+from numaward.cli.json_values import amounts_json, cause_json, resources_json
 from numaward.model.plan import (
     Fit,
     MetricReading,
@@ -16,7 +17,6 @@ from numaward.model.plan import (
     Scaling,
     WorkloadPlan,
 )
-from numaward.model.pod import Amounts, Resources
 from numaward.model.quantity import Quantity
 from numaward.model.queues import to_quantity
 
@@ -42,9 +42,9 @@ def _workload(planned: WorkloadPlan) -> dict[str, object]:
         "reason": admission.reason,
         "message": admission.message,
         "qos": pod and pod.qos,
-        "containers": pod and {each.name: _resources(each.resources) for each in pod.containers},
-        "pod_resources": pod and pod.resources and _resources(pod.resources),
-        "effective_request": pod and _amounts({name: size for name, size in pod.effective_request.items() if size}),
+        "containers": pod and {each.name: resources_json(each.resources) for each in pod.containers},
+        "pod_resources": pod and pod.resources and resources_json(pod.resources),
+        "effective_request": pod and amounts_json({name: size for name, size in pod.effective_request.items() if size}),
         "priority": admission.priority,
         "oom_score_adj": pod and dict(planned.oom_scores),
         "eviction_rank": planned.eviction_rank,
@@ -73,13 +73,12 @@ def _workload(planned: WorkloadPlan) -> dict[str, object]:
 
 
 def _placement(placement: Placement) -> dict[str, object]:
-    cause = placement.cause
     return {
         "node": placement.node,
         "admitted": placement.admitted,
         "reason": placement.reason,
         "message": placement.message,
-        "cause": cause and {"code": cause.code, "resource": cause.resource, "container": cause.container},
+        "cause": cause_json(placement.cause),
         "containers": None if placement.containers is None else containers_json(placement.containers),
         "unchecked": list(placement.unchecked),
         "score": placement.score,
@@ -132,7 +131,7 @@ def _quota(verdict: QuotaVerdict) -> dict[str, object]:
         "admitted": verdict.admitted,
         "queue": verdict.queue,
         "flavors": dict(verdict.flavors) if verdict.admitted else None,
-        "charged": _amounts(verdict.charged) if verdict.admitted else None,
+        "charged": amounts_json(verdict.charged) if verdict.admitted else None,
         "borrowed": verdict.borrowed,
         "message": verdict.message,
     }
@@ -161,11 +160,3 @@ def _by_flavor(node: QuotaNode, figure: Callable[[QuotaFigures], int]) -> dict[s
     for (flavor, resource), figures in node.figures.items():
         nested.setdefault(flavor, {})[resource] = str(to_quantity(resource, figure(figures)))
     return nested
-
-
-def _resources(resources: Resources) -> dict[str, dict[str, str]]:
-    return {"requests": _amounts(resources.requests), "limits": _amounts(resources.limits)}
-
-
-def _amounts(amounts: Amounts) -> dict[str, str]:
-    return {resource: str(size) for resource, size in amounts.items()}

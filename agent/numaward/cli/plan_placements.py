@@ -11,7 +11,7 @@ from numaward.model.decision import ContainerPlacement
 from numaward.model.plan import Fit, MetricReading, Placement, Scaling, WorkloadPlan
 from numaward.model.pod import ContainerKind
 from numaward.model.quantity import Quantity
-from numaward.model.wording import counted, some
+from numaward.model.wording import counted, plural, some
 from numaward.placement.refusal import spelled
 
 _MOST_LINES = 6  # of one sort
@@ -73,7 +73,7 @@ def _holdings(placement: Placement) -> str:
         parts = [f"CPUs {container.cpus}" if container.cpus else "shared CPUs", *(d.id for d in container.devices)]
         nodes = container.numa_nodes
         return f"{container.name} {', '.join(parts)}" + (
-            f" on NUMA node{'s' * (len(nodes) > 1)} {nodes}" if nodes else ""
+            f" on {plural(len(nodes), 'NUMA node')} {nodes}" if nodes else ""
         )
 
     lasting = [each for each in placement.containers or () if each.kind is not ContainerKind.INIT]

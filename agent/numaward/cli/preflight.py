@@ -30,9 +30,11 @@ def preflight(
     kubelet_version: KubeletVersionOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Check a new kubelet configuration against this node and its pods. Exit status 1 if there is a blocker.
+    """Check new kubelet settings against a node and its pods.
 
     It changes nothing. Run it as root, so that it can read the kubelet's checkpoints.
+
+    Exit status 1 if there is a blocker.
     """
     from numaward.cli.preflight_text import preflight_text
     from numaward.kubernetes.kubelet_config import read_proposal

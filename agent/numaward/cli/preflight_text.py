@@ -11,6 +11,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 from numaward.model.preflight import Concern, OrderSearch, PodForecast, PodOutcome, Preflight, RolloutStep, SharedPool
+from numaward.model.wording import counted
 from numaward.placement.policy import MODELLED_VERSION
 
 _MOST_PODS = 8  # of one outcome
@@ -83,7 +84,7 @@ def _group(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:
 def _brief(pod: PodForecast) -> str:
     if pod.refusal:
         return str(pod.refusal.reason)
-    cpus = f"{pod.exclusive_cpus} CPU{'s' * (pod.exclusive_cpus != 1)}"
+    cpus = counted(pod.exclusive_cpus, "CPU")
     return cpus if not pod.pin_faults else f"only {cpus} pinned" if pod.exclusive_cpus else "in the shared pool"
 
 
@@ -96,7 +97,7 @@ def _failing_order(pod: PodForecast) -> Text:
 
 
 def _pool(pool: SharedPool, with_pods: bool) -> RenderableType:
-    size = f"{len(pool.cpus)} CPU{'s' * (len(pool.cpus) != 1)} ({pool.cpus})" if pool.cpus else "no CPUs"
+    size = f"{counted(len(pool.cpus), 'CPU')} ({pool.cpus})" if pool.cpus else "no CPUs"
     reserved = f", {len(pool.reserved_cpus)} of them reserved" if pool.reserved_cpus else ""
     load = "That is on the empty node; give --pods to see what they leave."
     if with_pods:

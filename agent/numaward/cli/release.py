@@ -18,7 +18,10 @@ def release(
     socket: SocketOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Give an allocation back. Releasing what is not held is no error."""
+    """Give an allocation back.
+
+    Releasing what is not held is no error.
+    """
     with connect(socket) as agent:
         from numaward._wire.allocations import decode_allocation, decode_listing
 

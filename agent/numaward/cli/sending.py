@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from numaward.model.pod import Amounts, ContainerKind, Pod, PodRef, Resources
+from numaward.cli.json_values import amounts_json, resources_json
+from numaward.model.pod import ContainerKind, Pod, PodRef
 
 
 def sendable_manifest(files: list[Path]) -> dict[str, Any]:
@@ -35,18 +36,10 @@ def _metadata(ref: PodRef) -> dict[str, str | None]:
 
 
 def _spec(pod: Pod) -> dict[str, Any]:
-    spec: dict[str, Any] = {"initContainers": [], "containers": [], "overhead": _amounts(pod.overhead)}
+    spec: dict[str, Any] = {"initContainers": [], "containers": [], "overhead": amounts_json(pod.overhead)}
     for container in pod.containers:
-        entry = {"name": container.name, "resources": _resources(container.resources)}
+        entry = {"name": container.name, "resources": resources_json(container.resources)}
         if container.kind is ContainerKind.SIDECAR:
             entry["restartPolicy"] = "Always"
         spec["containers" if container.kind is ContainerKind.APP else "initContainers"].append(entry)
-    return spec if pod.resources is None else spec | {"resources": _resources(pod.resources)}
-
-
-def _resources(resources: Resources) -> dict[str, dict[str, str]]:
-    return {"requests": _amounts(resources.requests), "limits": _amounts(resources.limits)}
-
-
-def _amounts(amounts: Amounts) -> dict[str, str]:
-    return {resource: str(size) for resource, size in amounts.items()}
+    return spec if pod.resources is None else spec | {"resources": resources_json(pod.resources)}

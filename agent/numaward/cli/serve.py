@@ -5,18 +5,15 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-import shlex
-import shutil
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numaward import __version__
 from numaward._wire import places
 from numaward.cli.connection import silence_grpc
 from numaward.cli.options import (
@@ -33,13 +30,10 @@ from numaward.model.errors import InputError
 from numaward.model.thresholds import Thresholds
 
 if TYPE_CHECKING:
-    from numaward.daemon.agent import Agent, AgentConfig
     from numaward.daemon.enforcement.settings import EnforcementSettings
     from numaward.host.root import Root
 
 DEFAULT_METRICS_ADDRESS = "127.0.0.1:9747"
-
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1, 3600
 
 
 class OwnerChoice(StrEnum):
@@ -76,7 +70,7 @@ def serve(
         Path | None, typer.Option(help="Serves reads and dry runs, to share with pods. Default: SOCKET.d/query.sock.")
     ] = None,
     metrics_address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. :PORT is every interface.")
+        str, typer.Option(metavar="<host:port>", help="For /metrics, /healthz and /readyz. :PORT is every interface.")
     ] = DEFAULT_METRICS_ADDRESS,
     metrics_detail: Annotated[
         MetricsDetail, typer.Option(help="compact exports the core series, and those of the dashboards and alerts.")
@@ -106,15 +100,19 @@ def serve(
     kubelet_version: KubeletVersionOption = None,
     threshold: ThresholdsOption = None,
     diagnose_interval: Annotated[
-        str, typer.Option(metavar="DURATION", help="How often threads are read and findings are renewed.")
+        str, typer.Option(metavar="<duration>", help="How often threads are read and findings are renewed.")
     ] = "30s",
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")
     ] = LogLevel.INFO,
 ) -> None:
-    """Run the agent: gRPC on two Unix sockets, and metrics over HTTP."""
+    """Run the agent.
+
+    It serves gRPC on two Unix sockets, and metrics over HTTP.
+    """
     wait_for_signal = _catch_signals()
     silence_grpc()
+    from numaward.cli.serve_greeting import greeting
     from numaward.daemon.agent import AgentConfig, running
     from numaward.daemon.systemd import supervised
     from numaward.host.example import open_root_or_example
@@ -133,14 +131,14 @@ def serve(
         kubelet_config=kubelet_config or (),
         kubelet_version=kubelet_version,
         thresholds=Thresholds.parse(threshold or ()),
-        diagnose_interval=_interval(diagnose_interval),
+        diagnose_interval=seconds(diagnose_interval, "--diagnose-interval", within=("1s", "1h")),
         enforcement=_enforcement(enforce, opened, nri_socket, bind_memory, refuse_unaligned),
         compact_metrics=metrics_detail is MetricsDetail.COMPACT,
     )
     release_log = _hold_log(log_level)
     with running(config) as agent, supervised(agent.healthy):
         release_log()
-        print(printable("\n".join(_greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
+        print(printable("\n".join(greeting(config, agent))), flush=True)  # not wrapped, so that it can be pasted
         logging.getLogger(__name__).info("stopping on %s", wait_for_signal().name)
 
 
@@ -157,13 +155,6 @@ def _enforcement(
     if not socket:
         raise InputError(f"--enforce: {root.name} has no runtime to connect to; name one with --nri-socket")
     return EnforcementSettings(socket.absolute(), mode is Enforce.UNDO, bind_memory, refuse_unaligned)
-
-
-def _interval(text: str) -> float:
-    interval = seconds(text, "--diagnose-interval")
-    if not _SHORTEST_INTERVAL <= interval <= _LONGEST_INTERVAL:
-        raise InputError(f"--diagnose-interval: {text[:60]} is out of range; give from 1s to 1h")
-    return interval
 
 
 def _catch_signals() -> Callable[[], signal.Signals]:
@@ -211,41 +202,3 @@ def _hold_log(level: LogLevel) -> Callable[[], None]:
         held.flush()
 
     return release
-
-
-def _greeting(config: AgentConfig, agent: Agent) -> Iterator[str]:
-    from numaward.host.example import EXAMPLE_NAME
-
-    root, machine, state = config.root, agent.machine(), agent.state
-    numaward, socket = _own_command(), f"--socket {shlex.quote(str(config.socket))}"
-    nodes = len(machine.numa_nodes)
-    size = f"{len(machine.online_cpus)} CPUs on {nodes} NUMA node{'s' * (nodes != 1)}"
-    if root.name == EXAMPLE_NAME:
-        yield "There is no /sys here, so this machine cannot be read."
-    yield f"numaward {__version__} is serving {'this machine' if root.live else root.name}: {size}."
-    yield f"  socket        {config.socket}"
-    yield f"  query socket  {config.query_socket}"
-    yield f"  metrics       {agent.url}/metrics"
-    yield f"  state         {config.state_dir.absolute()}"
-    yield f"  CPUs' owner   the {state.owner}: {state.owner_reason}"
-    if enforcement := config.enforcement:
-        yield f"  {'handing back' if enforcement.undo else 'enforcing':<12}  through {enforcement.socket}"
-    yield "\nTry, in another terminal:"
-    elsewhere = root.name not in ("/", EXAMPLE_NAME)
-    yield f"  {numaward} topology" + (f" --root {shlex.quote(os.path.abspath(root.name))}" if elsewhere else "")
-    if state.owner is Owner.AGENT and not state.ledger_problem:
-        yield f"  {numaward} allocate default/demo --cpus 1 --ttl 10m {socket}"
-        yield f"  {numaward} allocations {socket}"
-        yield f"  {numaward} release default/demo {socket}"
-    else:
-        yield f"  {numaward} allocate --cpus 1 --dry-run {socket}"
-    yield f"  curl -s {agent.url}/metrics"
-
-
-def _own_command() -> str:
-    """What starts this very installation from any folder, as shortly as the PATH allows."""
-    script = os.path.abspath(sys.argv[0])
-    if script.endswith("__main__.py"):
-        return shlex.join([sys.executable, "-m", "numaward"])
-    found = shutil.which("numaward")
-    return "numaward" if found and os.path.realpath(found) == os.path.realpath(script) else shlex.quote(script)

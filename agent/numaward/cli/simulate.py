@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 def simulate(
     scenario: Annotated[
-        Path, typer.Argument(help="JSON or YAML with `config`, `steps` and perhaps `devices`; - for standard input.")
+        Path, typer.Argument(metavar="SCENARIO", help="JSON or YAML with `config` and `steps`; - for standard input.")
     ],
     root: RootOption = Path("/"),
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Replay pod arrivals and departures as the kubelet would.
 
-    Exits 1 if the kubelet would not start.
+    Exit status 1 if the kubelet would not start.
     """
     from numaward.cli.decisions import decision_json
     from numaward.host.archive import open_root

@@ -14,22 +14,25 @@ import typer
 from numaward._wire.places import default_state_dir, find_socket
 from numaward.cli.connection import SocketOption, connect, silence_grpc
 from numaward.cli.options import KubeletConfigOption, KubeletVersionOption, PolicyOption, RootOption, seconds
-from numaward.cli.output import note, printable, waiting
+from numaward.cli.output import note, printable
+from numaward.cli.progress import watch
 from numaward.model.errors import AgentUnreachable, InputError
 
 if TYPE_CHECKING:
     from numaward.daemon.snapshot_agent import AgentRecords
 
 _STANDARD_OUTPUT = Path("-")
-_MAX_WINDOW_SECONDS = 600
 
 
 def snapshot(
     file: Annotated[
-        Path, typer.Argument(help="Where to save it, such as node.tar.xz; - for standard output.", readable=False)
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Where to save it, such as node.tar.xz; - for standard output.", readable=False
+        ),
     ],
     root: RootOption = Path("/"),
-    window: Annotated[str, typer.Option(metavar="DURATION", help="The time between its two samples.")] = "5s",
+    window: Annotated[str, typer.Option(metavar="<duration>", help="The time between its two samples.")] = "5s",
     socket: SocketOption = None,
     state_dir: Annotated[
         Path | None, typer.Option(help="The agent's state folder. Default: that of `numaward serve`.", readable=False)
@@ -38,7 +41,7 @@ def snapshot(
     kubelet_config: KubeletConfigOption = None,
     kubelet_version: KubeletVersionOption = None,
 ) -> None:
-    """Save the node, over a short window, as one archive that --root reads anywhere.
+    """Save the node as one archive that --root reads anywhere.
 
     It holds names of pods and cgroups, but no environment, secrets, logs or command lines.
     """
@@ -48,8 +51,7 @@ def snapshot(
     from numaward.host.snapshot import is_snapshot
     from numaward.kubernetes.kubelet_config import read_kubelet_settings
 
-    if (length := seconds(window, "--window")) > _MAX_WINDOW_SECONDS:
-        raise InputError(f"--window: {window} is too long for a snapshot; give at most {_MAX_WINDOW_SECONDS // 60}m")
+    length = seconds(window, "--window", within=("1ms", "10m"))
     _check_destination(file, root)
     if state_dir and not os.path.isdir(state_dir):
         raise InputError(f"{state_dir}: there is no such folder; give --state-dir what `numaward serve` was given")
@@ -60,8 +62,7 @@ def snapshot(
         with connect(socket) as agent:
             agent.status()  # a wrong path must not cost the wait
 
-    with waiting("Sampling") as wait:
-        taken = capture(opened, length, wait, kubelet_config=kubelet_config or (), kubelet_version=kubelet_version)
+    taken = capture(opened, length, watch, kubelet_config=kubelet_config or (), kubelet_version=kubelet_version)
     records = replace(_agent_records(socket, state_dir, opened.live), policy=settings)
     archive = archive_of(taken, records)
     _save(file, archive)

@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from numaward.cli.options import RootOption, ThresholdsOption, View, ViewOption, seconds
-from numaward.cli.output import SVG_COLUMNS, show, show_json, show_svg, waiting
-from numaward.model.errors import InputError
+from numaward.cli.output import SVG_COLUMNS, show, show_json, show_svg
+from numaward.cli.progress import watch
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.thresholds import Thresholds
 
 if TYPE_CHECKING:
     from numaward.host.root import Root
 
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.1, 3600
 _FIRST_RATES_SECONDS = 1
 
 
 def top(
     root: RootOption = Path("/"),
-    interval: Annotated[str, typer.Option(metavar="DURATION", help="The time between samples.")] = "2s",
+    interval: Annotated[str, typer.Option(metavar="<duration>", help="The time between samples.")] = "2s",
     threshold: ThresholdsOption = None,
     output: ViewOption = View.TEXT,
 ) -> None:
@@ -41,16 +40,13 @@ def top(
     from numaward.diagnosis.overview import overview
     from numaward.host.archive import open_root
 
-    length, thresholds = seconds(interval, "--interval"), Thresholds.parse(threshold or ())
-    if not _SHORTEST_INTERVAL <= length <= _LONGEST_INTERVAL:
-        raise InputError(f'--interval: "{interval}" is out of range; give one from 100ms to 1h')
+    length, thresholds = seconds(interval, "--interval", within=("100ms", "1h")), Thresholds.parse(threshold or ())
     node = open_root(root)
     reserved = _reserved_cpus(node)
     if node.live and output is View.TEXT and can_be_live():
-        _watch(node, length, thresholds, reserved)
+        _show_live(node, length, thresholds, reserved)
         return
-    with waiting("Watching the node") as wait:
-        seen = overview(window_of(node, length, wait), thresholds, reserved)
+    seen = overview(window_of(node, length, watch), thresholds, reserved)
     if output is View.JSON:
         show_json(overview_json(seen))
     elif output is View.SVG:
@@ -59,7 +55,7 @@ def top(
         show(draw(seen, Console().width))
 
 
-def _watch(root: Root, interval: float, thresholds: Thresholds, reserved: IdSet) -> None:
+def _show_live(root: Root, interval: float, thresholds: Thresholds, reserved: IdSet) -> None:
     from numaward.cli.top_drawing import draw
     from numaward.cli.top_screen import live_screen
     from numaward.cli.top_windows import sliding_windows

@@ -12,9 +12,10 @@ from rich.text import Text
 
 from numaward.cli.output import printable
 from numaward.cli.top_map import Marks, busy_percent, draw_map, pod_marks
-from numaward.cli.topology_words import counted, cpu_list
+from numaward.cli.topology_words import cpu_list
 from numaward.diagnosis.overview import Figure, Gap, Overview, Row, pod_name
 from numaward.model.findings import Finding, Severity, Subject
+from numaward.model.wording import counted
 
 _GAPS = {Gap.UNKNOWN: "?", Gap.DOES_NOT_APPLY: "-"}
 _SIGNS = {Severity.SEVERE: ("!!", "bold red"), Severity.WARNING: ("!", "yellow"), Severity.INFO: ("i", "cyan")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from numaward.cli.json_values import kernel_list
 from numaward.diagnosis.overview import Gap, Overview, Row
 from numaward.model.findings import Finding
 
@@ -40,8 +41,8 @@ def _row_json(row: Row) -> dict[str, object]:
         **asdict(row.subject),
         **{name: None if isinstance(figure, Gap) else _rounded(figure) for name, figure in figures.items()},
         "not_measurable": [name for name, figure in figures.items() if figure is Gap.UNKNOWN],
-        "cpus": None if row.cpus is None else str(row.cpus),
-        "numa_nodes": None if row.numa_nodes is None else str(row.numa_nodes),
+        "cpus": kernel_list(row.cpus),
+        "numa_nodes": kernel_list(row.numa_nodes),
         "pinned": row.pinned,
         "findings": _findings_json(row.findings),
     }

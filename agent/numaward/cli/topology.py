@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from numaward.cli.json_values import kernel_list
 from numaward.cli.options import Format, OutputOption, RootOption
 from numaward.cli.output import note, show, show_json
 from numaward.model.machine import Device, DeviceKind, Machine
@@ -13,7 +14,7 @@ _NVML_DEADLINE_SECONDS = 15.0  # someone is waiting
 
 
 def topology(root: RootOption = Path("/"), output: OutputOption = Format.TEXT) -> None:
-    """Draw the machine: sockets, NUMA nodes, caches, cores, GPUs and NICs."""
+    """Draw the sockets, NUMA nodes, caches, cores, GPUs and NICs."""
     machine = _read(root)
     if output is Format.JSON:
         show_json(topology_document(machine))
@@ -72,7 +73,7 @@ def _device_document(device: Device) -> dict[str, object]:
         "kind": device.kind,
         "numa_node": device.numa_node,
         "numa_source": device.numa_source,
-        "near_cpus": None if device.near_cpus is None else str(device.near_cpus),
+        "near_cpus": kernel_list(device.near_cpus),
     }
     if device.kind is DeviceKind.NIC:
         return document | {"interfaces": device.interfaces, "physical_function": device.physical_function}

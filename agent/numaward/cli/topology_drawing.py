@@ -17,6 +17,7 @@ from numaward.cli import topology_words as words
 from numaward.cli.topology_distances import draw_distances
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind, Machine, NumaNode
+from numaward.model.wording import counted, plural
 
 _WIDTH = 80
 _LABEL_WIDTH = 8
@@ -39,12 +40,12 @@ def _heading(machine: Machine) -> Iterator[Text]:
         yield Text(machine.cpu_model, "bold")
     gpus = sum(device.kind is DeviceKind.GPU for device in machine.devices)
     yield _dotted(
-        words.counted(len(machine.sockets), "socket"),
-        words.counted(len(machine.numa_nodes), "NUMA node"),
-        words.counted(len(machine.cores), "core"),
-        words.counted(len(machine.online_cpus), "CPU"),
+        counted(len(machine.sockets), "socket"),
+        counted(len(machine.numa_nodes), "NUMA node"),
+        counted(len(machine.cores), "core"),
+        counted(len(machine.online_cpus), "CPU"),
         words.memory(machine.memory_bytes),
-        words.counted(gpus, "GPU") if gpus else "",
+        counted(gpus, "GPU") if gpus else "",
     )
 
 
@@ -75,12 +76,12 @@ def _sockets_of(cpus: IdSet, machine: Machine) -> IdSet:
 
 
 def _socket_title(sockets: IdSet) -> str:
-    return f"socket{'s' if len(sockets) > 1 else ''} {sockets}"
+    return f"{plural(len(sockets), 'socket')} {sockets}"
 
 
 def _node_rows(node: NumaNode, machine: Machine) -> Iterator[_Row]:
     cores = sum(bool(core & node.cpus) for core in machine.cores)
-    counts = (words.counted(cores, "core"), words.counted(len(node.cpus), "CPU")) if node.cpus else ()
+    counts = (counted(cores, "core"), counted(len(node.cpus), "CPU")) if node.cpus else ()
     yield _node_label(node), _dotted(*counts, words.memory(node.memory_bytes))
     yield from _core_rows(node.cpus, machine)
     yield from _attachment_rows(node, machine)
@@ -116,7 +117,7 @@ def _core_rows(cpus: IdSet, machine: Machine) -> Iterator[_Row]:
         if shared := IdSet.union(caches) - cpus:
             others = machine.nodes_of(shared)
             if others:
-                yield "", Text(f"shared with node{'s' if len(others) > 1 else ''} {others}", "dim")
+                yield "", Text(f"shared with {plural(len(others), 'node')} {others}", "dim")
     if uncached := cpus - IdSet.union(caches):
         yield Text("  Cores", "dim"), _blocks([uncached], machine)
 

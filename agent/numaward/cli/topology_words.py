@@ -9,15 +9,12 @@ from itertools import pairwise
 from numaward.host.pci import AMD, INTEL, NVIDIA
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind, LocalitySource
+from numaward.model.wording import counted
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 _VENDORS: Mapping[int | None, str] = {NVIDIA: "NVIDIA", AMD: "AMD", INTEL: "Intel"}
 _SHORTEST_ELIDED = 6
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def size(byte_count: int) -> str:

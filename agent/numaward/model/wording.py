@@ -1,4 +1,4 @@
-"""How messages list names."""
+"""How messages list and count things."""
 
 from __future__ import annotations
 
@@ -12,4 +12,8 @@ def some(names: Iterable[object], most: int = 3) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {plural(count, noun)}"
+
+
+def plural(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"

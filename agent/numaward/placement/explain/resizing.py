@@ -10,6 +10,7 @@ from numaward.model.decision import Cause, CauseCode
 from numaward.model.explanation import Fix, FixKind
 from numaward.model.pod import CPU, HUGE_PAGES_PREFIX, ContainerKind, Pod, Qos, is_extended
 from numaward.model.quantity import ZERO, Quantity
+from numaward.model.wording import plural
 from numaward.placement.explain.edits import changes_between, with_amount
 from numaward.placement.explain.trials import Trials
 from numaward.placement.policy import CpuOption
@@ -134,5 +135,5 @@ def _summary(pod: Pod, edited: Pod) -> str:
 
 def _amount(resource: str, size: Quantity) -> str:
     if resource == CPU:
-        return f"{size} CPU{'s' * (size.units != 1)}" if size.is_whole else f"{size} of CPU"
+        return f"{size} {plural(size.units, 'CPU')}" if size.is_whole else f"{size} of CPU"
     return f"{size} {resource}" if is_extended(resource) else f"{size} of {resource}"
