@@ -130,7 +130,9 @@ def pods(data: bytes) -> None:
 
 
 def workloads(data: bytes) -> None:
-    _command(data, "plan", "-f", "-", *([], ["--autopilot"], ["--fair-sharing"])[len(data) % 3])
+    node = ["--node", EXAMPLES / "sick-node.tar.xz"]  # only its name counts
+    modes = [], ["--autopilot"], ["--fair-sharing"], node, [*node, "--load", "api=9"]
+    _command(data, "plan", "-f", "-", *modes[len(data) % len(modes)])
 
 
 def scenarios(data: bytes) -> None:
