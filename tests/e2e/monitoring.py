@@ -17,7 +17,6 @@ from tests.support.chart import only, rendered
 from tests.support.needs import program
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-_META = "__meta_kubernetes"
 
 
 class Prometheus:
@@ -43,23 +42,30 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def monitoring(node_name, folder):
+def monitoring(pod, folder):
+    """It goes on to scrape whichever agent follows `pod`."""
+    node_name = pod["spec"]["nodeName"]
     objects = rendered({"podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}})
     own, api, agent = _free_ports(3)
     kubelet_path = f"/api/v1/nodes/{node_name}/proxy/metrics"
     kubelet = {"targets": [f"127.0.0.1:{api}"], "labels": {"node": node_name}}
     config = {
-        "global": {"scrape_interval": "10s", "evaluation_interval": "10s"},
+        "global": {"scrape_interval": "15s", "scrape_timeout": "15s", "evaluation_interval": "15s"},
         "rule_files": ["rules.yaml"],
         "scrape_configs": [
-            _scrape_config(only("PodMonitor", objects)["spec"], api, agent),
-            {"job_name": "kubelet", "metrics_path": kubelet_path, "static_configs": [kubelet]},
+            _scrape_config(only("PodMonitor", objects)["spec"], pod, agent),
+            {
+                "job_name": "kubelet",
+                "scrape_interval": "30s",
+                "metrics_path": kubelet_path,
+                "static_configs": [kubelet],
+            },
         ],
     }
     (folder / "prometheus.yaml").write_text(json.dumps(config))
     (folder / "rules.yaml").write_text(json.dumps(only("PrometheusRule", objects)["spec"]))
-    proxy = ["proxy", f"--port={api}", "--reject-methods=POST,PUT,PATCH,DELETE"]
-    proxy += [f"--accept-paths=^/api/v1/namespaces/{NAMESPACE}/pods$,^{kubelet_path}$"]
+    subprocess.run([program("promtool"), "check", "config", folder / "prometheus.yaml"], check=True)
+    proxy = ["proxy", f"--port={api}", f"--accept-paths=^{kubelet_path}$", "--reject-methods=POST,PUT,PATCH,DELETE"]
     forward = ["port-forward", "-n", NAMESPACE, "--address=127.0.0.1", "daemonset/numaward", f"{agent}:metrics"]
     server = ["--config.file=prometheus.yaml", f"--web.listen-address=127.0.0.1:{own}"]
     with (
@@ -72,22 +78,18 @@ def monitoring(node_name, folder):
         yield prometheus
 
 
-def _scrape_config(monitor, api_port, agent_port):
+def _scrape_config(monitor, pod, port):
+    """Debian's Prometheus cannot discover pods, so it is told what it would have found."""
     (endpoint,) = monitor["podMetricsEndpoints"]
-    selector = ",".join(f"{name}={value}" for name, value in monitor["selector"]["matchLabels"].items())
-    discovery = {"role": "pod", "api_server": f"http://127.0.0.1:{api_port}", "namespaces": {"names": [NAMESPACE]}}
-    attached = {"namespace": "namespace", "pod": "pod_name", "container": "pod_container_name"}
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    found = {"namespace": NAMESPACE, "pod": pod["metadata"]["name"], "container": "agent"}
+    found["__meta_kubernetes_pod_node_name"] = pod["spec"]["nodeName"]
     renamed = {"sourceLabels": "source_labels", "targetLabel": "target_label"}
     return {
         "job_name": f"podMonitor/{NAMESPACE}/numaward/0",
         "honor_labels": endpoint["honorLabels"],
-        "kubernetes_sd_configs": [discovery | {"selectors": [{"role": "pod", "label": selector}]}],
-        "relabel_configs": [
-            {"action": "keep", "source_labels": [f"{_META}_pod_container_port_name"], "regex": endpoint["port"]},
-            *({"target_label": label, "source_labels": [f"{_META}_{meta}"]} for label, meta in attached.items()),
-            *({renamed.get(key, key): value for key, value in step.items()} for step in endpoint["relabelings"]),
-            {"target_label": "__address__", "replacement": f"127.0.0.1:{agent_port}"},
-        ],
+        "static_configs": [{"targets": [f"127.0.0.1:{port}"], "labels": found}],
+        "relabel_configs": [{renamed.get(key, key): step[key] for key in step} for step in endpoint["relabelings"]],
     }
 
 

@@ -24,7 +24,7 @@ from tests.support.commands import run_json
 from tests.support.needs import REPOSITORY, program
 
 MIB = 1 << 20
-PROBE = pod("probe", cpu="2", memory="64Mi")
+PROBE = pod("probe", cpu="1", memory="64Mi")
 STORM = 7
 
 
@@ -81,7 +81,7 @@ def release(cluster, node):
 
 @pytest.fixture(scope="module")
 def prometheus(release, tmp_path_factory):
-    with monitoring(release.cluster.node_name, tmp_path_factory.mktemp("prometheus")) as prometheus:
+    with monitoring(release.agent(), tmp_path_factory.mktemp("prometheus")) as prometheus:
         yield prometheus
 
 
@@ -166,11 +166,14 @@ def test_the_kubelet_confirms_what_a_pod_without_root_was_told(cluster, release,
 
 
 def test_the_right_alerts_go_pending(cluster, node, prometheus):
+    eventually(lambda: not prometheus.query('numaward_container_exclusive_cpus{pod="probe"}'), "the probe to go")
     create(cluster, misfit(node, 1))
     eventually(lambda: prometheus.query("kubelet_admission_rejections_total"), "the kubelet to count a rejection")
     create(cluster, *(misfit(node, 2 + each) for each in range(STORM)))
     wanted = {(alert, name) for name, (_, _, alert) in node.sick.items()}
-    wanted |= {("NumawardRejectionsWhileFragmented", None)} if node.aligns else set()
+    if node.aligns:
+        fragmented = len(prometheus.query("numaward_numa_free_exclusive_cpus > 0")) > 1
+        wanted.add(("NumawardRejectionsWhileFragmented" if fragmented else "NumawardRejections", None))
 
     def raised():
         alerts = {(each["labels"]["alertname"], each["labels"].get("pod")): each for each in prometheus.alerts()}
@@ -275,11 +278,12 @@ def test_upgrade(cluster, release, node, state_is_kept):
 
 def test_rollback(release, node, prometheus, state_is_kept):
     before = release.agent()
+    began = int(release.cluster.on_node("date +%s"))
     release.helm("rollback")
     agent = release.agent(other_than=before)
     assert (status_of(agent)["restartCount"], agent["spec"].get("hostPID")) == (0, None)
     assert state_is_kept()
-    eventually(lambda: prometheus.query(f'up{{pod="{agent["metadata"]["name"]}"}} == 1'), "a scrape of the new pod")
+    eventually(lambda: prometheus.query(f"process_start_time_seconds > {began}"), "a scrape of the new pod")
     if not node.static:
         release.numaward("release", f"{workloads.NAMESPACE}/held")
 

@@ -19,13 +19,14 @@ time.sleep(86400)
 """
 
 
-def pod(name, command=_SLEEP, **limits):
-    container = {"name": "app", "image": IMAGE, "command": command, "resources": {"limits": limits}}
+def pod(name, command=_SLEEP, requests=None, **limits):
+    resources = {"limits": limits} | ({"requests": requests} if requests else {})
+    container = {"name": "app", "image": IMAGE, "command": command, "resources": resources}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec}
 
 
-HEALTHY = pod("healthy", cpu="1500m")
+HEALTHY = pod("healthy", requests={"cpu": "100m"}, cpu="2")
 THROTTLED = pod("throttled", ("sh", "-c", "while :; do :; done"), cpu="200m")
 REMOTE = pod("remote", ("python3", "-c", _HOLD_REMOTE_MEMORY), cpu="1", memory="200Mi")
 
