@@ -1,9 +1,13 @@
+import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-from numaward.cli.main import build
+from numaward.cli.main import COMMANDS, build
 from tests.support.commands import refusal, run
 from tests.support.machines import machine_tree, write_tree
+from tests.support.needs import program
 
 
 def test_help_loads_nothing_slow():
@@ -30,3 +34,34 @@ def test_control_characters_in_a_message_stay_text():
 def test_a_terminal_without_unicode_gets_a_drawing(tmp_path):
     done = run("topology", "--root", write_tree(tmp_path, *machine_tree()), env={"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_refusal_names_the_variable_that_may_have_caused_it():
+    assert refusal("allocate", "-f", "-", env={"NUMAWARD_CPUS": "2"}).endswith("(NUMAWARD_CPUS is set)")
+    assert "NUMAWARD_OUTPUT" in refusal("topology", env={"NUMAWARD_OUTPUT": "svg"})
+
+
+def test_no_option_takes_a_variable_that_kubernetes_sets_for_a_service():
+    variables = {each.envvar for command in build().commands.values() for each in command.params if each.envvar}
+    assert "NUMAWARD_SOCKET" in variables
+    assert [name for name in variables if re.search("_PORT($|_)|_SERVICE_", name)] == []
+
+
+def test_help_gives_each_summary_whole(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    build().main(["--help"], standalone_mode=False)
+    summaries = capsys.readouterr().out.partition("Commands:\n")[2].splitlines()
+    assert len(summaries) == len(COMMANDS)
+    assert [line for line in summaries if line.endswith("...")] == []
+
+
+def test_bash_completes_commands_options_and_choices(tmp_path):
+    script = """
+        numaward --install-completion >&2 && source ~/.bashrc
+        read -r _ _ _ _ completer _ < <(complete -p numaward)
+        tab() { COMP_WORDS=(numaward "$@") COMP_CWORD=$#; $completer numaward; echo "${COMPREPLY[*]}"; }
+        tab al; tab diagnose --si; tab top -o s
+    """
+    environment = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run([program("bash"), "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["allocate allocations", "--since", "svg"], done.stderr
