@@ -10,8 +10,6 @@ from numaward.cli.options import Format, OutputOption, RootOption
 from numaward.cli.output import note, show, show_json
 from numaward.model.machine import Device, DeviceKind, Machine
 
-_NVML_DEADLINE_SECONDS = 15.0  # someone is waiting
-
 
 def topology(root: RootOption = Path("/"), output: OutputOption = Format.TEXT) -> None:
     """Draw the sockets, NUMA nodes, caches, cores, GPUs and NICs."""
@@ -26,7 +24,7 @@ def topology(root: RootOption = Path("/"), output: OutputOption = Format.TEXT) -
 
 def _read(path: Path) -> Machine:
     from numaward.host.example import EXAMPLE_NAME, open_root_or_example
-    from numaward.host.nvml import Nvml
+    from numaward.host.nvml import COMMAND_DEADLINE_SECONDS, Nvml
     from numaward.host.nvml_facts import with_gpus
     from numaward.host.snapshot import stored_gpus
     from numaward.host.topology import read_machine
@@ -35,7 +33,7 @@ def _read(path: Path) -> Machine:
     if root.name == EXAMPLE_NAME:
         note(f"this machine has no /sys, so this is {EXAMPLE_NAME}")
     machine = read_machine(root)
-    report = Nvml(_NVML_DEADLINE_SECONDS).ask() if root.live else stored_gpus(root)
+    report = Nvml(COMMAND_DEADLINE_SECONDS).ask() if root.live else stored_gpus(root)
     for problem in report.problems:
         note(f"NVML: {problem}; some GPU details may be missing")
     return with_gpus(machine, report.gpus)

@@ -20,7 +20,7 @@ from numaward.daemon.stored_values import to_json
 from numaward.daemon.thread_counters import ThreadCounters
 from numaward.daemon.windows import window_between
 from numaward.host import kernel, snapshot
-from numaward.host.nvml import GpuReport, Nvml
+from numaward.host.nvml import COMMAND_DEADLINE_SECONDS, GpuReport, Nvml
 from numaward.host.root import Root
 from numaward.host.snapshot_packing import pack
 from numaward.host.snapshot_recording import Entry, RecordingRoot
@@ -28,8 +28,6 @@ from numaward.host.topology import read_machine
 from numaward.host.vmstat import read_page_size
 from numaward.model.observation import LimitAdvice, PlacementFacts
 from numaward.model.samples import NodeSample
-
-_NVML_DEADLINE_SECONDS = 15.0  # someone is waiting
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def capture(
     configured = reader.configured()
     if not root.live:
         return Capture(None, _record(root, reader.current(configured), threads), time.time())
-    gpus, bursts = Nvml(_NVML_DEADLINE_SECONDS).ask(), BurstSampler(root)
+    gpus, bursts = Nvml(COMMAND_DEADLINE_SECONDS).ask(), BurstSampler(root)
     earlier = _record(root, reader.current(configured), threads)
     bursts.follow(None, earlier.sample)
     bursts.start()

@@ -17,6 +17,7 @@ from pathlib import Path
 from numaward.host.nvml_facts import GpuFacts
 
 DEADLINE_SECONDS = 30.0  # without persistence mode, waking each GPU takes seconds
+COMMAND_DEADLINE_SECONDS = 15.0  # someone is waiting
 _EXIT_SECONDS = 0.5
 _PROBE = Path(__file__).with_name("nvml_probe.py")
 
