@@ -249,3 +249,24 @@ def test_another_projects_kind_of_a_known_name_is_passed_over():
     documents = [{"apiVersion": f"{group}/v1", "kind": k, "metadata": {"name": "x"}} for k, group in others.items()]
     ours = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "x"}, "value": 1}
     assert planned(*documents, ours)["passed_over"] == {f"{kind}.{group}": 1 for kind, group in others.items()}
+
+
+def test_of_two_workloads_with_one_name_the_last_counts():
+    result = planned(workload("Deployment", count=2), workload("Deployment", count=3))
+    assert [each["replicas"] for each in result["workloads"]] == [3]
+    assert result["passed_over"] == {"Deployment": 1}
+    generated = workload("Job") | {"metadata": {"generateName": "train-"}}
+    assert len(planned(generated, generated)["workloads"]) == 2
+
+
+@pytest.mark.parametrize(("labels", "named"), [(None, True), ({"kueue.x-k8s.io/queue-name": "team"}, False)])
+def test_a_suspended_job_is_named_unless_kueue_resumes_it(labels, named):
+    job = workload("Job", labels=labels)
+    job["spec"]["suspend"] = True
+    assert ("suspension without Kueue" in only(job)["not_modelled"]) == named
+
+
+@pytest.mark.parametrize(("cpus", "named"), [(2, False), (3, True)])
+def test_a_daemonset_too_large_for_autopilots_gpu_nodes_is_flagged(cpus, named):
+    large = workload("DaemonSet", containers={"main": {"requests": {"cpu": cpus, "memory": "1Gi"}}})
+    assert any("get 2 CPUs and 14Gi" in each for each in only(large, bursting=True)["assumptions"]) == named

@@ -10,6 +10,7 @@ from numaward.kubernetes.constraints import PREFERRED, REQUIRED, read_constraint
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.limit_ranges import read_bounds
 from numaward.kubernetes.manifests import name_in, namespace_in
+from numaward.model.queues import QUEUE_LABEL
 from numaward.model.workloads import Bounds, Manifests, RuntimeClass, Workload
 
 MAX_REPLICAS = 100_000
@@ -81,12 +82,15 @@ def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[
 def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
     """Not what has finished, nor what another workload of the input makes. Those yet to be created are the youngest."""
     everything = list(manifests.workloads(each for each in found if each[0] in _WORKLOAD_KINDS))
-    present = {(each.kind, each.ref.namespace, each.ref.name) for each in everything}
+    present = {(each.kind, each.ref.namespace, each.ref.name): each for each in everything}
 
     def is_planned(workload: manifests.Workload) -> bool:
         owners = workload.document.get("metadata").get("ownerReferences").items()
         made = any((o.get("kind").text(), workload.ref.namespace, o.get("name").text()) in present for o in owners)
-        return not (made or _has_finished(workload.document.get("status")))
+        # Of two with one name the last counts, as for `kubectl apply`. A generateName makes a new object each time.
+        named = workload.document.get("metadata").get("name").text()
+        replaced = named and present[workload.kind, workload.ref.namespace, workload.ref.name] is not workload
+        return not (made or replaced or _has_finished(workload.document.get("status")))
 
     def age(workload: manifests.Workload) -> tuple[bool, str]:
         created = workload.document.get("metadata").get("creationTimestamp").text()
@@ -160,6 +164,8 @@ def _unmodelled_objects(by_kind: Mapping[str, Sequence[Field]]) -> Iterator[str]
 def _unmodelled_fields(owner: Field, spec: Field) -> Iterator[str]:
     if owner.get("metadata").get("annotations").get("kueue.x-k8s.io/job-min-parallelism").is_set:
         yield "Kueue's partial admission"
+    if owner.get("spec").get("suspend").boolean() and not owner.get("metadata").get("labels").get(QUEUE_LABEL).is_set:
+        yield "suspension without Kueue"
     if owner.get("spec").get("volumeClaimTemplates").items() or any(
         v.mapping().keys() - _LOCAL_VOLUMES for v in spec.get("volumes").items()
     ):

@@ -9,6 +9,8 @@ from numaward.model.constraints import Labels, Requirement, Taint, Toleration
 from numaward.model.pod import CPU
 from numaward.model.quantity import Quantity
 
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
 Pair = tuple[str, str]  # flavor, resource
 
 

@@ -19,6 +19,7 @@ _ACCELERATORS = {f"{_GKE}gke-accelerator": NVIDIA_GPU, f"{_GKE}gke-tpu-accelerat
 _PLATFORM_DOMAINS = ("cloud.google.com", "gke.io", "kubernetes.io", "nvidia.com", "google.com")
 _CPU_STEP = 250
 _MIB, _GIB = 1 << 20, 1 << 30
+_DAEMONS_ON_GPU_NODES = {CPU: Quantity.parse("2"), MEMORY: Quantity.parse("14Gi")}
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,9 @@ class _Mutation:
 
     def _check_maximum(self) -> None:
         if self._name == "DaemonSet":
+            if self._total(CPU) > _DAEMONS_ON_GPU_NODES[CPU] or self._total(MEMORY) > _DAEMONS_ON_GPU_NODES[MEMORY]:
+                most_of = " CPUs and ".join(map(str, _DAEMONS_ON_GPU_NODES.values()))
+                self._editor.assumptions.append(f"on A100 and L4 nodes all DaemonSets get {most_of}; not checked")
             return
         hardware, most = self._maximum()
         if not most:

@@ -10,6 +10,7 @@ from numaward.model.autoscalers import Autoscaler
 from numaward.model.nodes import Scoring
 from numaward.model.plan import Placement, Plan, WorkloadPlan
 from numaward.model.pod import Amounts
+from numaward.model.queues import QUEUE_LABEL
 from numaward.model.workloads import Manifests, Workload
 from numaward.planning import quota
 from numaward.planning.admission import FirstFault, admit
@@ -109,7 +110,7 @@ def _scaled(
 def _unmodelled(given: Manifests) -> Iterator[str]:
     yield from given.unmodelled
     for workload in given.workloads:
-        if quota.QUEUE_LABEL in workload.labels and workload.kind not in quota.QUEUED_KINDS:
+        if QUEUE_LABEL in workload.labels and workload.kind not in quota.QUEUED_KINDS:
             yield "Kueue for other kinds than Jobs"
-        elif quota.QUEUE_LABEL in workload.labels and not given.queues.cluster_queues:
+        elif QUEUE_LABEL in workload.labels and not given.queues.cluster_queues:
             yield "Kueue's quota, since the input has no ClusterQueue"

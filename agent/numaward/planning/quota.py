@@ -11,7 +11,7 @@ from numaward.model.constraints import Constraints, Requirement
 from numaward.model.plan import Admission, QuotaFigures, QuotaNode, QuotaVerdict
 from numaward.model.pod import PODS
 from numaward.model.pod_defaults import with_defaults
-from numaward.model.queues import ClusterQueue, Cohort, Queues, to_count, to_quantity
+from numaward.model.queues import QUEUE_LABEL, ClusterQueue, Cohort, Queues, to_count, to_quantity
 from numaward.model.wording import some
 from numaward.model.workloads import Manifests, Workload
 from numaward.planning import limit_ranges
@@ -19,7 +19,6 @@ from numaward.planning.edits import Editor
 from numaward.planning.quota_flavors import Grant, Waits, grant, shortfall
 from numaward.planning.quota_tree import QuotaTree
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 QUEUED_KINDS = ("Job", "CronJob")
 
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
