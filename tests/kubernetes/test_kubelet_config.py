@@ -3,7 +3,8 @@ import json
 import pytest
 
 from numaward.host.root import MemoryRoot
-from numaward.kubernetes.kubelet_config import find_kubelet_settings, parse_kubelet_settings, read_kubelet_settings
+from numaward.kubernetes.kubelet_config import parse_kubelet_settings, read_kubelet_settings
+from numaward.kubernetes.kubelet_config_search import find_kubelet_settings
 from numaward.model.errors import InputError
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity

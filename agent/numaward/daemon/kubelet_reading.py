@@ -14,7 +14,8 @@ from numaward.host.root import Root
 from numaward.host.vmstat import read_page_size
 from numaward.kubernetes import checkpoints
 from numaward.kubernetes.cgroup_tree import read_cgroup_tree
-from numaward.kubernetes.kubelet_config import find_kubelet_settings, read_kubelet_settings
+from numaward.kubernetes.kubelet_config import read_kubelet_settings
+from numaward.kubernetes.kubelet_config_search import find_kubelet_settings
 from numaward.kubernetes.kubelet_folder import FOLDER, find_socket
 from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
 from numaward.kubernetes.log_links import NamedPod, PodNamer

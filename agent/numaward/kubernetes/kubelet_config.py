@@ -1,11 +1,10 @@
-"""Finds and reads the kubelet's configuration, with its precedence: the file, then drop-ins, then flags."""
+"""Reads the kubelet's configuration, with its precedence: the file, then drop-ins, then flags."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from numaward.host.root import DirectoryRoot, Root
 from numaward.kubernetes import kubelet_flags
@@ -19,44 +18,22 @@ from numaward.model.preflight import Proposal
 from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
 
 MAX_FILE_BYTES = 1 << 20
+KIND = "KubeletConfiguration"
 
-_KIND = "KubeletConfiguration"
 _CONFIGZ_KEY = "kubeletconfig"
 _KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
 _DEFAULTS = KubeletSettings()
 
 
-class _Location(NamedTuple):
-    file: str = ""
-    drop_ins: str = ""
-
-
-# The narrower paths come first: a node may keep an unused file at kubeadm's.
-_USUAL_LOCATIONS = (
-    _Location("etc/kubernetes/kubelet/config.json", "etc/kubernetes/kubelet/config.json.d"),  # EKS
-    _Location("etc/kubernetes/kubelet/kubelet-config.json"),  # EKS on Amazon Linux 2
-    _Location("etc/kubernetes/kubelet/config"),  # Bottlerocket
-    _Location("home/kubernetes/kubelet-config.yaml"),  # GKE
-    _Location("etc/default/kubeletconfig.json"),  # AKS
-    _Location("etc/kubernetes/kubelet.yaml"),  # Talos
-    _Location("var/lib/microshift/resources/kubelet/config/config.yaml"),
-    _Location(drop_ins="var/lib/rancher/k3s/agent/etc/kubelet.conf.d"),
-    _Location(drop_ins="var/lib/rancher/rke2/agent/etc/kubelet.conf.d"),
-    _Location("var/lib/kubelet/config.yaml"),  # kubeadm
-)
-_OPENSHIFT_FILE = "etc/kubernetes/kubelet.conf"  # on kubeadm, this is a kubeconfig
-_USUAL_FLAGS_FILES = ("var/lib/kubelet/kubeadm-flags.env", "etc/default/kubelet", "etc/sysconfig/kubelet")
-
-
 def parse_kubelet_settings(document: object) -> KubeletSettings:
     """From one configuration, or saved /configz output."""
     field = Field.of(document, "kubelet configuration")
-    return _merged(_configuration([field], field.place), [], [])
+    return merged_settings(_configuration([field], field.place), [], [])
 
 
 def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
     """Each path is a configuration, a folder of drop-ins or a file of flags. A further file counts as a drop-in."""
-    return _merged(*_read(paths))
+    return merged_settings(*_read(paths))
 
 
 def read_proposal(paths: Sequence[Path]) -> Proposal:
@@ -86,75 +63,30 @@ def _read(paths: Sequence[Path]) -> tuple[Field | None, list[Field], list[Flag]]
     for path in paths:
         name = name_of(path)
         if is_folder(path):
-            found = [path / each for each in _drop_in_paths(DirectoryRoot(path), "")]
+            found = [path / each for each in drop_in_paths(DirectoryRoot(path), "")]
             if not found and len(paths) == 1:
                 raise InputError(f"{name}: holds no drop-ins (*.conf); name the configuration file itself")
-            drop_ins += [_configuration_in(read_bytes(each, MAX_FILE_BYTES), str(each)) for each in found]
+            drop_ins += [configuration_in(read_bytes(each, MAX_FILE_BYTES), str(each)) for each in found]
             continue
         data = read_bytes(path, MAX_FILE_BYTES)
         if kubelet_flags.is_flags_file(text := as_text(data)):
             flags += kubelet_flags.parse_flags_file(text, name)
         else:
-            files.append(_configuration_in(data, name))
+            files.append(configuration_in(data, name))
     return files[0] if files else None, files[1:] + drop_ins, flags
 
 
-def find_kubelet_settings(root: Root) -> KubeletSettings | None:
-    """None when they cannot be learnt under this root. Raises InputError when a file is there but malformed."""
-    flags = _running_kubelet_flags(root)
-    running = flags is not None
-    if flags is None:
-        texts = {_name(root, path): root.read(path) or "" for path in _USUAL_FLAGS_FILES}
-        flags = [flag for name, text in texts.items() for flag in kubelet_flags.parse_flags_file(text, name)]
-    location = _Location(*(kubelet_flags.last_value(flags, name).lstrip("/") for name in ("config", "config-dir")))
-    if not running and not location.file:
-        usual = _usual_location(root)
-        location = _Location(usual.file, location.drop_ins or usual.drop_ins)
-        if not any(location) and not kubelet_flags.last_value(flags, "cpu-manager-policy"):
-            return None  # these flags may be only a part, beside a file that is out of sight
-    if location.drop_ins and not root.exists(location.drop_ins):
-        return None
-    paths = [location.file] if location.file else []
-    paths += _drop_in_paths(root, location.drop_ins) if location.drop_ins else []
-    documents = []
-    for path in paths:
-        if (text := root.read(path)) is None:
-            return None
-        documents.append(_configuration_in(text.encode(), _name(root, path)))
-    return _merged(documents.pop(0) if location.file else None, documents, flags)
-
-
-def _name(root: Root, path: str) -> str:
-    return posixpath.join(root.name, path)
-
-
-def _usual_location(root: Root) -> _Location:
-    for file, drop_ins in _USUAL_LOCATIONS:
-        if root.exists(file or drop_ins):
-            return _Location(file, drop_ins if drop_ins and root.exists(drop_ins) else "")
-    return _Location(_OPENSHIFT_FILE if _KIND in (root.read(_OPENSHIFT_FILE) or "") else "")
-
-
-def _running_kubelet_flags(root: Root) -> list[Flag] | None:
-    """Any pod can call its process `kubelet`, so processes in pods are passed over."""
-    for pid in sorted(int(name) for name in root.names("proc") if name.isdecimal()):
-        program, *arguments = (root.read(f"proc/{pid}/cmdline") or "").split("\0")
-        if posixpath.basename(program) == "kubelet" and "kubepods" not in (root.read(f"proc/{pid}/cgroup") or ""):
-            return kubelet_flags.parse_flags(arguments, "the kubelet's command line")
-    return None
-
-
-def _drop_in_paths(root: Root, folder: str) -> Iterator[str]:
+def drop_in_paths(root: Root, folder: str) -> Iterator[str]:
     """In the kubelet's order: by name, and each subfolder in its turn."""
     subfolders = root.folders(folder)
     for name in sorted(root.names(folder)):
         if name in subfolders:
-            yield from _drop_in_paths(root, posixpath.join(folder, name))
+            yield from drop_in_paths(root, posixpath.join(folder, name))
         elif name.endswith(".conf"):
             yield posixpath.join(folder, name)
 
 
-def _configuration_in(data: bytes, name: str) -> Field:
+def configuration_in(data: bytes, name: str) -> Field:
     return _configuration(parse_documents(data, name), name)
 
 
@@ -164,16 +96,16 @@ def _configuration(documents: Sequence[Field], place: str) -> Field:
         document
         for document in documents
         if isinstance(document.value, dict)
-        and document.get("kind").text() in ("", _KIND)
+        and document.get("kind").text() in ("", KIND)
         and _KEYS_OF_OTHER_FILES.isdisjoint(document.value)
     ]
     if len(found) == 1:
         return found[0]
-    cause = "is empty" if not documents else f"holds {len(found)} configurations" if found else f"is not a {_KIND}"
+    cause = "is empty" if not documents else f"holds {len(found)} configurations" if found else f"is not a {KIND}"
     raise InputError(f"{place}: {cause}; give one in the format of the kubelet's --config file")
 
 
-def _merged(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> KubeletSettings:
+def merged_settings(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> KubeletSettings:
     return _settings(_merged_fields(file, drop_ins, flags))
 
 
