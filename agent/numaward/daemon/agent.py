@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -30,7 +28,7 @@ from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
 from numaward.daemon.placement_facts import placement_facts, with_enforced
 from numaward.daemon.pools import PoolFigures
 from numaward.daemon.service import AgentService
-from numaward.host.cgroup_live import make_room
+from numaward.daemon.tuning import tune_process
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet_config import read_kubelet_settings
 from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
@@ -47,8 +45,6 @@ SOCKET_MODE = 0o600
 QUERY_SOCKET_MODE = 0o660
 
 _ERROR_SOURCES = ("allocator", "checkpoints", "history", "kubelet_config", "ledger", "nvml", "podresources", "topology")
-_SWITCH_SECONDS = 0.001  # a call waits this long for the interpreter, each time that a scrape has it
-_COLLECT_EVERY = 50_000  # new objects; a scrape makes thousands, and frees them all itself
 
 _log = logging.getLogger(__name__)
 
@@ -73,10 +69,7 @@ class AgentConfig:
 @contextmanager
 def running(config: AgentConfig) -> Iterator[Agent]:
     """Serves until the block ends. A start that fails raises InputError, and leaves nothing behind."""
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(_COLLECT_EVERY)
-    gc.freeze()  # what the imports made lives for ever, and need never be searched for cycles
-    make_room()
+    tune_process()
     with ExitStack() as undo:
         agent = Agent(config, undo)
         agent.start()

@@ -62,7 +62,7 @@ class Monitor:
         self._root, self._machine, self._placement = root, machine, placement
         self._thresholds, self._interval = thresholds, interval
         self._on_diagnosis, self._on_error = on_diagnosis, on_error
-        self._sampler, self._threads, self._bursts = Sampler(root), ThreadCounters(), BurstSampler(root)
+        self._threads, self._bursts = ThreadCounters(), BurstSampler(root)
         self._before: Observation | None = None
         self._complained = False
         self._began = time.monotonic()  # the last round
@@ -149,7 +149,7 @@ class Monitor:
 
     def _round(self, sample: NodeSample | None) -> None:
         try:
-            self._advance(sample or self._sampler.sample(self._machine()))
+            self._advance(sample or Sampler(self._root).sample(self._machine()))
         except Exception as error:  # the next round may do better, and old findings must not pass for new ones
             self.signals = Signals(threads=self._threads.totals)
             self._on_error("diagnosis")

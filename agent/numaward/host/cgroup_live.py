@@ -19,7 +19,7 @@ from numaward.host.root import DirectoryRoot
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.samples import CgroupSample
 
-MOST_KEPT = 5400  # descriptors, enough for 250 pods of two containers; each holds about 5 kB of kernel memory
+MOST_KEPT = 1800  # descriptors; each holds about 5 kB of kernel memory
 SELDOM_SECONDS = 60.0
 
 _SELDOM_FILES = ("/cpu.cfs_period_us", "/cpu.cfs_burst_us", "/cpu.max.burst")  # they hardly change without the quota
@@ -116,6 +116,8 @@ class _Tap:
                 self._descriptors.append(os.open(file, os.O_RDONLY))
         except OSError:
             self.close()
+        if self._descriptors:
+            self._files = []  # thousands of long names
         return len(self._descriptors)
 
     def close(self) -> int:

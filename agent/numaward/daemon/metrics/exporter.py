@@ -45,7 +45,7 @@ class Exporter:
         self._sources: dict[str, Source] = {}
         self._logged: set[str] = set()
         self._began = -math.inf
-        self._text = b""
+        self._parts: list[bytes] = []
         self.add_source("cgroups", cgroup_series)
         self.add_source("numastat", numa_series)
         self.add_source("devices", device_series)
@@ -71,11 +71,13 @@ class Exporter:
         with self._lock:
             if arrived - self._began > REUSE_SECONDS:
                 self._collect()
-            node = self._text
-        return b"".join((node, self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only)))
+            node = self._parts
+        return b"".join(
+            (*node, self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only))
+        )
 
     def _collect(self) -> NodeSample | None:
-        self._began, self._text = time.monotonic(), b""
+        self._began, self._parts = time.monotonic(), []
         try:
             sample = self._sampler.sample(self._machine())
         except Exception as error:
@@ -83,8 +85,7 @@ class Exporter:
             return None
         for name, path in sample.unreadable:
             self._failed(name, f"cannot read {path!r}")
-        parts = (self._render(name, functools.partial(source, sample)) for name, source in self._sources.items())
-        self._text = b"".join(parts)
+        self._parts = [self._render(name, functools.partial(source, sample)) for name, source in self._sources.items()]
         self._own.observe_collection(time.monotonic() - self._began)
         return sample
 
