@@ -128,7 +128,7 @@ def test_the_examples(arguments):
     pods = {pod["name"]: pod for pod in verdict["pods"]}
     assert [pod["outcome"] for pod in pods.values()] == ["pinned", "pinned", "unpinned_by_surprise", "shared"]
     assert pods["api"]["pin_faults"][0]["field"] == "spec.containers[1].resources.requests.cpu"
-    assert verdict["shared_pool"] == {"cpus": "0,2-3,8,10-11", "reserved_cpus": "0,8", "requested_cpus": 2.3}
+    assert verdict["shared_pool"] == {"cpus": "0,2-3,8,10-11", "reserved_cpus": "0,8", "requested_cores": 2.3}
 
 
 def test_a_failing_order_is_printed(arguments):

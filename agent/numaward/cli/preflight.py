@@ -96,7 +96,7 @@ def _verdict_json(verdict: Preflight) -> dict[str, object]:
         and {
             "cpus": str(pool.cpus),
             "reserved_cpus": str(pool.reserved_cpus),
-            "requested_cpus": pool.requested.milli / 1000 if verdict.order_search else None,
+            "requested_cores": pool.requested.milli / 1000 if verdict.order_search else None,
         },
         "rollout": [
             {"summary": step.summary, "commands": [shlex.join(words) for words in step.commands]}
@@ -111,7 +111,7 @@ def _pod_json(pod: PodForecast) -> dict[str, object]:
         "namespace": pod.ref.namespace,
         "name": pod.ref.name,
         "outcome": pod.outcome,
-        "exclusive_cpus": pod.exclusive_cpus,
+        "exclusive_cpu_count": pod.exclusive_cpus,
         "pin_faults": [asdict(fault) for fault in pod.pin_faults],
         "reason": pod.refusal and pod.refusal.reason,
         "message": pod.refusal and pod.refusal.message,
