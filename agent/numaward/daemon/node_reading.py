@@ -35,11 +35,6 @@ class NodeReading:
     pods: Sequence[Pod] | None
 
     @property
-    def node(self) -> NodeState | StartupRefusal:
-        """Its state, with the requests of `pods`."""
-        return self.found if isinstance(self.found, StartupRefusal) else with_requests(self.found, self.pods)
-
-    @property
     def devices(self) -> tuple[PluginDevice, ...]:
         """The kubelet's advertised ones, else the machine's GPUs."""
         return devices_of(self.machine, self.kubelet)
