@@ -1,6 +1,7 @@
 """`exec`, on this machine's kernel."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from numaward.cli.exec import visible_gpus
 from numaward.model.decision import ContainerPlacement, PluginDevice
 from numaward.model.idset import IdSet
 from numaward.v1 import agent_pb2 as pb
-from tests.support import needs
+from tests.support import manual, needs
 from tests.support.agent import running_agent, wait_until
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 
@@ -30,6 +31,12 @@ def agent(live_agent):
     yield live_agent
     client = live_agent.client()
     wait_until(lambda: not client.allocations().allocations, seconds=10)
+
+
+def test_the_example_in_the_manual_runs_on_one_cpu(agent):
+    (command,) = manual.commands(needs.REPOSITORY / "docs/exec.md")
+    done = run(*command.arguments, env={"NUMAWARD_SOCKET": str(agent.socket)})
+    assert re.fullmatch(r"Cpus_allowed_list:\s+[0-9]+\n", done.stdout), done.stderr
 
 
 def test_the_command_is_confined_listed_and_ends_its_allocation_when_killed(agent):
