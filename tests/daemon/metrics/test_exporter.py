@@ -1,12 +1,11 @@
 import dataclasses
 import os
+import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import metrics_reference
 from numaward.daemon.metrics import catalogue, exporter
@@ -117,9 +116,12 @@ def test_a_bad_file_costs_only_its_own_series(file, lost, damage):
     assert found.value("collection_errors_total", source="cgroups") == (file == "cpu.stat")
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(st.sampled_from(sorted(CGROUP_FILES)), st.integers(0, 90), st.text(" \n-=N09e.,\0é", max_size=6))
-def test_no_content_of_one_cgroups_file_reaches_another(file, place, noise):
+@pytest.mark.parametrize("seed", range(40))
+def test_no_content_of_one_cgroups_file_reaches_another(seed):
+    rng = random.Random(seed)
+    file = sorted(CGROUP_FILES)[seed % len(CGROUP_FILES)]
+    place = rng.randint(0, len(CGROUP_FILES[file]))
+    noise = "".join(rng.choices(" \n-=N09e.,\0é", k=rng.randint(0, 6)))
     node = full_node()
     node.write(APP, file, CGROUP_FILES[file][:place] + noise + CGROUP_FILES[file][place + 1 :])
     found = scrape(node.root())
