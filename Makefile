@@ -10,8 +10,10 @@ A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
 SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+.PHONY: soak fuzz surface
 .PHONY: container manifest lock e2e
-.PHONY: help demo images run test lint format proto tools parity bench-admission bench-faults bench-advice bench-nri
+.PHONY: parity-scheduler bench-plan
+.PHONY: help demo images run test lint format proto tools parity bench bench-admission bench-faults bench-advice bench-nri
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -77,6 +79,16 @@ tools: ## Put the programs that some tests need into .tools/bin
 parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; KUBELET names another binary
 	@PYTHONPATH=tools $(BIN)/python -m kubeletref parity $(ARGS)
 
+parity-scheduler: $(DEV) ## Compare plan with a real kube-scheduler; needs CONTROL_PLANE (docs/scheduling.md)
+	$(if $(CONTROL_PLANE),,$(error make parity-scheduler needs CONTROL_PLANE, a folder of programs; see docs/scheduling.md))
+	@PYTHONPATH=tools $(BIN)/python -m schedulerref $(CONTROL_PLANE) $(ARGS)
+
+bench-plan: $(DEV) ## Time plan on 500 and 5,000 pods
+	@PYTHONPATH=tools $(BIN)/python benchmarks/plan.py
+
+bench: $(DEV) ## As root, measure the agent's CPU, memory and latency beside cAdvisor; takes 20 minutes
+	@PYTHONPATH=benchmarks $(BIN)/python -m cost $(ARGS)
+
 bench-admission: $(DEV) $(A_KUBELET) ## Time admission beside a real kubelet
 	@PYTHONPATH=tools $(BIN)/python benchmarks/admission.py $(ARGS)
 
@@ -88,6 +100,16 @@ bench-faults: $(DEV) ## As root, make faults for real and count how often diagno
 
 bench-advice: $(DEV) ## As root, try the advised CPU limit on a bursty server
 	@PYTHONPATH=benchmarks $(BIN)/python -m trials.advice $(ARGS)
+
+soak: $(DEV) ## As root, run an agent for 20 minutes among changing pods, and check that it stays flat
+	@PYTHONPATH=.:tools:benchmarks $(BIN)/python benchmarks/soak.py $(ARGS)
+
+fuzz: $(DEV) ## Fuzz the parsers with atheris, for a minute each; ARGS names some
+	@$(PIP_INSTALL) atheris==3.0.0
+	@PYTHONPATH=tools $(BIN)/python -m fuzz $(ARGS)
+
+surface: $(DEV) ## Add new commands, flags, keys, fields and metrics to the pinned public surface
+	@PYTHONPATH=.:tools $(BIN)/python tools/public_surface.py
 
 .tools/bin/kubelet:
 	tools/install-test-programs kubelet
