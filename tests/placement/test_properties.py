@@ -1,5 +1,6 @@
 """What must hold after any sequence of arrivals and departures."""
 
+import gc
 import itertools
 import random
 from collections import Counter
@@ -8,6 +9,7 @@ import pytest
 
 from numaward.model.pod import ContainerKind
 from numaward.placement.admission import Admitted, admit
+from numaward.placement.search import Budget, ascending_masks
 from tests.support.random_nodes import random_history
 
 
@@ -41,3 +43,14 @@ def test_a_refusal_changes_nothing_and_a_release_undoes_an_admission():
             assert holdings(after) == holdings(state) == before
             seen[outcome.decision.admitted] += 1
     assert min(seen[True], seen[False]) > 100
+
+
+def test_a_search_leaves_no_cycle_for_the_collector():
+    """The agent collects seldom, so cycles would show as memory that grows."""
+    gc.collect()
+    gc.disable()
+    try:
+        found = list(ascending_masks(0b1101, 2, lambda *_: True, Budget()))
+        assert (found, gc.collect()) == ([0b0101, 0b1001, 0b1100], 0)
+    finally:
+        gc.enable()

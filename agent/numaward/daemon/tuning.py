@@ -9,7 +9,7 @@ import sys
 from numaward.host.cgroup_live import make_room
 
 _SWITCH_SECONDS = 0.001  # a call waits this long for the interpreter, each time that a scrape has it
-_COLLECT_EVERY = 50_000  # new objects; a scrape makes thousands, and frees them all itself
+_COLLECT_EVERY = 10_000  # new objects; a scrape makes thousands and frees them itself, but cycles wait this long
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LARGE_BYTES = 1 << 18
 

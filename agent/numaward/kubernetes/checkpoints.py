@@ -56,20 +56,18 @@ def parse_cpu_checkpoint(document: object) -> CpuCheckpoint:
     )
 
 
+def _as_go(value: Field) -> str:
+    if not isinstance(value.value, dict):
+        return value.text()
+    return f"map[{' '.join(f'{key}:{_as_go(each)}' for key, each in sorted(value.entries(), key=lambda e: e[0]))}]"
+
+
 def _cpu_checksum(state: Field) -> int:
     """32-bit FNV-1a of the state as Go's debug printer writes it."""
-
-    def rendered(value: Field) -> str:
-        if not isinstance(value.value, dict):
-            return value.text()
-        return (
-            f"map[{' '.join(f'{key}:{rendered(each)}' for key, each in sorted(value.entries(), key=lambda e: e[0]))}]"
-        )
-
     text = (
-        f"(*state.CPUManagerCheckpoint){{PolicyName:(string){rendered(state.get('policyName'))} "
-        f"DefaultCPUSet:(string){rendered(state.get('defaultCpuSet'))} "
-        f"Entries:(map[string]map[string]string){rendered(state.get('entries')) or 'map[]'} "
+        f"(*state.CPUManagerCheckpoint){{PolicyName:(string){_as_go(state.get('policyName'))} "
+        f"DefaultCPUSet:(string){_as_go(state.get('defaultCpuSet'))} "
+        f"Entries:(map[string]map[string]string){_as_go(state.get('entries')) or 'map[]'} "
         "Checksum:(checksum.Checksum)0}"
     )
     return functools.reduce(

@@ -47,19 +47,19 @@ def bits_of(mask: int) -> list[int]:
 
 def ascending_masks(nodes: int, width: int, viable: Viable, budget: Budget) -> Iterator[int]:
     """The acceptable sets of `width` nodes. Fixing the highest node first yields them in numeric order."""
-    bits = bits_of(nodes)
+    if width <= nodes.bit_count() and viable(0, nodes, width):
+        yield from _completions(0, nodes, width, viable, budget)
 
-    def complete(chosen: int, below: int, slots: int) -> Iterator[int]:
-        if not slots:
-            yield chosen
-            return
-        for index in range(slots - 1, below):
-            budget.spend()
-            if viable(chosen | bits[index], nodes & (bits[index] - 1), slots - 1):
-                yield from complete(chosen | bits[index], index, slots - 1)
 
-    if width <= len(bits) and viable(0, nodes, width):
-        yield from complete(0, len(bits), width)
+def _completions(chosen: int, undecided: int, slots: int, viable: Viable, budget: Budget) -> Iterator[int]:
+    if not slots:
+        yield chosen
+        return
+    for node in bits_of(undecided)[slots - 1 :]:
+        budget.spend()
+        below = undecided & (node - 1)
+        if viable(chosen | node, below, slots - 1):
+            yield from _completions(chosen | node, below, slots - 1, viable, budget)
 
 
 def best_mask(nodes: int, width: int, viable: Viable, distances: Distances | None, budget: Budget) -> int | None:
