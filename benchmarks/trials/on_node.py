@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.e2e.agents import HOME, _install
+from tests.e2e.agents import HOME, install
 from tests.e2e.cluster import Cluster
 from trials.stage import build_server
 
@@ -21,7 +21,7 @@ def main() -> int:
             (library / "trials" / source.name).write_bytes(source.read_bytes())
         build_server(library)
         try:
-            _install(cluster, library)
+            install(cluster, library)
             trials = f"python3 -m trials.faults --server {HOME}/lib/server {shlex.join(sys.argv[1:])}"
             output = cluster.on_node(f"PYTHONPATH={HOME}/lib {trials} 2>&1; echo $?")
         finally:

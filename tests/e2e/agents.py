@@ -58,7 +58,7 @@ class Agents:
 def agents_on(cluster, scratch):
     units = " ".join(f"numaward-test-{name}" for name in ROOTS)
     try:
-        _install(cluster, scratch)
+        install(cluster, scratch)
         for name, root in ROOTS.items():
             cluster.on_node(
                 f"systemd-run --collect --unit numaward-test-{name} -E PYTHONPATH={HOME}/lib python3 -m numaward serve"
@@ -73,7 +73,7 @@ def agents_on(cluster, scratch):
         cluster.on_node(f"systemctl stop {units}; rm -rf {HOME}")
 
 
-def _install(cluster, scratch):
+def install(cluster, scratch):
     version = cluster.on_node("python3 -c 'import sys; print(*sys.version_info[:2], sep=\".\")'").strip()
     needed = [each for each in importlib.metadata.requires("numaward") if "extra ==" not in each]
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:", "--target", scratch]

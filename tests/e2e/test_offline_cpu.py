@@ -4,7 +4,7 @@ import json
 import shlex
 
 from numaward.model.idset import IdSet
-from tests.e2e.agents import HOME, _install
+from tests.e2e.agents import HOME, install
 from tests.e2e.cluster import PATIENCE_SECONDS, Cluster
 
 # One process on the node does it all, since an emulated node is slow to start Python.
@@ -49,7 +49,7 @@ print(json.dumps(seen | dict(status=process.wait())))
 def test_the_allocation_is_kept_and_flagged_and_the_agent_goes_on(tmp_path):
     cluster = Cluster()
     try:
-        _install(cluster, tmp_path)
+        install(cluster, tmp_path)
         seen = json.loads(cluster.on_node(f"PYTHONPATH={HOME}/lib python3 -c {shlex.quote(_STORY)}"))
     finally:
         cluster.on_node(f"rm -rf {HOME}")
