@@ -196,3 +196,13 @@ def test_threads_that_come_later_are_found_in_a_listed_cgroup(node, counters):
         node.write(APP, "cgroup.threads", "".join(f"{tid}\n" for tid in range(7, last + 1)))
         activity = read(counters, node, uptime)
     assert activity.threads == 6
+
+
+def test_cgroups_that_sat_out_a_round_are_read_whatever_the_budget(node):
+    add_process(node, 20, other := node.container("b", processes="20\n"))
+    set_thread(node, 20, 20)
+    counters = ThreadCounters()
+    for uptime in (100, 130, 160):
+        read(counters, node, uptime, rest_seconds=31)
+    read(counters, node, 190, rest_seconds=31, budget_seconds=0)
+    assert {path: each.seconds for path, each in counters.activity.items()} == {APP: 60, other: 60}

@@ -25,7 +25,7 @@ from numaward.model.samples import NodeSample
 from numaward.model.thresholds import Thresholds
 
 INTERVAL_SECONDS = 30.0
-THREAD_BUDGET_SECONDS = 1.0  # of CPU time, in each round; 20,000 threads need most of it
+THREAD_BUDGET_SECONDS = 1.0  # of CPU time, in each round
 THREAD_REST_SECONDS = 30.5  # a quiet cgroup sits out every other round, if it is then still read once a minute
 
 _FIRST_WINDOW_SECONDS = 3.0

@@ -64,16 +64,18 @@ class ThreadCounters:
     def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf, rest_seconds: float = 0) -> None:
         """Whole cgroups, the longest unread first, until the budget of CPU time is spent.
 
-        A quiet one that was read within `rest_seconds` sits out one round.
+        A quiet one that was read within `rest_seconds` sits out one round, and is then read whatever the budget.
         """
         groups = workloads(sample)
         self._visits = {group.path: self._visits[group.path] for group in groups if group.path in self._visits}
         if sample.mounts is None:
             return
         self._finder.next_round()
-        deadline = time.thread_time() + budget_seconds
+        deadline, spent = time.thread_time() + budget_seconds, False
         for group in sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn):
             last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
+            if spent and not last.rested:
+                continue
             if _may_rest(last, group, now, rest_seconds):
                 self._visits[group.path] = last._replace(rested=True)
                 continue
@@ -84,8 +86,7 @@ class ThreadCounters:
                 offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
                 visit = self._visit(root, folders, last, now, offered)
             self._visits[group.path] = visit._replace(turn=self._turn, usage_ns=group.usage_ns, rested=False)
-            if time.thread_time() >= deadline:
-                break
+            spent = time.thread_time() >= deadline
 
     def _visit(self, root: Root, folders: Folders, last: _Visit, now: float | None, cpus: IdSet) -> _Visit:
         span = now - last.uptime if now is not None and last.uptime is not None else 0
