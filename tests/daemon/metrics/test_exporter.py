@@ -67,6 +67,7 @@ def test_every_family_is_exported_as_declared():
     node.files["proc/sys/vm/numa_stat"] = "1\n"
     machine = dataclasses.replace(read_machine(node.root()), devices=(Device("0000:ae:00.0", DeviceKind.GPU, 1),))
     own.observe_call("Allocate", "OK", 0.003)
+    own.observe_nri_call("CreateContainer", 0.003)
     app, first = ("shop", "web", "app"), IdSet([0])
     held = {app: {"a/gpu": HeldDevices({first: 1}, True)}}
     stock = (DeviceStock("a/gpu", first, 2, 1),)
@@ -80,7 +81,9 @@ def test_every_family_is_exported_as_declared():
     text = whole.scrape()
 
     kinds = dict(line.split()[2:] for line in text.decode().splitlines() if line.startswith("# TYPE numaward"))
-    assert kinds == {name: family.kind for name, family in FAMILIES.items()}
+    # These need a runtime. tests/daemon/enforcement reads each from a connected plugin.
+    enforcing = {catalogue.ENFORCING, catalogue.DRIFT, catalogue.UNALIGNED, catalogue.OVERLAP}
+    assert kinds == {name: family.kind for name, family in FAMILIES.items() if family not in enforcing}
     for sample in Scrape(text).samples:
         if family := FAMILIES.get(sample.name) or FAMILIES.get(sample.name.removesuffix("_count")):
             assert sample.labels.keys() == set(family.labels)
