@@ -1,3 +1,4 @@
+import weakref
 from pathlib import Path
 
 from numaward.host.root import DirectoryRoot, from_listings
@@ -37,6 +38,16 @@ def test_names_are_remembered_until_a_cgroup_or_a_link_changes(tmp_path):
     (tmp_path / link).unlink()
     assert named()[0].without_cgroup == ()
     assert named() is named()
+
+
+def test_a_caller_that_has_gone_is_forgotten(tmp_path):
+    root = watching(Node().root(tmp_path))
+    namer = PodNamer(root)
+    for _ in range(2):
+        namer.name([])
+    kept = weakref.ref(namer)
+    del namer
+    assert kept() is None
 
 
 def test_a_folder_that_cannot_be_watched_is_listed_each_time(tmp_path):

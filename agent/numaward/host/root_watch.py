@@ -30,17 +30,19 @@ class _WatchedRoot(DirectoryRoot):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.live = True
-        self._known: dict[object, tuple[_Listings, Any] | None] = {}
+        # By the function, or the method's object, so that what a passing caller asked goes with it.
+        self._known = weakref.WeakKeyDictionary[object, dict[str, tuple[_Listings, Any] | None]]()
 
     def remembered(self, derive: Callable[[Root], _Value]) -> _Value:
-        if derive not in self._known:  # watching pays only for a caller that comes back
-            self._known[derive] = None
+        asked, name = self._known.setdefault(getattr(derive, "__self__", derive), {}), derive.__name__
+        if name not in asked:  # watching pays only for a caller that comes back
+            asked[name] = None
             return derive(self)
-        known = self._known[derive]
+        known = asked[name]
         if known is None or not known[0].still_hold():
             # A new descriptor each time, since the kernel may never drop the watch on a removed cgroup.
             listings = _Listings(Path(self.name))
-            known = self._known[derive] = listings, derive(listings)
+            known = asked[name] = listings, derive(listings)
         value: _Value = known[1]
         return value
 
