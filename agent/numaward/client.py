@@ -20,7 +20,7 @@ from typing import Any, Self
 import grpc
 from google.protobuf.struct_pb2 import Struct
 
-from numaward._wire.findings import duration
+from numaward._wire.durations import duration
 from numaward._wire.places import find_socket, grpc_target
 from numaward._wire.specs import encode_spec
 from numaward.v1 import agent_pb2 as pb

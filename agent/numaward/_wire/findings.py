@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from numaward._wire.durations import duration, seconds_of
 from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict
 from numaward.model.history import Episode
 from numaward.model.idset import IdSet
@@ -55,20 +55,6 @@ def decode_episodes(message: pb.ListFindingsResponse) -> tuple[Episode, ...]:
         for each in message.episodes
         if each.finding.rule in _RULES
     )
-
-
-def duration(seconds: float) -> Duration:
-    """Raises ValueError."""
-    message = Duration()
-    try:
-        message.FromNanoseconds(round(seconds * 1e9))
-    except (ValueError, OverflowError):
-        raise ValueError(f"a span of {seconds:g} seconds is out of range") from None
-    return message
-
-
-def seconds_of(message: Duration) -> float:
-    return message.ToNanoseconds() / 1e9
 
 
 def _timestamp(unix_time: float) -> Timestamp:

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from numaward._wire.findings import seconds_of
+from numaward._wire.durations import seconds_of
 from numaward._wire.specs import decode_spec
 from numaward.kubernetes.fields import Field
 from numaward.kubernetes.manifests import DEFAULT_NAMESPACE, parse_pod_spec
