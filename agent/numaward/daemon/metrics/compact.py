@@ -44,8 +44,6 @@ _READ = (
     families.LEDGER_USABLE,
     families.ENFORCING,
     families.DRIFT,
-    families.UNALIGNED,
-    families.OVERLAP,
     families.COLLECTION_ERRORS,
 )
 
