@@ -42,7 +42,8 @@ def saved(taken, folder):
 @pytest.fixture
 def unpacked(tmp_path):
     with tarfile.open(FORMAT_1) as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = lambda member, _: member  # Python 3.11.2 has no `filter` argument
+        archive.extractall(tmp_path)
     return tmp_path
 
 

@@ -14,6 +14,7 @@ import pytest
 import sick_node
 from dashboards.model import Need
 from dashboards.queries import panel_queries
+from numaward.daemon.metrics import catalogue
 from numaward.daemon.metrics.compact import COMPACT
 from numaward.kubernetes._wire import podresources_pb2 as wire
 from numaward.kubernetes.kubelet_folder import SOCKET
@@ -86,8 +87,9 @@ def advancing(folder):
         while not stop.wait(1):
             now = files_now()
             for name in (name for name, text in now.items() if text != before[name]):
-                (folder / "next").write_text(now[name])
-                (folder / "next").replace(folder / name)
+                with (folder / name).open("r+") as file:  # in place, since the agent keeps a live root's files open
+                    file.write(now[name])
+                    file.truncate()
             before = now
 
     stop, files = threading.Event(), files_now()
@@ -147,7 +149,8 @@ def test_every_panel_has_data_even_from_compact_metrics(stack):
         time.sleep(2)
         empty = [each for each in empty if not any(value == value for _, value in query(each.expression))]  # not NaN
     assert [(each.dashboard, each.panel) for each in empty] == [], agent.log
-    assert {sample.name for sample in Scrape(agent.get("/metrics")).samples} == COMPACT
+    enforcing = {catalogue.ENFORCING.name, catalogue.DRIFT.name}
+    assert {sample.name for sample in Scrape(agent.get("/metrics")).samples} == COMPACT - enforcing
 
 
 def test_choosing_a_workload_shows_its_pods_alone(stack):

@@ -74,7 +74,7 @@ def test_a_whole_trace_file_is_refused(tmp_path):
 
 
 def test_a_checkpoints_entries_are_read():
-    state = {"policyName": "static", "defaultCpuSet": "0,3", "entries": {"uid": {"app": "1-2"}}, "checksum": 1}
+    state = {"policyName": "static", "defaultCpuSet": "0,3", "entries": {"uid": {"app": "1-2"}}, "checksum": 0}
     assert parse_cpu_checkpoint(state) == CpuCheckpoint("static", IdSet([0, 3]), {"uid": {"app": IdSet([1, 2])}})
 
 
