@@ -32,6 +32,11 @@ def pod(name, cpu, memory="64Mi", *, side="limits", first=(), beside=()):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec}
 
 
+def waiting(manifest):
+    """It is admitted and holds its share, but waits for a volume, which spares a slow node a start and a stop."""
+    return manifest | {"spec": manifest["spec"] | {"volumes": [{"name": "absent", "configMap": {"name": "absent"}}]}}
+
+
 def init(cpu, memory="64Mi"):
     return container("init", cpu, memory, seconds=0)
 
@@ -39,19 +44,19 @@ def init(cpu, memory="64Mi"):
 # A pod to add, a list of pods to delete, or a restart of the kubelet.
 STEPS = [
     pod("shared", "100m", side="requests"),
-    pod("pair", "2"),
+    waiting(pod("pair", "2")),
     pod("wide-init", "1", first=[init("4", "256Mi")]),
     pod("behind-init", "2"),
-    pod("last-cpu", "1"),
+    waiting(pod("last-cpu", "1")),
     pod("none-left", "1"),
     ["wide-init"],
-    pod("three", "3"),
+    waiting(pod("three", "3")),
     pod("one-short", "2"),
     pod("burst", "4", side="requests"),
     pod("too-wide", "5"),
     ["pair", "last-cpu"],
     pod("half-placed", "2", beside=[container("second", "2")]),
-    pod("pair", "1", "1400Mi"),  # a name that has been used
+    waiting(pod("pair", "1", "1400Mi")),  # a name that has been used
     pod("only-init-pinned", "900m", first=[init("2", "200Mi")]),
     RESTART,
     pod("after-restart", "1"),
@@ -60,10 +65,9 @@ STEPS = [
     pod("two-nodes-of-memory", "1", "2500Mi"),
     pod("sidecar", "1", first=[container("proxy", "1", restartPolicy="Always"), init("1")]),
     pod("greedy", "100m", "8Gi", side="requests"),
-    pod("fraction", "900m", "1200Mi"),
-    ["only-init-pinned"],
-    pod("memory-decides", "1", "900Mi"),
-    pod("what-is-left", "2"),
+    waiting(pod("fraction", "900m", "1200Mi")),
+    waiting(pod("memory-decides", "1", "900Mi")),
+    waiting(pod("what-is-left", "2")),
 ]
 
 
