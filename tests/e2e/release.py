@@ -12,6 +12,8 @@ IMAGE = os.environ.get("NUMAWARD_TEST_AGENT_IMAGE", "localhost/numaward:0.1.0")
 
 class Release:
     def __init__(self, cluster):
+        # Without it Helm would take whatever cluster is the default, or try localhost:8080.
+        assert os.environ.get("KUBECONFIG"), "set KUBECONFIG to the cluster that the tests may disturb"
         self.cluster = cluster
 
     def helm(self, verb, *arguments, values=None):
