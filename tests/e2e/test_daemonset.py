@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import yaml
@@ -137,17 +138,20 @@ def test_the_other_commands_need_no_options(release, node, tmp_path):
     assert {"healthy", *node.sick} <= {row["pod"] for row in saved["containers"]}
 
 
-def test_the_kubelet_confirms_what_a_pod_without_root_was_told(cluster, release, node):
-    client = yaml.safe_load((REPOSITORY / "deploy/query-pod.yaml").read_text())
-    client["spec"]["containers"][0] |= {"image": IMAGE, "command": ["sleep", "1d"], "args": []}
-    client["spec"]["terminationGracePeriodSeconds"] = 1
-    create(cluster, client)
-    settled(cluster, client)
+@pytest.fixture(scope="module")
+def client(cluster, release):
+    """The example's pod, kept waiting. This runs a shell command in it."""
+    manifest = yaml.safe_load((REPOSITORY / "deploy/query-pod.yaml").read_text())
+    manifest["spec"]["containers"][0] |= {"image": IMAGE, "command": ["sleep", "1d"], "args": []}
+    manifest["spec"]["terminationGracePeriodSeconds"] = 1
+    create(cluster, manifest)
+    settled(cluster, manifest)
+    return partial(cluster.kubectl, "exec", "-i", "-n", NAMESPACE, "ask", "--", "sh", "-c")
 
+
+def test_the_kubelet_confirms_what_a_pod_without_root_was_told(cluster, node, client):
     def ask(command, manifest):
-        script = f"numaward {command} -f - -o json 2>&1 || true"
-        asking = "exec", "-i", "-n", NAMESPACE, "ask", "--", "sh", "-c", script
-        return cluster.kubectl(*asking, stdin=json.dumps(manifest).encode())
+        return client(f"numaward {command} -f - -o json 2>&1 || true", stdin=json.dumps(manifest).encode())
 
     assert "query socket" in ask("allocate", PROBE)
     # Beside a kubelet that pins nothing, a dry run is about the agent's ledger; `explain` speaks for the kubelet.
@@ -236,21 +240,23 @@ def state_is_kept(release, node):
         episodes = release.numaward("diagnose", "--since=2h", f"{workloads.NAMESPACE}/throttled")["findings"]
         return sorted(each["first_seen"] for each in episodes)[:1]
 
-    if not node.static:
+    if node.static:
+        saved = "zcat /var/lib/numaward/history.json.gz || true"
+        eventually(lambda: '"throttled"' in release.cluster.on_node(saved), "a finding in the saved history")
+    else:
         release.numaward("allocate", f"{workloads.NAMESPACE}/held", "--cpus=1", "--ttl=2h")
-    eventually(lambda: not node.static or "history" in release.inside("ls", "/var/lib/numaward"), "a saved history")
     first = remembered()
     assert first
     return lambda: remembered() == first
 
 
-def test_it_survives_being_killed(cluster, release, state_is_kept):
+def test_it_survives_being_killed(cluster, release, client, state_is_kept):
     before = release.agent()
     cluster.on_node(f"kill -KILL {cgroup_file(cluster, before, 'cgroup.procs').split()[0]}")
-    assert status_of(release.agent(other_than=before))["restartCount"] == 1
+    assert status_of(release.agent(other_than=before))["restartCount"] == status_of(before)["restartCount"] + 1
     assert state_is_kept()
     # The client mounted the socket's folder before this agent made its socket.
-    assert "allocations" in cluster.kubectl("exec", "-n", NAMESPACE, "ask", "--", "numaward", "allocations", "-ojson")
+    assert "allocations" in client("numaward allocations -o json")
 
 
 def test_upgrade(cluster, release, node, state_is_kept):
