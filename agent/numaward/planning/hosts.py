@@ -10,6 +10,7 @@ from numaward.model.decision import Decision
 from numaward.model.nodes import Node
 from numaward.model.pod import CPU, MEMORY, PODS, Amounts, Container, Pod, Resources
 from numaward.model.quantity import Quantity
+from numaward.model.queues import to_count
 from numaward.model.settings import KubeletSettings
 from numaward.placement import capacity
 from numaward.placement.state import NodeState
@@ -83,7 +84,7 @@ def recounted(host: Host, kubelet: NodeState) -> Host:
 
 
 def counts(amounts: Amounts) -> dict[str, int]:
-    return {name: size.milli if name == CPU else size.units for name, size in amounts.items()}
+    return {name: to_count(name, size) for name, size in amounts.items()}
 
 
 def _sum(first: Counts, second: Counts) -> Counts:
