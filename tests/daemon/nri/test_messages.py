@@ -24,7 +24,7 @@ def reply(call_id, payload):
 def test_bytes_that_a_real_runtime_accepted():
     assert encode(Message(Channel.RUNTIME, 1, registration())) == bytes.fromhex(
         "0000000200000048 0000003e000000010100 0a1c6e72692e706b672e6170692e7631616c706861312e52756e74696d65"
-        "120e5265676973746572506c7567696e1a0e0a086e756d617761726412023530"
+        "120e5265676973746572506c7567696e1a0e0a086e756d617761726412023939"
     )
     configured = wire.ConfigureReply(events=0x9).SerializeToString()
     assert reply(1, configured) == bytes.fromhex("000000010000000e 00000004000000010200 12021009")

@@ -22,7 +22,7 @@ from numaward.daemon.nri.worker import Late, Worker
 from numaward.model.runtime import RuntimeContainer, RuntimePod
 
 NAME = "numaward"
-INDEX = "50"
+INDEX = "99"  # last, so that a cpuset from another plugin is seen and left alone; setting both would fail the container
 DEFAULT_DEADLINE_SECONDS = 2.0
 HANDLER_SHARE = 0.5  # of the deadline. The rest is for a busy machine to get the reply out.
 MAX_SYNCHRONIZE_BYTES = 64 << 20
