@@ -59,6 +59,7 @@ def test_no_library_is_quiet(capfd):
         ("no-driver", [], None),
         ("forbidden", ["GPU-zero", "GPU-two"], None),
         ("chatter", ["GPU-zero", "GPU-one", "GPU-two"], None),
+        ("garbled-name", ["GPU-zero", "GPU-one", "GPU-two"], None),
         ("mismatch", [], "version mismatch"),
         ("lost", ["GPU-zero", "GPU-two"], "GPU 1: GPU is lost"),
         ("lost-midway", ["GPU-zero", "GPU-two"], "GPU 1: GPU is lost"),
@@ -110,8 +111,9 @@ def test_without_sysfs_or_affinity_only_the_node_is_unknown(driver):
     assert (gpu.uuid, gpu.nvlink_peers) == ("GPU-zero", ("0000:3b:00.0",))
 
 
-def test_a_switch_is_no_peer_even_where_the_driver_cannot_tell(driver):
-    driver.fail_with("no-link-types")
+@pytest.mark.parametrize("fault", ["no-link-types", "unknown-link-types"])
+def test_a_switch_is_no_peer_even_where_the_driver_cannot_tell(driver, fault):
+    driver.fail_with(fault)
     assert {address: gpu.nvlink_peers for address, gpu in devices_with_nvml({}).items()} == {
         "0000:3b:00.0": ("0000:ae:00.0",),
         "0000:ae:00.0": ("0000:3b:00.0",),

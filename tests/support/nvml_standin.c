@@ -55,7 +55,11 @@ int nvmlDeviceGetUUID(gpu *handle, char *text, unsigned size) {
     return faulty("lost-midway") && handle == &gpus[1] ? LOST : OK;
 }
 
-int nvmlDeviceGetName(gpu *handle, char *text, unsigned size) { snprintf(text, size, "Stand-in GPU"); return OK; }
+int nvmlDeviceGetName(gpu *handle, char *text, unsigned size) {
+    snprintf(text, size, "%s", faulty("garbled-name") ? "\xf8\x95" : "Stand-in GPU");
+    return OK;
+}
+
 int nvmlDeviceGetPciInfo_v3(gpu *handle, pci_info *pci) { strcpy(pci->bus_id, handle->bus_id); return OK; }
 
 int nvmlDeviceGetCpuAffinity(gpu *handle, unsigned size, word *cpus) {
@@ -75,7 +79,7 @@ int nvmlDeviceGetNumaNodeId(gpu *handle, int *node) { *node = 2; return handle =
 int nvmlDeviceGetNvLinkState(gpu *handle, unsigned link, unsigned *up) { *up = link != 1; return link < 3 ? OK : INVALID; }
 
 int nvmlDeviceGetNvLinkRemoteDeviceType(gpu *handle, unsigned link, unsigned *kind) {
-    *kind = handle->far_kind;
+    *kind = faulty("unknown-link-types") ? 0xFF : handle->far_kind;
     return faulty("no-link-types") ? UNSUPPORTED : OK;
 }
 

@@ -15,7 +15,7 @@ from typing import Any
 import pynvml
 
 _CPU_WORDS, _NODE_WORDS = 8192 // 64, 1024 // 64  # Linux's limits
-_LINK_TO_GPU, _LINK_TO_SWITCH = 0, 2
+_LINK_TO_GPU, _LINK_TO_SWITCH, _LINK_TO_UNKNOWN = 0, 2, 0xFF
 
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _BROKEN_GPU = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
@@ -49,7 +49,7 @@ def _facts(gpu: object) -> dict[str, object]:
     far_ends = [
         _ask(pynvml.nvmlDeviceGetNvLinkRemotePciInfo, gpu, link)
         for link, kind in far_kinds.items()
-        if kind in (_LINK_TO_GPU, None)  # older drivers cannot tell
+        if kind in (_LINK_TO_GPU, _LINK_TO_UNKNOWN, None)  # where the driver cannot tell, the address will
     ]
     return {
         "bus_id": pynvml.nvmlDeviceGetPciInfo(gpu).busId,
@@ -82,6 +82,8 @@ def _ask(call: Callable[..., Any], *arguments: object) -> Any:
     except pynvml.NVMLError as error:
         if error.value in _BROKEN_GPU:
             raise
+        return None
+    except UnicodeDecodeError:  # the binding takes the driver's text for UTF-8
         return None
 
 
