@@ -93,3 +93,14 @@ def test_a_gpu_on_the_other_node(gpu_node, found):
     window = story.window()
     diagnosis = diagnose(replace(window, after=replace(window.after, placement=placement)), Thresholds())
     assert rules(diagnosis) == [("remote-device", "warning")] * found
+
+
+@pytest.mark.parametrize(("high", "found"), [("max", True), (str(100 * MIB), False)])
+def test_stalls_at_memory_high_are_not_blamed_on_the_node(high, found):
+    story = Story()
+    path = story.container(pinned="2,10", mems="0")
+    story.put(NODE.format(0, "meminfo"), "Node 0 MemTotal: 16000000 kB\nNode 0 MemFree: 100000 kB\n")
+    story.put(story.nodes[0].file(path, "memory.pressure"), *(f"some avg10=0 total={us}\n" for us in (0, 5_000_000)))
+    for name, text in (("current", 99 * MIB), ("max", 200 * MIB), ("high", high)):
+        story.write(path, f"memory.{name}", f"{text}\n")
+    assert [each.rule for each in story.diagnosis().findings] == ["bound-memory-short"] * found

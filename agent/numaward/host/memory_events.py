@@ -7,18 +7,19 @@ from numaward.host.root import Root
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.observation import MemoryUse
 
-_FILES = {
-    1: ("memory.usage_in_bytes", "memory.limit_in_bytes", "memory.oom_control"),
-    2: ("memory.current", "memory.max", "memory.events"),
+_FILES = {  # use, events, then the limits
+    1: ("memory.usage_in_bytes", "memory.oom_control", "memory.limit_in_bytes"),
+    2: ("memory.current", "memory.events", "memory.max", "memory.high"),
 }
 _NO_LIMIT = 1 << 62  # v1 writes "none" as the last whole page below 2**63
 
 
 def read_memory_use(root: Root, mounts: CgroupMounts, path: str) -> MemoryUse:
+    """The limit is the lower of two on v2: a group stalls in reclaim at `memory.high`, short of `memory.max`."""
     if mounts.memory is None:
         return MemoryUse(None, None, None)
-    used, limit, events = (root.read(f"{mounts.memory}{path}/{name}") for name in _FILES[mounts.version])
-    most = parse_number(limit)
+    used, events, *limits = (root.read(f"{mounts.memory}{path}/{name}") for name in _FILES[mounts.version])
+    most = min(filter(None, map(parse_number, limits)), default=None)
     return MemoryUse(
         parse_number(used), most if most and most < _NO_LIMIT else None, parse_counters(events).get("oom_kill")
     )
