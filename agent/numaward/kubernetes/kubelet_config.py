@@ -10,6 +10,7 @@ from numaward.host.root import DirectoryRoot, Root
 from numaward.kubernetes import kubelet_flags
 from numaward.kubernetes.documents import as_text, is_folder, name_of, parse_documents, read_bytes
 from numaward.kubernetes.fields import Field
+from numaward.kubernetes.kubelet_drop_ins import overruled_fields, patched, with_drop_ins
 from numaward.kubernetes.kubelet_flags import Flag
 from numaward.kubernetes.kubelet_strictness import ignored_fields, missing_header, wrong_types
 from numaward.model.errors import InputError
@@ -42,15 +43,18 @@ def read_proposal(paths: Sequence[Path]) -> Proposal:
     fields = _merged_fields(file, drop_ins, flags)
     settings = _settings(fields)
     written = ([] if file is None else [file]) + drop_ins
-    documents = [each.get(_CONFIGZ_KEY) if each.get(_CONFIGZ_KEY).is_set else each for each in written]
+    documents = [
+        (each.get(_CONFIGZ_KEY) if each.get(_CONFIGZ_KEY).is_set else each, each is not file) for each in written
+    ]
     own_files = [each for each in written if not each.get(_CONFIGZ_KEY).is_set]
     cgroup_v1 = fields.get("failCgroupV1", Field(None, ""))
     return Proposal(
         settings,
         fail_cgroup_v1=cgroup_v1.boolean() if cgroup_v1.is_set else None,
-        blockers=tuple(fault for document in documents for fault in wrong_types(document)),
+        blockers=tuple(fault for document, drop_in in documents for fault in wrong_types(document, drop_in=drop_in)),
         warnings=(
-            *(slip for document in documents for slip in ignored_fields(document)),
+            *(slip for document, drop_in in documents for slip in ignored_fields(document, drop_in=drop_in)),
+            *overruled_fields(_file_fields(file), drop_ins),
             *(slip for document in own_files for slip in missing_header(document)),
         ),
     )
@@ -110,33 +114,22 @@ def merged_settings(file: Field | None, drop_ins: Sequence[Field], flags: Sequen
 
 
 def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> dict[str, Field]:
-    fields = {} if file is None else _file_fields(file)
-    for drop_in in drop_ins:
-        for key, patch in drop_in.entries():
-            fields[key] = _patched(fields.get(key), patch)
+    fields = with_drop_ins(_file_fields(file), drop_ins)
     for key, value in kubelet_flags.configuration_of(flags).items():
-        fields[key] = _patched(fields.get(key), value) if key == "featureGates" else value
+        fields[key] = patched(fields.get(key), value) if key == "featureGates" else value
     return fields
 
 
-def _file_fields(file: Field) -> dict[str, Field]:
+def _file_fields(file: Field | None) -> dict[str, Field]:
     """The default eviction thresholds come with the file alone: a kubelet without one has none."""
+    if file is None:
+        return {}
     if file.get(_CONFIGZ_KEY).is_set:
         return dict(file.get(_CONFIGZ_KEY).entries())
     fields, eviction = dict(file.entries()), file.get("evictionHard")
     if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
         fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})
     return fields
-
-
-def _patched(base: Field | None, patch: Field) -> Field:
-    """A JSON merge patch, one level deep, which is as deep as the maps that we read go."""
-    if not isinstance(patch.value, dict):
-        return patch
-    if base is None or not isinstance(base.value, dict):
-        base = patch
-    merged = {key: value for key, value in {**base.mapping(), **patch.value}.items() if value is not None}
-    return patch._replace(value=merged, source=" or ".join(dict.fromkeys((base.source, patch.source))))
 
 
 def _settings(fields: Mapping[str, Field]) -> KubeletSettings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from numaward.kubernetes.fields import Field, shortened
@@ -33,17 +33,28 @@ _MAPS = {
     "evictionHard": str,
     "featureGates": bool,
 }
-_RESERVED_MEMORY = "reservedMemory"  # its limits are quantities, which may be numbers
+RESERVED_MEMORY = "reservedMemory"  # its limits are quantities, which may be numbers
+FIELDS = (*_VALUES, *_MAPS, RESERVED_MEMORY)
 _NOUNS: dict[type, str] = {str: "text", int: "a whole number", float: "a decimal number", bool: "a truth value"}
 _ALIKE = 0.9  # no other real field comes this close to one of ours
 _USUAL_GUESSES = {"reservedcpus": "reservedSystemCPUs"}  # the flag is --reserved-cpus
 
 
-def wrong_types(document: Field) -> Iterator[Concern]:
+def spellings(keys: Iterable[str], name: str) -> list[str]:
+    """The keys that stand for a field in a drop-in, in byte order. In the main file, only `name` itself does."""
+    return sorted(key for key in keys if key.lower() == name.lower())
+
+
+def wrong_types(document: Field, *, drop_in: bool) -> Iterator[Concern]:
     """The kubelet converts nothing: an unquoted `true` or `1` where it wants text keeps it from loading the file."""
-    typed: list[tuple[Field, type]] = [(document.get(key), wanted) for key, wanted in _VALUES.items()]
-    typed += [(field, wanted) for key, wanted in _MAPS.items() for _, field in document.get(key).entries()]
-    typed += [(entry.get("numaNode"), int) for entry in document.get(_RESERVED_MEMORY).items()]
+
+    def named(name: str, parent: Field = document) -> list[Field]:
+        return [parent.get(key) for key in (spellings(parent.mapping(), name) if drop_in else [name])]
+
+    typed: list[tuple[Field, type]] = [(field, wanted) for key, wanted in _VALUES.items() for field in named(key)]
+    typed += [(field, wanted) for key, wanted in _MAPS.items() for each in named(key) for _, field in each.entries()]
+    reservations = [entry for each in named(RESERVED_MEMORY) for entry in each.items()]
+    typed += [(node, int) for entry in reservations for node in named("numaNode", entry)]
     for field, wanted in typed:
         found = _type_of(field)
         if found in _NOUNS and found is not wanted:
@@ -57,12 +68,13 @@ def wrong_types(document: Field) -> Iterator[Concern]:
             yield Concern("wrong_type", problem, way_out)
 
 
-def ignored_fields(document: Field) -> Iterator[Concern]:
+def ignored_fields(document: Field, *, drop_in: bool) -> Iterator[Concern]:
     """An unknown field does not stop the kubelet, so a slip in a name silently leaves the default."""
-    known = {name.lower(): name for name in (*_VALUES, *_MAPS, _RESERVED_MEMORY)} | _USUAL_GUESSES
+    known = {name.lower(): name for name in FIELDS} | _USUAL_GUESSES
+    read = {key for name in FIELDS for key in spellings(document.mapping(), name)} if drop_in else set(FIELDS)
     for key, field in document.entries():
         near = get_close_matches(shortened(key).lower().replace("-", ""), known, n=1, cutoff=_ALIKE)
-        if near and key not in known.values():
+        if near and key not in read:
             problem = f"{field.place} is not a field, and the kubelet ignores it"
             yield Concern("ignored_field", problem, f"write {known[near[0]]}")
 
