@@ -10,6 +10,8 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -41,10 +43,11 @@ COMMANDS = (
 )
 
 _SETTINGS = {"exec": {"allow_interspersed_args": False}}  # what follows the program's name is the program's
+_ZSH_FIRST_TAB = '[[ $funcstack[1] != _%(prog_name)s ]] || %(complete_func)s "$@"\n'
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:  # during completion, zsh would run what is printed
         print(f"numaward {__version__}")
         raise typer.Exit
 
@@ -58,10 +61,10 @@ def _numaward(
     """
 
 
-def build() -> TyperGroup:
+def build(commands: Sequence[str] = COMMANDS) -> TyperGroup:
     app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_numaward)
-    for name in COMMANDS:
+    for name in commands:
         app.command(name, context_settings=_SETTINGS.get(name))(getattr(import_module(f"numaward.cli.{name}"), name))
     group = typer.main.get_command(app)  # unlike get_group, it sets up shell completion
     assert isinstance(group, TyperGroup)
@@ -73,12 +76,22 @@ def build() -> TyperGroup:
     return group
 
 
+def _mend_zsh_script() -> None:
+    """zsh loads the script at the first Tab and expects an answer, but Typer's only registers its function."""
+    with suppress(ImportError, KeyError):  # Typer has no public way in, and only that one Tab depends on it
+        from typer._completion_shared import _completion_scripts
+
+        _completion_scripts["zsh"] = _completion_scripts["zsh"].removesuffix(_ZSH_FIRST_TAB) + _ZSH_FIRST_TAB
+
+
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
+    _mend_zsh_script()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack the characters of a name or a drawing
     try:
-        status = build().main(arguments, prog_name="numaward", standalone_mode=False)
+        group = build(arguments[:1] if arguments[0] in COMMANDS else COMMANDS)
+        status = group.main(arguments, prog_name="numaward", standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
         _fail(str(error), EXIT_BAD_INPUT)
