@@ -55,6 +55,18 @@ def test_one_pod_can_be_asked_about(sick):
     assert "did you mean shop/cache?" in refusal(*sick, "web/cach")
 
 
+def test_a_comparison_keeps_to_the_pod_that_is_asked_about(sick, tmp_path):
+    story = Story()
+    story.container("api", limit=2)
+    good = write_tree(tmp_path, story.nodes[0].files, story.nodes[0].links)
+
+    def subjects(*target):
+        return {each["subject"] for each in run_json(*sick, "--compare", good, *target)["differences"]}
+
+    assert "shop/cache/app" in subjects()
+    assert subjects("shop/api") == {"the node", "shop/api/app"}
+
+
 def test_a_healthy_node_is_short(tmp_path):
     story = Story()
     path = story.container(limit=1, periods=100)

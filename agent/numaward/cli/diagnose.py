@@ -74,7 +74,7 @@ def diagnose(
     diagnosis = about(whole, target) if target else whole
     document, text = diagnosis_json(diagnosis), [diagnosis_text(diagnosis, verbose=verbose)]
     if compare and good:
-        differences = differences_of(slow, whole, good, run_rules(good, thresholds))
+        differences = differences_of(slow, whole, good, run_rules(good, thresholds), target)
         document["differences"] = [asdict(each) for each in differences]
         text += ["", differences_text(differences, (later or root).name or "this node", compare.name or "/")]
     show_as(output, _TITLE, document, *text)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from numaward.diagnosis.cases import Case, Scene
+from numaward.diagnosis.diagnose import about, concerns
 from numaward.diagnosis.locality import local_nodes, remote_share
 from numaward.diagnosis.verdicts import Unknown, cores, known, percent, size
 from numaward.model.findings import Diagnosis, Severity, Subject
@@ -43,10 +44,19 @@ class _Measure:
 _Aspects = Mapping[str, Callable[[], object]]
 
 
-def compare(slow: Window, slow_found: Diagnosis, good: Window, good_found: Diagnosis) -> list[Difference]:
-    """Workloads are matched by namespace, container, and the pod's name without its generated part."""
+def compare(
+    slow: Window, slow_found: Diagnosis, good: Window, good_found: Diagnosis, target: str | None = None
+) -> list[Difference]:
+    """Workloads are matched by namespace, container, and the pod's name without its generated part.
+
+    A `target` on the slow node leaves only that and the node itself. Raises InputError if it does not run there.
+    """
     here, there = Scene(slow, Thresholds()), Scene(good, Thresholds())
-    mine, theirs = _busiest_of_each(here), _busiest_of_each(there)
+    mine, theirs = _busiest_of_each(here.cases), _busiest_of_each(there.cases)
+    if target:
+        slow_found = about(slow_found, target)
+        mine = _busiest_of_each(case for case in here.cases if concerns(case.subject, target))
+        theirs = _counterparts(theirs, mine, target)
     found, found_there = _rules(slow_found), _rules(good_found)
     differences = [
         Difference(name, "findings", ", ".join(found.get(name, ["none"])), ", ".join(found_there.get(name, ["none"])))
@@ -69,8 +79,18 @@ def _workload(subject: Subject) -> str:
     return "/".join(filter(None, (subject.namespace, _GENERATED.sub("", subject.pod), subject.container)))
 
 
-def _busiest_of_each(scene: Scene) -> dict[str, Case]:
-    return {_workload(case.subject): case for case in sorted(scene.cases, key=lambda case: case.used_cores or 0)}
+def _busiest_of_each(cases: Iterable[Case]) -> dict[str, Case]:
+    return {_workload(case.subject): case for case in sorted(cases, key=lambda case: case.used_cores or 0)}
+
+
+def _counterparts(theirs: Mapping[str, Case], mine: Mapping[str, Case], target: str) -> dict[str, Case]:
+    """Where the target is a whole pod, a container that only the good node's replica has is one too."""
+
+    def pod_of(case: Case) -> Subject:
+        return replace(case.subject, container=None, cgroup=None)
+
+    pods = {_workload(pod) for pod in map(pod_of, mine.values()) if pod.pod and concerns(pod, target)}
+    return {name: case for name, case in theirs.items() if name in mine or _workload(pod_of(case)) in pods}
 
 
 def _rules(diagnosis: Diagnosis) -> dict[str, list[str]]:
