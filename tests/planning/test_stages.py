@@ -270,3 +270,23 @@ def test_a_suspended_job_is_named_unless_kueue_resumes_it(labels, named):
 def test_a_daemonset_too_large_for_autopilots_gpu_nodes_is_flagged(cpus, named):
     large = workload("DaemonSet", containers={"main": {"requests": {"cpu": cpus, "memory": "1Gi"}}})
     assert any("get 2 CPUs and 14Gi" in each for each in only(large, bursting=True)["assumptions"]) == named
+
+
+@pytest.mark.parametrize(
+    ("defined", "admitted", "assumptions"),
+    [
+        ("urgent", [False, True], []),
+        (
+            "other",
+            [True, False],
+            ["WorkloadPriorityClass urgent is not in the input; its pods' priority, 0, was taken"],
+        ),
+    ],
+)
+def test_an_unknown_workload_priority_class_is_flagged(defined, admitted, assumptions):
+    labels = "name: evaluate\n  labels: {"
+    jobs = QUOTA.replace(labels, f"{labels}kueue.x-k8s.io/priority-class: urgent, ")
+    priority_class = {"kind": "WorkloadPriorityClass", "metadata": {"name": defined}, "value": 100}
+    workloads = planned(jobs, priority_class)["workloads"]
+    assert [each["quota"]["admitted"] for each in workloads] == admitted
+    assert [each["assumptions"] for each in workloads] == [[], assumptions]

@@ -46,7 +46,11 @@ def plan(
             plans.append(WorkloadPlan(workload, admission))
             continue
         if verdict := verdicts.get(workload):
-            admission = replace(admission, constraints=quota.with_flavors(admission.constraints, verdict, given.queues))
+            admission = replace(
+                admission,
+                constraints=quota.with_flavors(admission.constraints, verdict, given.queues),
+                assumptions=admission.assumptions + quota.priority_assumptions(workload, admission, given.queues),
+            )
         scores = oom_scores(admission.pod, workload.priority_class, None)
         plans.append(WorkloadPlan(workload, admission, verdict, scores, rank, tuple(traps(admission, not autopilot))))
     schedule = Schedule({p.workload: p.admission for p in plans if p.runs}, hosts, scoring, progress) if hosts else None

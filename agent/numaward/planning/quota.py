@@ -76,6 +76,14 @@ def with_flavors(constraints: Constraints, verdict: QuotaVerdict, queues: Queues
     )
 
 
+def priority_assumptions(workload: Workload, admission: Admission, queues: Queues) -> tuple[str, ...]:
+    """For a Job that Kueue manages. One that already runs needs no rank."""
+    name = workload.labels.get(_PRIORITY_LABEL)
+    if not name or name in queues.priorities or workload.started:
+        return ()
+    return (f"WorkloadPriorityClass {name} is not in the input; its pods' priority, {admission.priority}, was taken",)
+
+
 def _routed(given: Manifests, tree: QuotaTree, workload: Workload, admission: Admission, age: int) -> _Job | None:
     queues, namespace = given.queues, workload.pod.ref.namespace
     name = workload.labels.get(QUEUE_LABEL)
