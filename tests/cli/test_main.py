@@ -67,11 +67,6 @@ def test_bash_completes_commands_options_and_choices(tmp_path):
     assert done.stdout.splitlines() == ["allocate allocations", "--since", "svg"], done.stderr
 
 
-def test_the_zsh_script_answers_the_tab_that_loads_it():
-    done = run("--show-completion", "zsh", env={"_TYPER_COMPLETE_TEST_DISABLE_SHELL_DETECTION": "1"})
-    assert done.stdout.splitlines()[-1] == '[[ $funcstack[1] != _numaward ]] || _numaward_completion "$@"'
-
-
 def test_completion_after_version_prints_only_candidates():
     asking = {"_NUMAWARD_COMPLETE": "complete_bash", "COMP_WORDS": "numaward --version diag", "COMP_CWORD": "2"}
     assert run(env=asking).stdout.split() == ["diagnose"]

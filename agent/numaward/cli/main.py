@@ -11,7 +11,6 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -43,7 +42,6 @@ COMMANDS = (
 )
 
 _SETTINGS = {"exec": {"allow_interspersed_args": False}}  # what follows the program's name is the program's
-_ZSH_FIRST_TAB = '[[ $funcstack[1] != _%(prog_name)s ]] || %(complete_func)s "$@"\n'
 
 
 def _print_version(context: typer.Context, asked: bool) -> None:
@@ -76,17 +74,8 @@ def build(commands: Sequence[str] = COMMANDS) -> TyperGroup:
     return group
 
 
-def _mend_zsh_script() -> None:
-    """zsh loads the script at the first Tab and expects an answer, but Typer's only registers its function."""
-    with suppress(ImportError, KeyError):  # Typer has no public way in, and only that one Tab depends on it
-        from typer._completion_shared import _completion_scripts
-
-        _completion_scripts["zsh"] = _completion_scripts["zsh"].removesuffix(_ZSH_FIRST_TAB) + _ZSH_FIRST_TAB
-
-
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
-    _mend_zsh_script()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack the characters of a name or a drawing
     try:
