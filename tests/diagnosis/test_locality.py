@@ -95,12 +95,13 @@ def test_a_gpu_on_the_other_node(gpu_node, found):
     assert rules(diagnosis) == [("remote-device", "warning")] * found
 
 
-@pytest.mark.parametrize(("high", "found"), [("max", True), (str(100 * MIB), False)])
-def test_stalls_at_memory_high_are_not_blamed_on_the_node(high, found):
+@pytest.mark.parametrize(("high", "kills", "found"), [("max", 0, True), (100 * MIB, 0, False), (100 * MIB, 1, True)])
+def test_stalls_at_memory_high_are_not_blamed_on_the_node_but_kills_are(high, kills, found):
     story = Story()
     path = story.container(pinned="2,10", mems="0")
     story.put(NODE.format(0, "meminfo"), "Node 0 MemTotal: 16000000 kB\nNode 0 MemFree: 100000 kB\n")
     story.put(story.nodes[0].file(path, "memory.pressure"), *(f"some avg10=0 total={us}\n" for us in (0, 5_000_000)))
+    story.put(story.nodes[0].file(path, "memory.events"), "oom_kill 0\n", f"oom_kill {kills}\n")
     for name, text in (("current", 99 * MIB), ("max", 200 * MIB), ("high", high)):
         story.write(path, f"memory.{name}", f"{text}\n")
     assert [each.rule for each in story.diagnosis().findings] == ["bound-memory-short"] * found

@@ -106,6 +106,8 @@ def bound_memory_short(case: Case) -> Outcome:
         return RuledOut("it is near its own memory limit, which explains any pressure")
     counts = [each.oom_kills for each in (earlier, use) if each and each.oom_kills is not None]
     kills = max(0, counts[1] - counts[0]) if len(counts) == 2 else None
+    if not kills and use and use.bytes and use.high_bytes and use.bytes >= _NEAR_ITS_LIMIT * use.high_bytes:
+        return RuledOut("it is near its memory.high, which explains any pressure")
     stalled_us = scene.growth(case.group, "memory_pressure.waiting_us")
     if kills is None and stalled_us is None:
         raise Unknown("neither its OOM kills nor its memory pressure can be read")

@@ -15,11 +15,8 @@ _NO_LIMIT = 1 << 62  # v1 writes "none" as the last whole page below 2**63
 
 
 def read_memory_use(root: Root, mounts: CgroupMounts, path: str) -> MemoryUse:
-    """The limit is the lower of two on v2: a group stalls in reclaim at `memory.high`, short of `memory.max`."""
     if mounts.memory is None:
         return MemoryUse(None, None, None)
     used, events, *limits = (root.read(f"{mounts.memory}{path}/{name}") for name in _FILES[mounts.version])
-    most = min(filter(None, map(parse_number, limits)), default=None)
-    return MemoryUse(
-        parse_number(used), most if most and most < _NO_LIMIT else None, parse_counters(events).get("oom_kill")
-    )
+    most, *high = (limit if limit and limit < _NO_LIMIT else None for limit in map(parse_number, limits))
+    return MemoryUse(parse_number(used), most, parse_counters(events).get("oom_kill"), *high)

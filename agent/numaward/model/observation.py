@@ -17,6 +17,7 @@ class MemoryUse:
     bytes: int | None
     limit_bytes: int | None  # None without a limit
     oom_kills: int | None
+    high_bytes: int | None = None  # where it stalls in reclaim, but is not killed
 
 
 @dataclass(frozen=True)
