@@ -19,7 +19,7 @@ from numaward.daemon.history import History
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.service import AgentService
 from numaward.host.topology import read_machine
-from numaward.model.findings import NODE, Diagnosis, Rule, Verdict
+from numaward.model.findings import NODE, Diagnosis, Rule, Verdict, Verdicts
 from tests.support.agent import PATIENCE, wait_until
 from tests.support.findings import diagnosis, finding
 from tests.support.nodes import Node
@@ -27,8 +27,8 @@ from tests.support.nodes import Node
 LATEST = Diagnosis(
     29.97,
     (finding(), finding("web")),
-    (Verdict(Rule.LIMIT_TOO_LOW, finding().subject, "it has no limit", noteworthy=True),),
-    (Verdict(Rule.NUMA_NODE_FULL, NODE, "the counters are off"),),
+    Verdicts.of([Verdict(Rule.LIMIT_TOO_LOW, finding().subject, "it has no limit", noteworthy=True)]),
+    Verdicts.of([Verdict(Rule.NUMA_NODE_FULL, NODE, "the counters are off")]),
 )
 
 

@@ -87,6 +87,20 @@ def test_descriptors_stay_within_the_bound_and_go_with_their_cgroup(tmp_path, mo
     assert open_under(tmp_path) == 0
 
 
+def test_descriptors_make_way_for_the_cgroups_of_a_crowded_node(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroup_live, "MOST_KEPT", 8)
+    monkeypatch.setattr(cgroup_live, "_USUAL_CGROUPS", 4)
+    cgroup_live.make_room()
+    node = Node()
+    paths = [node.cgroup(f"/job{number}", seconds=number) for number in range(7)]
+    save(node, tmp_path)
+    live, fresh = readers(tmp_path)
+    for count, kept in ((4, 8), (5, 4), (7, 0), (7, 0)):
+        assert list(map(live.read, paths[:count])) == list(map(fresh.read, paths[:count]))
+        live.end_round()
+        assert open_under(tmp_path) == kept
+
+
 def test_a_real_cgroup_that_is_made_again_under_its_name_is_read_anew():
     live, _ = readers(Path("/"))
     with real_cgroup() as group:

@@ -25,7 +25,7 @@ def node_with(version, shown_as=APP, **listings):
 
 def found(node, path=APP, finder=None):
     root = node.root()
-    return set((finder or ThreadFinder()).find(root, sample_of(root).mounts, path).values())
+    return {tasks + tid for tid, tasks in (finder or ThreadFinder()).find(root, sample_of(root).mounts, path).items()}
 
 
 BOTH = {"proc/70/task/70", "proc/70/task/71"}

@@ -57,7 +57,8 @@ class Node:
         return {each.pod.name: each.placed.cpus for each in self.allocator.state.allocations if each.pod}
 
     def metric(self, name):
-        return next(dict(each.rows) for each in self.keeper.series() if each.family.name == f"numaward_{name}")
+        (found,) = (each for each in self.keeper.series() if each.family.name == f"numaward_{name}")
+        return dict(zip(found.labels, found.values, strict=True))
 
     def warning(self, words):
         return wait_until(lambda: next((each for each in self.allocator.state.warnings if words in each), None))

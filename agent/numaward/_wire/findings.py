@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from numaward._wire.durations import duration, seconds_of
-from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict
+from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict, Verdicts
 from numaward.model.history import Episode
 from numaward.model.idset import IdSet
 from numaward.v1 import agent_pb2 as pb
@@ -28,8 +28,8 @@ def decode_diagnosis(message: pb.DiagnoseResponse) -> Diagnosis:
     return Diagnosis(
         seconds_of(message.window) if message.HasField("window") else None,
         tuple(_decode_finding(each) for each in message.findings if each.rule in _RULES),
-        tuple(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
-        tuple(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
+        Verdicts.of(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
+        Verdicts.of(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
     )
 
 

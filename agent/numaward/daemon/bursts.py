@@ -6,9 +6,8 @@ import os
 import re
 import threading
 import time
-from collections import deque
+from array import array
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from numaward.diagnosis.limit_advice import Reading, advise_limit
@@ -21,6 +20,9 @@ MOST_FOLLOWED = 16
 KEPT_READINGS = 600
 _TICK_SECONDS = 0.1  # the usual period. A longer one skips ticks, and a shorter one is not worth the cost
 _READ_BYTES = 1024
+_BATCH = 50
+_FIELDS = len(Reading._fields)
+_LAST_USED, _LAST_PERIODS = (Reading._fields.index(name) - _FIELDS for name in ("used_ns", "periods"))
 _THROTTLING = re.compile(rb"nr_periods (-?\d+)\nnr_throttled (-?\d+)\nthrottled_(?:time|usec) (\d+)")
 _USAGE = re.compile(rb"(?:usage_usec )?(\d+)")
 
@@ -65,32 +67,33 @@ class BurstSampler:
         if self._folder is None:
             return
         earlier = {group.path: group for levels in _quotas(before) for group in levels} if before else {}
-        scores = {
-            _target(levels, after.mounts, len(after.machine.online_cpus)): max(
-                _throttled_since(earlier.get(level.path), level) for level in levels
-            )
-            for levels in _quotas(after)
-            if after.mounts
-        }
+        followed, scores = {target.path for target in self._followed}, {}
+        for levels in _quotas(after):
+            score = max(_throttled_since(earlier.get(level.path), level) for level in levels)
+            if after.mounts and (score or before is None or levels[0].path in followed):
+                scores[_target(levels, after.mounts, len(after.machine.online_cpus))] = score
         with self._changed:
             if self._stopped:
                 return
             old = self._followed
-            lately = {target for target, follower in old.items() if follower.saw_throttling}
+            lately = {target for target, follower in old.items() if follower.saw_throttling()}
             wanted = [target for target, score in scores.items() if score or target in lately or before is None]
             # A place changes hands only for a clear lead, or equals would keep wiping each other's readings.
             wanted.sort(key=lambda target: -scores[target] * (2 if target in old else 1))
-            self._followed = {t: old.pop(t) if t in old else _Follower(t, self._folder) for t in wanted[:MOST_FOLLOWED]}
-            for follower in old.values():
-                follower.close()
+            self._followed = {t: old.get(t) or _Follower(t, self._folder) for t in wanted[:MOST_FOLLOWED]}
+            for target in old.keys() - self._followed.keys():
+                old[target].close()
             self._changed.notify()
 
     def advice(self) -> Mapping[str, LimitAdvice]:
         """By cgroup path, for those that were throttled in the kept readings."""
-        with self._changed:
-            seen = [(target, list(each.readings)) for target, each in self._followed.items() if each.saw_throttling]
-        advised = ((target.path, advise_limit(readings, target.quota, target.cpus)) for target, readings in seen)
-        return {path: advice for path, advice in advised if advice}
+        advised = {}
+        for target, follower in self._followed.items():  # `follow` replaces it whole
+            with self._changed:
+                readings = follower.readings()
+            if advice := advise_limit(readings, target.quota, target.cpus):
+                advised[target.path] = advice
+        return advised
 
     def _run(self) -> None:
         tick, due = 0, time.monotonic()
@@ -111,51 +114,59 @@ class _Follower:
     """One cgroup's open files and recent readings. A kept descriptor is read in a third of the time."""
 
     def __init__(self, target: _Target, root: os.PathLike[str]) -> None:
-        self.readings: deque[Reading] = deque(maxlen=KEPT_READINGS)
         self.stride = max(1, round(target.quota.period_us / 1e6 / _TICK_SECONDS))
-        self._unit_ns = target.unit_ns
-        self._files = ExitStack()
-        self._stats: list[int] = []
-        self._usage: int | None = None  # unless its own cpu.stat tells
+        self._target = target
+        self._unparsed: list[tuple[int, list[bytes]]] = []
+        self._numbers = array("Q")  # the readings' fields in a row, in a sixth of the memory
+        self._descriptors: list[int] = []
+        files = list(dict.fromkeys((*target.stat_files, target.usage_file)))
+        self._usage_place = files.index(target.usage_file)
         try:
-            self._stats = [self._open(root, file) for file in target.stat_files]
-            if target.usage_file != target.stat_files[0]:
-                self._usage = self._open(root, target.usage_file)
+            for file in files:
+                self._descriptors.append(os.open(os.path.join(root, file), os.O_RDONLY | os.O_NONBLOCK))
         except OSError:
             self.close()
 
-    @property
-    def saw_throttling(self) -> bool:
-        return bool(self.readings) and self.readings[-1].throttled_periods > self.readings[0].throttled_periods
-
     def read(self) -> None:
+        """Just after a sleep the caches are cold, and parsing costs several times what it does in a batch."""
         try:
-            texts = [os.pread(descriptor, _READ_BYTES, 0) for descriptor in self._stats]
-            usage = texts and _USAGE.match(texts[0] if self._usage is None else os.pread(self._usage, _READ_BYTES, 0))
+            if texts := [os.pread(descriptor, _READ_BYTES, 0) for descriptor in self._descriptors]:
+                self._unparsed.append((time.monotonic_ns(), texts))
         except OSError:  # the cgroup is gone
             self.close()
-            return
-        periods = throttled = stalled = 0
-        for text in texts:
-            if counters := _THROTTLING.search(text):
-                # The counts are printed as signed 32-bit numbers.
-                periods += int(counters[1]) % 2**32
-                throttled += int(counters[2]) % 2**32
-                stalled += int(counters[3])
-        if usage:
-            used = int(usage[1]) * self._unit_ns
-            if self.readings and (used < self.readings[-1].used_ns or periods < self.readings[-1].periods):
-                self.readings.clear()
-            self.readings.append(Reading(time.monotonic_ns(), used, periods, throttled, stalled * self._unit_ns))
+        if len(self._unparsed) >= _BATCH:
+            self._parse()
+
+    def saw_throttling(self) -> bool:
+        self._parse()
+        first, last = self._numbers[:_FIELDS], self._numbers[-_FIELDS:]
+        return bool(first) and Reading(*last).throttled_periods > Reading(*first).throttled_periods
+
+    def readings(self) -> list[Reading]:
+        self._parse()
+        return list(map(Reading, *(self._numbers[field::_FIELDS] for field in range(_FIELDS))))
 
     def close(self) -> None:
-        self._stats, self._usage = [], None
-        self._files.close()
+        while self._descriptors:
+            os.close(self._descriptors.pop())
 
-    def _open(self, root: os.PathLike[str], file: str) -> int:
-        descriptor = os.open(os.path.join(root, file), os.O_RDONLY | os.O_NONBLOCK)
-        self._files.callback(os.close, descriptor)
-        return descriptor
+    def _parse(self) -> None:
+        numbers, unit, stats = self._numbers, self._target.unit_ns, len(self._target.stat_files)
+        for at_ns, texts in self._unparsed:
+            periods = throttled = stalled = 0
+            for text in texts[:stats]:
+                if counters := _THROTTLING.search(text):
+                    # The counts are printed as signed 32-bit numbers.
+                    periods += int(counters[1]) % 2**32
+                    throttled += int(counters[2]) % 2**32
+                    stalled += int(counters[3])
+            if usage := _USAGE.match(texts[self._usage_place]):
+                used = int(usage[1]) * unit
+                if numbers and (used < numbers[_LAST_USED] or periods < numbers[_LAST_PERIODS]):
+                    del numbers[:]
+                numbers.extend((at_ns, used, periods, throttled, stalled * unit))
+        self._unparsed.clear()
+        del numbers[: -KEPT_READINGS * _FIELDS]
 
 
 def _quotas(sample: NodeSample) -> Iterator[tuple[CgroupSample, ...]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import logging
 import re
 import socket
@@ -11,6 +10,7 @@ import socketserver
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -72,6 +72,12 @@ def _listen(host: str, port: int) -> socket.socket:
     choices = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
     family, *_, place = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
     return socket.create_server(place, family=family)
+
+
+def _gzip(parts: list[bytes]) -> bytes:
+    """Part by part, so that the page is never in memory twice. Level 1 is far quicker, and little larger."""
+    packer = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS)
+    return b"".join([*map(packer.compress, parts), packer.flush()])
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -152,12 +158,10 @@ class _Handler(BaseHTTPRequestHandler):
             return
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            body = self.server.exporter.scrape()
             if gzip_accepted(self.headers.get("Accept-Encoding", "")):
-                # Level 1 takes a fraction of the default's time, for an answer little larger.
-                self._answer(HTTPStatus.OK, gzip.compress(body, compresslevel=1), CONTENT_TYPE, encoding="gzip")
+                self._answer(HTTPStatus.OK, _gzip(self.server.exporter.scrape_in_parts()), CONTENT_TYPE, "gzip")
             else:
-                self._answer(HTTPStatus.OK, body, CONTENT_TYPE)
+                self._answer(HTTPStatus.OK, self.server.exporter.scrape(), CONTENT_TYPE)
         elif path not in self.server.checks:
             self._answer(HTTPStatus.NOT_FOUND, b"numaward serves /metrics, /healthz and /readyz\n")
         elif self.server.checks[path]():

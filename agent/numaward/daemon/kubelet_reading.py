@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from numaward.kubernetes.kubelet_config import read_kubelet_settings
 from numaward.kubernetes.kubelet_config_search import find_kubelet_settings
 from numaward.kubernetes.kubelet_folder import FOLDER, find_socket
 from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
-from numaward.kubernetes.log_links import NamedPod, PodNamer
+from numaward.kubernetes.log_links import NamedPod, shared_namer
 from numaward.kubernetes.running import running_pods
 from numaward.model.errors import InputError
 from numaward.model.pod import Qos
@@ -48,7 +49,8 @@ class KubeletReader:
         self._config = config
         self._version = version
         self._on_error = on_error
-        self._namer = PodNamer(root)
+        self._namer = shared_namer(root)
+        self._seen: tuple[list[NamedPod], tuple[SeenPod, ...]] = [], ()
         self._stored = stored_kubelet(root)
 
     def configured(self) -> KubeletFacts:
@@ -135,10 +137,18 @@ class KubeletReader:
             if pod.cgroups.qos is not Qos.GUARANTEED
             for container in pod.containers
         )
-        return Census(tuple(map(_seen, pods)), next(filter(None, cpusets), None))
+        if pods is not self._seen[0]:
+            self._seen = pods, tuple(map(_seen, pods))
+        return Census(self._seen[1], next(filter(None, cpusets), None))
 
 
 def _seen(pod: NamedPod) -> SeenPod:
     running = frozenset(link.container for link in pod.containers.values())
     started = running | {link.container for link in pod.without_cgroup}
-    return SeenPod(pod.ref, pod.cgroups.qos is Qos.GUARANTEED, bool(pod.cgroups.containers), started, started - running)
+    guaranteed, alive = pod.cgroups.qos is Qos.GUARANTEED, bool(pod.cgroups.containers)
+    return SeenPod(pod.ref, guaranteed, alive, _shared(started), _shared(started - running))
+
+
+@functools.lru_cache(maxsize=256)  # replicas have the same names, and even an empty set takes 200 bytes
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    return names

@@ -18,7 +18,8 @@ from numaward.host.root_watch import watched
 from numaward.kubernetes.kubelet_folder import find_socket
 
 POLL_SECONDS = 5.0
-CONFIG_SECONDS = 60.0
+CONFIG_SECONDS = 60.0  # between readings of a configuration that was named
+SEARCH_SECONDS = 600.0  # between searches for one, which read every process's command line
 FRESH_SECONDS = 0.2  # also keeps a flood of dry runs to a tenth of the kubelet's rate limit
 PATIENCE_SECONDS = 0.25
 # A static kubelet serves PodResources before its CPU manager has started, and until then offers no CPUs either.
@@ -39,6 +40,7 @@ class KubeletWatch:
         """Reads files only. Raises InputError if a configuration that was named cannot be used."""
         self._root = root
         self._reader = KubeletReader(watched(root), config, version, on_error)
+        self._files_seconds = CONFIG_SECONDS if config else SEARCH_SECONDS
         self._on_change = on_change
         self._on_error = on_error
         self._wake = threading.Event()
@@ -81,8 +83,8 @@ class KubeletWatch:
 
     def _poll(self) -> None:
         started = time.monotonic()
-        # Finding the configuration reads every process's command line. While the kubelet answers, it can wait.
-        due = self._files_read_at + (CONFIG_SECONDS if self.facts.resources else POLL_SECONDS)
+        # While the kubelet answers, its files can wait: it reads them only when it starts.
+        due = self._files_read_at + (self._files_seconds if self.facts.resources else POLL_SECONDS)
         files = self._from_files() if self._restarted() or started >= due else self.facts
         facts = self._with_answer(files) if files.present else files
         if self._stopping:

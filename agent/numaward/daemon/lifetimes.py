@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from numaward.daemon.processes import has_ended
 from numaward.host.root import Root
+from numaward.host.root_watch import watched
 from numaward.kubernetes.running import running_pods
 from numaward.model.allocation import Allocation, same_pod
 from numaward.model.pod import PodRef
@@ -30,7 +31,7 @@ class Lifetimes:
 
     def __init__(self, root: Root, kernel: Root) -> None:
         """`kernel` has the /proc of the agent's callers, which a made-up `root` does not."""
-        self._root = root
+        self._root = watched(root)
         self._kernel = kernel
         self._looked_at = -math.inf
         self._missing_since: dict[str, float] = {}

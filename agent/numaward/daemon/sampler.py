@@ -15,7 +15,7 @@ from numaward.host.root_watch import watched
 from numaward.host.vmstat import read_balancing, read_page_size
 from numaward.kubernetes.cgroup_paths import is_virtual_machine
 from numaward.kubernetes.cgroup_tree import CgroupTree, read_cgroup_tree
-from numaward.kubernetes.log_links import NamedPod, PodNamer
+from numaward.kubernetes.log_links import NamedPod, shared_namer
 from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
 from numaward.model.machine import Machine
 from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, NumaNodeSample, PodSample, Unreadable
@@ -30,7 +30,7 @@ class Sampler:
         self._keeping = root.path if keep_files and root.live else None
         self._kept: LiveCgroups | None = None
         self._page_size = read_page_size(root)
-        self._namer = PodNamer(root)
+        self._namer = shared_namer(root)
         self._node_times = NodeTimes()
 
     def sample(self, machine: Machine) -> NodeSample:

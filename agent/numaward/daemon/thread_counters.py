@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from numaward.host.cgroup_threads import Folders, ThreadFinder
 from numaward.host.root import Root
-from numaward.host.threads import ThreadStat, read_affinity, read_migrations, read_schedstat, read_stat
+from numaward.host.threads import read_affinity, read_migrations, read_schedstat, read_stat
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.observation import ThreadActivity, ThreadTotals
 from numaward.model.samples import CgroupSample, NodeSample
@@ -20,12 +19,15 @@ _NOTABLE_SHARE = 0.001  # of one CPU; where a thread ran less, its last CPU sway
 
 
 class _Thread(NamedTuple):
-    times: tuple[int, int] | None  # running and waiting
+    run_ns: int  # both are 0 where the kernel does not count
+    wait_ns: int
+    timed: bool  # its schedstat could be read
     migrations: int | None
-    stat: ThreadStat
+    started: float | None
+    last_cpu: int | None
 
 
-_UNBORN = _Thread((0, 0), 0, ThreadStat(None, None))
+_UNBORN = _Thread(0, 0, True, 0, None, None)
 
 
 class _Visit(NamedTuple):
@@ -93,28 +95,28 @@ class ThreadCounters:
         known = last.threads or {}
         threads: dict[str, _Thread] = {}
         runs: list[int] = []
-        run_by_cpu: Counter[int] = Counter()
+        run_by_cpu: dict[int, int] = {}
         wait, moves = 0, 0
-        for tid, folder in folders.items():
+        for tid, tasks in folders.items():
             old = known.get(tid)
-            new = self._read_thread(root, folder, old, span)
+            new = self._read_thread(root, tasks + tid, old, span)
             if new is None:
                 continue
             threads[tid], ran = new, 0
             if new is not old:
                 if old is None or not _continues(old, new):
                     old = _UNBORN if last is _NEVER or _is_newborn(new, last.uptime, span) else new
-                if old.times and new.times:
-                    ran = new.times[0] - old.times[0]
-                    wait += new.times[1] - old.times[1]
+                if old.timed and new.timed:
+                    ran = new.run_ns - old.run_ns
+                    wait += new.wait_ns - old.wait_ns
                 if old.migrations is not None and new.migrations is not None:
                     moves += max(0, new.migrations - old.migrations)
             runs.append(ran)
-            if new.stat.last_cpu is not None:
-                run_by_cpu[new.stat.last_cpu] += ran
+            if new.last_cpu is not None:
+                run_by_cpu[new.last_cpu] = run_by_cpu.get(new.last_cpu, 0) + ran
 
         # Where the kernel does not count, every thread shows zeros.
-        timed = any(each.times and any(each.times) for each in threads.values())
+        timed = any(each.run_ns or each.wait_ns for each in threads.values())
         moved = any(each.migrations is not None for each in threads.values())
         run = sum(runs)
         gains = (run if timed else None, wait if timed else None, moves if moved else None)
@@ -123,8 +125,8 @@ class ThreadCounters:
         activity = last.activity if span == 0 else None
         if threads and span > 0:
             busy = sum(ran >= _BUSY_SHARE * run for ran in runs if ran)
-            allowed = _affinity(root, (folders[tid] for tid in threads), cpus)
-            activity = ThreadActivity(span, len(threads), busy, *gains, dict(run_by_cpu), allowed)
+            allowed = _affinity(root, (folders[tid] + tid for tid in threads), cpus)
+            activity = ThreadActivity(span, len(threads), busy, *gains, run_by_cpu, allowed)
         # A failed look must not make old threads seem new at the next.
         found = folders if len(threads) == len(folders) else None
         return _Visit(uptime=now, threads=threads or last.threads, totals=totals, activity=activity, folders=found)
@@ -132,12 +134,13 @@ class ThreadCounters:
     def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
         """None if it has gone."""
         times = read_schedstat(root, folder)
-        if old and old.times and times and times[0] and not self._thorough:
-            if times == old.times:
+        run, wait = times or (0, 0)
+        if old and old.timed and run and not self._thorough:
+            if run == old.run_ns and wait == old.wait_ns:
                 return old
-            if 0 <= times[0] - old.times[0] < _NOTABLE_SHARE * span * 1e9:
-                return _Thread(times, read_migrations(root, folder), old.stat)
-        thread = _Thread(times, read_migrations(root, folder), read_stat(root, folder))
+            if 0 <= run - old.run_ns < _NOTABLE_SHARE * span * 1e9:
+                return _Thread(run, wait, True, read_migrations(root, folder), old.started, old.last_cpu)
+        thread = _Thread(run, wait, bool(times), read_migrations(root, folder), *read_stat(root, folder))
         return thread if times or root.exists(folder) else None
 
 
@@ -178,15 +181,15 @@ def _slept_through(last: _Visit, group: CgroupSample, now: float | None) -> _Vis
 
 def _continues(old: _Thread, new: _Thread) -> bool:
     """False if another thread has taken the id."""
-    if old.times and new.times and (new.times[0] < old.times[0] or new.times[1] < old.times[1]):
+    if old.timed and new.timed and (new.run_ns < old.run_ns or new.wait_ns < old.wait_ns):
         return False
-    return old.stat.started == new.stat.started or None in (old.stat.started, new.stat.started)
+    return old.started == new.started or None in (old.started, new.started)
 
 
 def _is_newborn(thread: _Thread, since: float | None, span: float) -> bool:
     """One that is older, and has done more than the span could hold, was moved here: its past belongs elsewhere."""
-    started = thread.stat.started
-    return started is None or since is None or started >= since or sum(thread.times or ()) <= span * 1e9
+    started = thread.started
+    return started is None or since is None or started >= since or thread.run_ns + thread.wait_ns <= span * 1e9
 
 
 def _affinity(root: Root, folders: Iterable[str], cpus: IdSet) -> IdSet | None:

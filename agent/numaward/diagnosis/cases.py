@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from numaward.diagnosis.verdicts import Unknown, known
 from numaward.model.decision import ContainerPlacement
@@ -22,8 +23,7 @@ _ONE_SAMPLE = "it takes two samples, with proc/uptime in both"
 _getter = cache(attrgetter)
 
 
-@dataclass(frozen=True)
-class Throttled:
+class Throttled(NamedTuple):
     """What one quota did in the window."""
 
     path: str
@@ -77,7 +77,7 @@ class Scene:
     def growth(self, group: CgroupSample, counter: str) -> int | None:
         """None where the kernel lacks the counter."""
         value_in = _getter(counter)
-        start, end = value_in(self.earlier(group)), value_in(group)
+        start, end = value_in(self._earlier.get(group.path) or self.earlier(group)), value_in(group)
         if start is None or end is None:
             return None
         if end < start:

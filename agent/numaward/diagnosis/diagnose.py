@@ -10,7 +10,7 @@ from numaward.diagnosis import exclusivity, locality, scheduling, throttling
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.verdicts import Found, Outcome, Unknown
 from numaward.model.errors import InputError
-from numaward.model.findings import NODE, Diagnosis, Finding, Rule, Severity, Subject, Verdict
+from numaward.model.findings import NODE, Diagnosis, Finding, Rule, Severity, Subject, Verdict, Verdicts
 from numaward.model.observation import Window
 from numaward.model.samples import PodSample
 from numaward.model.thresholds import Thresholds
@@ -39,8 +39,8 @@ _Judged = TypeVar("_Judged", Case, Scene)
 def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     scene = Scene(window, thresholds)
     findings: list[Finding] = []
-    ruled_out: list[Verdict] = []
-    unmeasured = list(_out_of_sight(scene))
+    ruled_out: list[object] = []  # the fields of Verdicts
+    unmeasured: list[object] = [field for verdict in _out_of_sight(scene) for field in verdict]
 
     def judge(
         rule: Rule, subject: Subject, test: Callable[[_Judged], Outcome | list[Outcome]], judged: _Judged
@@ -48,13 +48,13 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
         try:
             result = test(judged)
         except Unknown as missing:
-            unmeasured.append(Verdict(rule, subject, str(missing)))
+            unmeasured.extend((rule, subject, str(missing), False))
             return
         for outcome in result if isinstance(result, list) else (result,):
             if isinstance(outcome, Found):
                 findings.append(_finding(rule, subject, outcome))
             else:
-                ruled_out.append(Verdict(rule, subject, outcome.reason, outcome.noteworthy))
+                ruled_out.extend((rule, subject, outcome.reason, outcome.noteworthy))
 
     for case in scene.cases:
         for rule, test in _WORKLOAD_RULES.items():
@@ -65,7 +65,7 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
         judge(Rule.HOST_INTERFERENCE, NODE, _interference_anywhere, scene)
     findings.sort(key=lambda each: (_ORDER[each.severity], _ORDER[each.rule], -each.weight, str(each.subject)))
     scene.strike()
-    return Diagnosis(scene.length, tuple(findings), tuple(ruled_out), tuple(unmeasured))
+    return Diagnosis(scene.length, tuple(findings), Verdicts(ruled_out), Verdicts(unmeasured))
 
 
 def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
@@ -84,8 +84,8 @@ def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
     return replace(
         diagnosis,
         findings=tuple(each for each in diagnosis.findings if each.subject in chosen),
-        ruled_out=tuple(each for each in diagnosis.ruled_out if each.subject in chosen),
-        not_measurable=tuple(each for each in diagnosis.not_measurable if each.subject in chosen),
+        ruled_out=Verdicts.of(each for each in diagnosis.ruled_out if each.subject in chosen),
+        not_measurable=Verdicts.of(each for each in diagnosis.not_measurable if each.subject in chosen),
     )
 
 

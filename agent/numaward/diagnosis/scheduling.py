@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from numaward.diagnosis import remedies
 from numaward.diagnosis.cases import Case, Scene
@@ -34,8 +34,7 @@ _IDLE_CORES = 0.01
 _MOST_NAMED = 3
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(NamedTuple):
     run: float
     wait: float
     unexplained: float  # the part of `wait` that throttling cannot account for

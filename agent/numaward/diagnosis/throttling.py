@@ -149,14 +149,15 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
     measured, limit = case.scene.window.limit_advice.get(case.group.path), _higher_limit(case, level)
     if case.exclusive:
         return _lift_quota(case)
+    step = "double it" if limit >= 2 * level.quota.cores else f"try {cores(limit)}"
     if measured and measured.low_cores and measured.high_cores:
         low, high = tidy(measured.low_cores), tidy(measured.high_cores)
         span = cores(high) if low >= high else f"between {low:g} and {cores(high)}"
         text = f"Raise the limit: {span} would end the throttling."
     elif level.of_active > 0.9:
-        text = "Raise the limit. Its demand cannot be known while it is always throttled: double it, and look again."
+        text = f"Raise the limit. Its demand cannot be known while it is always throttled: {step}, and look again."
     else:
-        text = "Raise the limit. Its bursts were not measured, so double it, and look again."
+        text = f"Raise the limit. Its bursts were not measured, so {step}, and look again."
     if rule is Rule.LIMIT_TOO_LOW:
         text += " Or add replicas." if case.pod else ""
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from numaward.model.findings import Advice, Evidence, NodePresence, Severity
 
@@ -14,8 +14,7 @@ class Unknown(Exception):
     """Raised wherever an input is missing; the rule that needed it is then not measurable."""
 
 
-@dataclass(frozen=True, slots=True)
-class RuledOut:
+class RuledOut(NamedTuple):
     reason: str
     noteworthy: bool = False
 

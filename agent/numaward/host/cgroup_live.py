@@ -6,25 +6,32 @@ is parsed again. When any of them but a counter moves, the cgroup is read afresh
 
 from __future__ import annotations
 
+import functools
 import os
 import resource
 import time
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
+from typing import NamedTuple
 
-from numaward.host.cgroups import CgroupReader, Counters
+from numaward.host.cgroups import CgroupReader, Counters, Parser
 from numaward.host.root import DirectoryRoot
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.samples import CgroupSample
 
-MOST_KEPT = 1800  # descriptors; each holds about 5 kB of kernel memory
+MOST_KEPT = 4600  # descriptors, enough for 250 pods; each holds about 5 kB of kernel memory
+_USUAL_CGROUPS = 750
+_KEPT_PER_CGROUP = 3  # each further cgroup takes the memory of this many, so that the two together stay level
 SELDOM_SECONDS = 60.0
 
-_SELDOM_FILES = ("/cpu.cfs_period_us", "/cpu.cfs_burst_us", "/cpu.max.burst")  # they hardly change without the quota
+# These hardly ever change unless the quota or the CPUs do.
+_SELDOM_FILES = ("cfs_period_us", "cfs_burst_us", "max.burst", "effective_mems", "mems.effective")
 _SPARE_DESCRIPTORS = 1024  # for the rest of the process
 _MOST_BYTES = 1 << 16
+
+_Name = tuple[str, ...]  # what comes before and after the cgroup's path
 
 
 def make_room() -> None:
@@ -41,7 +48,8 @@ class LiveCgroups(CgroupReader):
         super().__init__(DirectoryRoot(path), mounts, page_size)
         self._notes = _NotingRoot(path)
         self._afresh = CgroupReader(self._notes, mounts, page_size)
-        self._room = min(MOST_KEPT, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS)
+        self._most = min(MOST_KEPT, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS)
+        self._kept = 0
         self._taps: dict[str, _Tap] = {}
         self._unread: set[str] = set()
 
@@ -54,8 +62,17 @@ class LiveCgroups(CgroupReader):
     def end_round(self) -> None:
         """Let go of the cgroups that were not read since the last call."""
         for path in self._unread:
-            self._room += self._taps.pop(path).close()
+            self._kept -= self._taps.pop(path).close()
         self._unread = set(self._taps)
+        for tap in reversed(self._taps.values()):
+            if self._room >= 0:
+                break
+            self._kept -= tap.close()
+
+    @property
+    def _room(self) -> int:
+        crowding = _KEPT_PER_CGROUP * max(0, len(self._taps) - _USUAL_CGROUPS)
+        return max(0, min(self._most, MOST_KEPT - crowding)) - self._kept
 
     def _renewed(self, path: str) -> CgroupSample | None:
         self._unread.discard(path)
@@ -64,11 +81,11 @@ class LiveCgroups(CgroupReader):
 
     def _tap(self, path: str, read: Callable[[str], CgroupSample]) -> CgroupSample:
         if path in self._taps:
-            self._room += self._taps.pop(path).close()
+            self._kept -= self._taps.pop(path).close()
         self._notes.texts = {}
         sample = read(path)
         tap = self._taps[path] = _Tap(self._notes, sample, self.counters(path, sample.quota_path))
-        self._room -= tap.keep_open(self._room)
+        self._kept += tap.keep_open(self._room)
         return sample
 
 
@@ -90,21 +107,40 @@ class _NotingRoot(DirectoryRoot):
         return found
 
 
+class _Layout(NamedTuple):
+    """Which files make a sample. With the cgroup's path cut out of their names, thousands of cgroups share one."""
+
+    files: tuple[_Name, ...]
+    parsers: tuple[Parser | None, ...]  # of the files that are counters
+    seldom: tuple[_Name, ...]
+    absent: tuple[_Name, ...]
+
+
+@functools.lru_cache(maxsize=64)
+def _shared(layout: _Layout) -> _Layout:
+    return layout
+
+
 class _Tap:
-    """One cgroup's files, their last texts, and the sample that these made."""
+    """One cgroup's files, the hashes of their last texts, and the sample that these made."""
+
+    __slots__ = ("_descriptors", "_hashes", "_layout", "_sample", "_seldom_due", "_seldom_hash")
 
     def __init__(self, notes: _NotingRoot, sample: CgroupSample, counters: Counters) -> None:
         self._descriptors: list[int] = []
         self._sample = sample
-        self._fields = {field.name: getattr(sample, field.name) for field in fields(sample)}
         found = {file: text.encode() for file, text in notes.texts.items() if text is not None}
-        self._absent = [file for file in notes.texts if file not in found]
-        self._seldom = {file: text for file, text in found.items() if file.endswith(_SELDOM_FILES)}
-        self._seldom_due = 0.0  # at once, since a new cgroup may be only half made
-        self._files = [file for file in found if file not in self._seldom]
-        self._texts = [found[file] for file in self._files]
+        seldom = {file: found.pop(file) for file in list(found) if file.endswith(_SELDOM_FILES)}
+        absent = [file for file, text in notes.texts.items() if text is None]
         parsers = {notes.place(file): parse for file, parse in counters.items()}
-        self._parsers = [parsers.get(file) for file in self._files]
+
+        def names(files: Iterable[str]) -> tuple[_Name, ...]:
+            return tuple(tuple(file.rsplit(sample.path, 1)) for file in files)
+
+        self._layout = _shared(_Layout(names(found), tuple(map(parsers.get, found)), names(seldom), names(absent)))
+        self._hashes = array("q", map(hash, found.values()))
+        self._seldom_hash = hash(tuple(seldom.values()))
+        self._seldom_due = 0.0  # at once, since a new cgroup may be only half made
 
     def __del__(self) -> None:
         self.close()
@@ -112,12 +148,10 @@ class _Tap:
     def keep_open(self, room: int) -> int:
         """How many descriptors that took: one for each file, or none."""
         try:
-            for file in self._files if len(self._files) <= room else ():
+            for file in self._paths(self._layout.files) if len(self._layout.files) <= room else ():
                 self._descriptors.append(os.open(file, os.O_RDONLY))
         except OSError:
             self.close()
-        if self._descriptors:
-            self._files = []  # thousands of long names
         return len(self._descriptors)
 
     def close(self) -> int:
@@ -132,22 +166,28 @@ class _Tap:
         try:
             if time.monotonic() >= self._seldom_due and not self._seldom_holds():
                 return None
-            texts = [os.pread(each, _MOST_BYTES, 0) for each in self._descriptors] or list(map(_read, self._files))
+            texts = [os.pread(each, _MOST_BYTES, 0) for each in self._descriptors]
+            texts = texts or list(map(_read, self._paths(self._layout.files)))
         except OSError:  # it is gone, and another may have its name
             return None
-        if texts != self._texts:
-            for text, last, parse in zip(texts, self._texts, self._parsers, strict=True):
-                if text != last:
+        hashes = array("q", map(hash, texts))
+        if hashes != self._hashes:
+            fields = {}
+            for text, new, old, parse in zip(texts, hashes, self._hashes, self._layout.parsers, strict=True):
+                if new != old:
                     if parse is None:
                         return None
-                    self._fields |= parse(text.decode(errors="replace"))
-            self._texts, self._sample = texts, CgroupSample(*self._fields.values())
+                    fields.update(parse(text.decode(errors="replace")))
+            self._hashes, self._sample = hashes, self._sample._replace(**fields)
         return self._sample
 
     def _seldom_holds(self) -> bool:
         self._seldom_due = time.monotonic() + SELDOM_SECONDS
-        appeared = any(os.access(file, os.F_OK) for file in self._absent)
-        return not appeared and all(_read(file) == text for file, text in self._seldom.items())
+        appeared = any(os.access(file, os.F_OK) for file in self._paths(self._layout.absent))
+        return not appeared and hash(tuple(map(_read, self._paths(self._layout.seldom)))) == self._seldom_hash
+
+    def _paths(self, names: Iterable[_Name]) -> Iterator[str]:
+        return map(self._sample.path.join, names)
 
 
 def _read(file: str) -> bytes:

@@ -19,7 +19,7 @@ _V2_LINE = re.compile(r"^0::(.*)$", re.MULTILINE)
 _CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
 _ROUNDS_TRUSTED = 10  # a process seldom changes cgroup once its runtime has placed it
 
-Folders = Mapping[str, str]  # each thread's, by its id
+Folders = Mapping[str, str]  # by each thread's id, what comes before that id in the path of its folder
 
 
 class _Home(NamedTuple):
@@ -110,7 +110,7 @@ def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...],
 
 
 def _threads_of(root: Root, pid: str) -> dict[str, str]:
-    return {tid: f"proc/{pid}/task/{tid}" for tid in sorted(root.names(f"proc/{pid}/task"))}
+    return dict.fromkeys(sorted(root.names(f"proc/{pid}/task")), f"proc/{pid}/task/")
 
 
 def _read_home(root: Root, pid: str) -> _Home | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from numaward.host.cgroup_cpu import parse_cpu_stat, parse_local_throttling, read_quota
@@ -23,7 +22,8 @@ CPUSET_FILES = {
 }
 
 _Fields = dict[str, Any]  # of a CgroupSample
-Counters = Mapping[str, Callable[[str | None], _Fields]]  # each file that moves by itself, and its parser
+Parser = Callable[[str | None], _Fields]
+Counters = Mapping[str, Parser]  # each file that moves by itself
 
 _UNKNOWN = Throttling()
 _NOT_MOUNTED: _Fields = {"cpu_pressure": Pressure(), "memory_pressure": Pressure(), "memory": NumaMemory({}, {})}
@@ -60,7 +60,7 @@ class CgroupReader:
         # The container's own totals include the child's, so they are preferred; but a copy may lack them.
         below = self.read(child)
         usage = group.usage_ns if below.usage_ns is None else group.usage_ns or below.usage_ns
-        return replace(group, usage_ns=usage, memory=group.memory if group.memory.anon else below.memory)
+        return group._replace(usage_ns=usage, memory=group.memory if group.memory.anon else below.memory)
 
     def never_ran(self, group: CgroupSample) -> bool:
         """No processes would not prove it alone: v1 hides those of other PID namespaces."""

@@ -36,6 +36,8 @@ class Root(Protocol):
 
     def exists(self, path: str) -> bool: ...
 
+    def __hash__(self) -> int: ...
+
 
 class DirectoryRoot:
     def __init__(self, path: Path) -> None:
@@ -69,6 +71,8 @@ class DirectoryRoot:
 
     def folders(self, path: str) -> list[str]:
         try:
+            if self.live and os.stat(self._prefix + path).st_nlink == 2:  # spares listing a cgroup's dozens of files
+                return []
             with os.scandir(self._prefix + path) as entries:
                 return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
         except OSError:

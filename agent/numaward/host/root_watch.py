@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -19,21 +20,29 @@ _EVENTS = (
 )  # the folder or an entry is made, moved, removed or chmod-ed
 _libc = ctypes.CDLL(None)
 _Value = TypeVar("_Value")
+_watched = weakref.WeakKeyDictionary[Root, Root]()
 
 
 def watched(root: Root) -> Root:
-    """For one thread at a time."""
-    return _WatchedRoot(root.path) if root.live and root.path and type(root) is DirectoryRoot else root
+    """The same one for all who ask, so that a node's thousands of names are watched and kept only once."""
+    if root.live and root.path and type(root) is DirectoryRoot:
+        return _watched.setdefault(root, _WatchedRoot(root.path))
+    return root
 
 
 class _WatchedRoot(DirectoryRoot):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.live = True
+        self._lock = threading.Lock()
         # By the function, or the method's object, so that what a passing caller asked goes with it.
         self._known = weakref.WeakKeyDictionary[object, dict[str, tuple[_Listings, Any] | None]]()
 
     def remembered(self, derive: Callable[[Root], _Value]) -> _Value:
+        with self._lock:
+            return self._remembered(derive)
+
+    def _remembered(self, derive: Callable[[Root], _Value]) -> _Value:
         asked, name = self._known.setdefault(getattr(derive, "__self__", derive), {}), derive.__name__
         if name not in asked:  # watching pays only for a caller that comes back
             asked[name] = None

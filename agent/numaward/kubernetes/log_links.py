@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections import defaultdict
@@ -53,7 +54,7 @@ def parse_link(file: str, target: str | None) -> LogLink | None:
 
 
 class PodNamer:
-    """Remembers the links that it has read: one that holds a whole id never changes."""
+    """Remembers the links that it has read: one that holds a whole id never changes. Threads may share it."""
 
     def __init__(self, root: Root) -> None:
         self._root = root
@@ -62,8 +63,8 @@ class PodNamer:
 
     def name(self, pods: Sequence[PodCgroups]) -> list[NamedPod]:
         links = from_listings(self._root, self._read_links)
-        if self._last and self._last[0] is pods and self._last[1] is links:
-            return self._last[2]
+        if (last := self._last) and last[0] is pods and last[1] is links:
+            return last[2]
         by_id = {link.id: link for link in links if not link.is_cut}
         by_uid: defaultdict[str, list[LogLink]] = defaultdict(list)
         for link in links:
@@ -109,6 +110,11 @@ class PodNamer:
     def _read_log_folders(self) -> dict[str, PodRef]:
         matches = map(_POD_FOLDER.fullmatch, self._root.names(_POD_LOGS))
         return {match[3]: PodRef(*match.groups()) for match in matches if match}
+
+
+@functools.lru_cache(maxsize=1)
+def shared_namer(root: Root) -> PodNamer:
+    return PodNamer(root)
 
 
 def _only_match(link: LogLink, pod: PodCgroups, taken: Mapping[str, LogLink]) -> str | None:

@@ -6,8 +6,10 @@ The kubelet answers in the order of its Go maps. Everything is sorted here, so t
 from __future__ import annotations
 
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -30,7 +32,10 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits the back-off of the last one
 )
 
+_BY_NAME = attrgetter("ref.namespace", "ref.name")
+
 _Reply = TypeVar("_Reply")
+_in_use = weakref.WeakValueDictionary[bytes, PlacedPod]()
 
 
 class PodResourcesError(Exception):
@@ -46,7 +51,7 @@ def read_pod_resources(socket: Path, timeout: float = TIMEOUT_SECONDS) -> PodRes
             listed = _patiently(lambda: kubelet.List(wire.ListRequest(), timeout=timeout))
         return PodResources(
             Allocatable(_ids(offered.cpus), _devices(offered.devices), _memory(offered.memory)),
-            tuple(sorted(map(_pod, listed.pods), key=lambda pod: pod.ref)),
+            tuple(sorted(map(_pod, listed.pods), key=_BY_NAME)),
         )
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -68,7 +73,10 @@ def _patiently(call: Callable[[], _Reply]) -> _Reply:
 
 
 def _pod(pod: wire.ListedPod) -> PlacedPod:
-    return PlacedPod(PodRef(pod.namespace, pod.name), tuple(map(_container, pod.containers)))
+    """The same pods are listed every few seconds, and are decoded once."""
+    if not (placed := _in_use.get(message := pod.SerializeToString())):
+        placed = _in_use[message] = PlacedPod(PodRef(pod.namespace, pod.name), tuple(map(_container, pod.containers)))
+    return placed
 
 
 def _container(container: wire.ListedContainer) -> ContainerPlacement:

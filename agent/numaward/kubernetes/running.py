@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numaward.host.root import Root
 from numaward.kubernetes.cgroup_tree import read_cgroup_tree
-from numaward.kubernetes.log_links import PodNamer
+from numaward.kubernetes.log_links import shared_namer
 from numaward.model.pod import PodRef
 
 
@@ -19,4 +19,4 @@ def running_pods(root: Root) -> frozenset[PodRef] | None:
     # The true top has no `cgroup.type`. With one and nothing below, this is a container's view of itself.
     if not tree.pods and tree.others == ("",) and root.exists(f"{tree.mounts.cpu}/cgroup.type"):
         return None
-    return frozenset(pod.ref for pod in PodNamer(root).name(tree.pods))
+    return frozenset(pod.ref for pod in shared_namer(root).name(tree.pods))

@@ -1,4 +1,7 @@
-"""A node's counters at one moment. None always means unknown, and never stands for zero."""
+"""A node's counters at one moment. None always means unknown, and never stands for zero.
+
+What a scrape makes by the thousand is a tuple, which is made and compared several times as fast as a frozen dataclass.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,7 @@ from numaward.model.machine import Machine
 from numaward.model.pod import PodRef, Qos
 
 
-@dataclass(frozen=True, slots=True)
-class CpuQuota:
+class CpuQuota(NamedTuple):
     quota_us: int
     period_us: int
     burst_us: int | None = None
@@ -23,8 +25,7 @@ class CpuQuota:
         return self.quota_us / self.period_us
 
 
-@dataclass(frozen=True, slots=True)
-class Throttling:
+class Throttling(NamedTuple):
     """What a cgroup's own quota has done. The kernel sums these neither up nor down the tree."""
 
     periods: int | None = None
@@ -34,22 +35,19 @@ class Throttling:
     burst_ns: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Pressure:
+class Pressure(NamedTuple):
     waiting_us: int | None = None  # `some`
     stalled_us: int | None = None  # `full`
 
 
-@dataclass(frozen=True, slots=True)
-class NumaMemory:
+class NumaMemory(NamedTuple):
     """Bytes by NUMA node, descendants included. Empty where unknown."""
 
     anon: Mapping[int, int]
     file: Mapping[int, int]
 
 
-@dataclass(frozen=True, slots=True)
-class CgroupSample:
+class CgroupSample(NamedTuple):
     """One cgroup. A value's file lies in its controller's mount, followed by one of the three paths."""
 
     path: str  # such as /kubepods/pod1234; usage, pressure and memory come from here
@@ -67,8 +65,7 @@ class CgroupSample:
     memory: NumaMemory
 
 
-@dataclass(frozen=True, slots=True)
-class ContainerSample:
+class ContainerSample(NamedTuple):
     name: str
     id: str
     restarts: int | None
@@ -77,8 +74,7 @@ class ContainerSample:
     measurable: bool  # False in a sandbox such as gVisor, where its cgroup stays empty and the zeros mean nothing
 
 
-@dataclass(frozen=True, slots=True)
-class PodSample:
+class PodSample(NamedTuple):
     ref: PodRef  # the UID is the node's: a static pod's is its configuration hash
     qos: Qos
     cgroup: CgroupSample | None

@@ -17,7 +17,7 @@ from numaward.daemon.monitor import Signals
 from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject
+from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdicts
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.observation import LimitAdvice, ThreadTotals
@@ -75,7 +75,7 @@ def test_every_family_is_exported_as_declared():
     paths, subjects = (POD, APP, "/service"), (Subject(*app), Subject(cgroup="/service"))
     findings = tuple(Finding(Rule.CORE_SHARED, Severity.INFO, s, "", {}, (), Advice("", (), "")) for s in subjects)
     totals, advice = dict.fromkeys(paths, ThreadTotals(1, 2, 3)), dict.fromkeys(paths, LimitAdvice(1, 2, 50))
-    signals = Signals(Diagnosis(10, findings, (), ()), totals, advice)
+    signals = Signals(Diagnosis(10, findings, Verdicts(), Verdicts()), totals, advice)
     whole = Exporter(node.root(), own, lambda: machine, lambda: pools)
     whole.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
     text = whole.scrape()
@@ -208,8 +208,8 @@ def test_counters_are_at_most_a_second_old():
 
 def test_an_added_source_is_exported_and_a_failing_one_costs_only_itself(caplog):
     running, family = exporter_of(full_node().root()), Family("numaward_pods", Kind.GAUGE, (), "Pods.")
-    running.add_source("broken", lambda sample: [Series(catalogue.ALLOCATIONS, [((), 1 / 0)])])
-    running.add_source("pods", lambda sample: [Series(family, [((), len(sample.pods))])])
+    running.add_source("broken", lambda sample: [Series.of(catalogue.ALLOCATIONS, [((), 1 / 0)])])
+    running.add_source("pods", lambda sample: [Series.of(family, [((), len(sample.pods))])])
     running.collect_once()
     running.collect_once()
     found = Scrape(running.scrape())

@@ -16,10 +16,10 @@ EDGES += [10**10, 1e15, 1e16, 1.5e22, 2**53 + 1, 2**64, math.inf, -math.inf, mat
 
 def by_the_library(series):
     metrics = []
-    for family, rows in series:
+    for family, *columns in series:
         build = CounterMetricFamily if family.kind is Kind.COUNTER else GaugeMetricFamily
         metrics.append(build(family.name, family.help, labels=family.labels))
-        for labels, value in rows:
+        for labels, value in zip(*columns, strict=True):
             metrics[-1].add_metric(labels, value)
     return generate_latest(SimpleNamespace(collect=lambda: [metric for metric in metrics if metric.samples]))
 
@@ -32,17 +32,20 @@ def any_value(chance):
 def test_every_family_equals_the_librarys_text_while_values_and_labels_change():
     chance = random.Random(0)
     labels = {family: [] for family in FAMILIES.values() if family.kind is not Kind.HISTOGRAM}
+    values = {family: [] for family in labels}
     for _ in range(30):
         for family, rows in labels.items():
             if chance.random() < 0.3:
                 rows.append(tuple("".join(chance.choices(PIECES, k=3)) for _ in family.labels))
                 chance.shuffle(rows)
                 del rows[: chance.choice([0, 0, 1])]
-        series = [Series(family, [(each, any_value(chance)) for each in rows]) for family, rows in labels.items()]
-        assert render(series) == by_the_library(series)
+            if len(values[family]) != len(rows) or chance.random() < 0.5:
+                values[family] = [any_value(chance) for _ in rows]
+        series = [Series(family, list(rows), values[family]) for family, rows in labels.items()]
+        assert b"".join(render(series)) == by_the_library(series)
 
 
 def test_edge_values_and_an_odd_help_text_equal_the_librarys():
     family = Family("odd", Kind.GAUGE, ("b", "a"), "".join(PIECES))
-    series = [Series(family, [((str(value), "x"), value) for value in EDGES])]
-    assert render(series) == by_the_library(series)
+    series = [Series.of(family, [((str(value), "x"), value) for value in EDGES])]
+    assert b"".join(render(series)) == by_the_library(series)

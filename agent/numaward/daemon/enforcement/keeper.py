@@ -23,6 +23,7 @@ from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.nri.session import ERROR_SOURCE, Session
 from numaward.host.root import Root
+from numaward.host.root_watch import watched
 from numaward.kubernetes.cgroup_tree import read_cgroup_tree
 from numaward.model.machine import Machine
 from numaward.model.wording import some
@@ -46,7 +47,7 @@ class Keeper:
         settings: EnforcementSettings,
         metrics: AgentMetrics,
     ) -> None:
-        self._root = root
+        self._root = watched(root)
         self._machine = machine
         self._allocator = allocator
         self._settings = settings
@@ -93,8 +94,8 @@ class Keeper:
         return self._all_applied or state.static_kubelet or not self._settings.socket.exists()
 
     def series(self) -> Iterator[Series]:
-        yield Series(families.ENFORCING, [((), int(self._view.acting and self._session.connected))])
-        yield Series(families.DRIFT, [] if self._drift is None else [((), self._drift)])
+        yield Series.of(families.ENFORCING, [((), int(self._view.acting and self._session.connected))])
+        yield Series.of(families.DRIFT, [((), self._drift)])
         yield from self._container_series
 
     def _run(self) -> None:

@@ -48,6 +48,6 @@ def container_series(live: Collection[Live], machine: Machine) -> tuple[Series, 
     unaligned = {each.key: each.unaligned.obstacle for each in live if each.unaligned}
     overlapping = {each.key: len(cpus) for each, cpus in overlaps(live, machine)}
     return (
-        Series(families.UNALIGNED, [((*key, str(obstacle)), 1) for key, obstacle in unaligned.items()]),
-        Series(families.OVERLAP, list(overlapping.items())),
+        Series.of(families.UNALIGNED, [((*key, str(obstacle)), 1) for key, obstacle in unaligned.items()]),
+        Series.of(families.OVERLAP, overlapping.items()),
     )

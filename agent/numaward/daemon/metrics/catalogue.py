@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Kind(StrEnum):
@@ -22,14 +22,29 @@ class Family:
     help: str
 
 
-Row = tuple[tuple[str, ...], float]  # label values in the family's order, and the value
+Labels = tuple[str, ...]  # values, in the family's order
 
 
 class Series(NamedTuple):
     """All that one family exports in one scrape."""
 
     family: Family
-    rows: Sequence[Row]
+    labels: Sequence[Labels]
+    values: Sequence[float]
+
+    @staticmethod
+    def of(family: Family, rows: Iterable[tuple[Labels, float | None]]) -> Series:
+        """What is unknown gets no series."""
+        known = [(labels, value) for labels, value in rows if value is not None]
+        return Series(family, [labels for labels, _ in known], [value for _, value in known])
+
+    @staticmethod
+    def of_column(family: Family, labels: Sequence[Labels], values: Sequence[Any], unit: float = 1) -> Series:
+        """The same, for thousands of rows. `unit` of the values make one of the family's."""
+        if None in values:
+            labels = [each for each, value in zip(labels, values, strict=True) if value is not None]
+            values = [value for value in values if value is not None]
+        return Series(family, labels, values if unit == 1 else [value / unit for value in values])
 
 
 FAMILIES: dict[str, Family] = {}

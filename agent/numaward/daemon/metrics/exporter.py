@@ -66,15 +66,16 @@ class Exporter:
             return self._collect()
 
     def scrape(self) -> bytes:
+        return b"".join(self.scrape_in_parts())
+
+    def scrape_in_parts(self) -> list[bytes]:
         """Scrapes that arrive together share one reading of the node. The agent's own state is always current."""
         arrived = time.monotonic()
         with self._lock:
             if arrived - self._began > REUSE_SECONDS:
                 self._collect()
             node = self._parts
-        return b"".join(
-            (*node, self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only))
-        )
+        return [*node, *self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only)]
 
     def _collect(self) -> NodeSample | None:
         self._began, self._parts = time.monotonic(), []
@@ -85,16 +86,17 @@ class Exporter:
             return None
         for name, path in sample.unreadable:
             self._failed(name, f"cannot read {path!r}")
-        self._parts = [self._render(name, functools.partial(source, sample)) for name, source in self._sources.items()]
+        for name, source in self._sources.items():
+            self._parts += self._render(name, functools.partial(source, sample))
         self._own.observe_collection(time.monotonic() - self._began)
         return sample
 
-    def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> bytes:
+    def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> list[bytes]:
         try:
             return render(each for each in series() if self._only is None or each.family.name in self._only)
         except Exception as error:
             self._failed(name, repr(error))
-            return b""
+            return []
 
     def _failed(self, source: str, cause: str) -> None:
         self._own.count_error(source)
