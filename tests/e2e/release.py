@@ -30,8 +30,9 @@ class Release:
         """Its pod, once that is ready and has another container than `other_than` had."""
 
         def ready():
-            pods = self.pods()
-            assert len(pods) <= 1, "two agents overlap"
+            # A pod whose container has ended is listed until the kubelet has cleaned up after it.
+            pods = [each for each in self.pods() if each["status"]["phase"] not in ("Succeeded", "Failed")]
+            assert len(pods) <= 1, f"two agents overlap: {[each['status'] for each in pods]}"
             for pod in pods:
                 (status,) = pod["status"].get("containerStatuses", [{}])
                 fresh = not other_than or status.get("containerID") != status_of(other_than)["containerID"]
