@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.bursts import BurstSampler
 from numaward.daemon.observer import observation_of
+from numaward.daemon.right_of_way import giving_way
 from numaward.daemon.sampler import Sampler
 from numaward.daemon.thread_counters import ThreadCounters
 from numaward.daemon.windows import window_of
@@ -175,6 +176,6 @@ class Monitor:
             window = window_of(root, 0)
         else:
             window = Window(before, after, self._threads.activity, limit_advice=advice)
-        diagnosis = diagnose(window, self._thresholds)
+        diagnosis = diagnose(window, self._thresholds, giving_way)
         self.signals = Signals(diagnosis, self._threads.totals, window.limit_advice)
         self._on_diagnosis(diagnosis)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from numaward.daemon.right_of_way import giving_way
 from numaward.host import numastat
 from numaward.host.cgroup_live import LiveCgroups
 from numaward.host.cgroups import CgroupReader
@@ -97,7 +98,7 @@ class Sampler:
             if pod.ref.name:
                 namesakes[pod.ref.namespace, pod.ref.name].append(pod)
         newest = (max(pods, key=youth) if len(pods) > 1 else pods[0] for _, pods in sorted(namesakes.items()))
-        return [_read_pod(reader, pod) for pod in newest]
+        return [_read_pod(reader, pod) for pod in giving_way(newest)]
 
 
 def _read_pod(reader: CgroupReader, pod: NamedPod) -> PodSample:

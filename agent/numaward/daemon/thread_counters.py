@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from numaward.daemon.right_of_way import giving_way
 from numaward.host.cgroup_threads import Folders, ThreadFinder
 from numaward.host.root import Root
 from numaward.host.threads import read_affinity, read_migrations, read_schedstat, read_stat
@@ -74,7 +75,7 @@ class ThreadCounters:
             return
         self._finder.next_round()
         deadline, spent = time.thread_time() + budget_seconds, False
-        for group in sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn):
+        for group in giving_way(sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn)):
             last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
             if spent and not last.rested:
                 continue

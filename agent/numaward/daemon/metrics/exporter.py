@@ -14,6 +14,7 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.render import render
 from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
 from numaward.daemon.metrics.signals import LostTime, remote_memory_series
+from numaward.daemon.right_of_way import giving_way
 from numaward.daemon.sampler import Sampler
 from numaward.host.root import Root
 from numaward.model.machine import Machine
@@ -93,7 +94,7 @@ class Exporter:
 
     def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> list[bytes]:
         try:
-            return render(each for each in series() if self._only is None or each.family.name in self._only)
+            return render(each for each in giving_way(series()) if self._only is None or each.family.name in self._only)
         except Exception as error:
             self._failed(name, repr(error))
             return []

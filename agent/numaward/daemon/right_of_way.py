@@ -1,0 +1,38 @@
+"""Lets a call that holds up a container's start have the interpreter, while scrapes and rounds stand aside.
+
+Each time that such a call touches a socket or the ledger it gives the interpreter up, and would have to win it back.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+MOST_SECONDS = 0.05  # a call that waits for a stuck disk must not hold up the rest
+
+_Item = TypeVar("_Item")
+_call: tuple[threading.Event, float] | None = None  # its end, and when its time is up
+
+
+@contextmanager
+def right_of_way() -> Iterator[None]:
+    """For one thread at a time."""
+    global _call
+    ended = threading.Event()
+    _call = ended, time.monotonic() + MOST_SECONDS
+    try:
+        yield
+    finally:
+        _call = None
+        ended.set()
+
+
+def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
+    for item in items:
+        if call := _call:
+            ended, until = call
+            ended.wait(until - time.monotonic())
+        yield item
