@@ -1,4 +1,4 @@
-"""The way to a one-node cluster that the tests may disturb. By default it is the lab, which must be up.
+"""The way to a one-node cluster that the tests may disturb. By default, the emulated one of the shared test data.
 
 NUMAWARD_TEST_KUBECTL   kubectl, as the cluster's admin
 NUMAWARD_TEST_NODE      runs its one argument in a root shell on the node, as `ssh root@node` does

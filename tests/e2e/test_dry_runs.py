@@ -1,7 +1,7 @@
 """Dry runs through real agents, each checked against what the live kubelet then does.
 
 The pods are sized for two NUMA nodes of 4 CPUs and 2 GiB, with CPU 0 reserved, `single-numa-node` and `Static`
-memory: `lab up --memory-policy Static`. They name their node, so it is the kubelet that refuses them.
+memory. They name their node, so it is the kubelet that refuses them.
 """
 
 import json
