@@ -92,13 +92,14 @@ def test_prometheus_scrapes_the_agent(cluster, node, prometheus):
     assert wanted.items() <= owner["metric"].items()
 
 
-def test_the_agent_is_confined(release, node):
+def test_the_agent_is_confined(cluster, release, node):
     status = dict(line.split(":\t", 1) for line in release.inside("cat", "/proc/1/status").splitlines())
     assert (int(status["CapBnd"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
     assert release.inside("find", "/run/", "-name", "token") == ""
     assert release.inside("ls", "/host/var/lib/kubelet").split() == ["pod-resources"]
     writable = release.writable_mounts()
     print("writable:", sorted(writable))
+    assert ("cgroupV1Controllers" in cluster.kubectl("logs", "-n", NAMESPACE, "daemonset/numaward")) == bool(writable)
     # On cgroup v1 it takes a value, which the upgrade sets.
     assert {each for each in writable if not (node.cgroup_v1 and each.startswith("/host/sys/fs/cgroup/"))} == set()
 

@@ -29,6 +29,7 @@ from numaward.daemon.placement_facts import placement_facts, with_enforced
 from numaward.daemon.pools import PoolFigures
 from numaward.daemon.service import AgentService
 from numaward.daemon.tuning import tune_process
+from numaward.host.mounts import writable_cgroups
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet_config import read_kubelet_settings
 from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
@@ -192,6 +193,8 @@ def _check(config: AgentConfig, machine: Machine) -> None:
         raise InputError(f"{config.query_socket}: it is the main socket too; pass another --query-socket")
     if query.parent in main.parents:
         _log.warning("do not share the query socket's folder with pods: the main socket is inside it")
+    if writable := writable_cgroups(config.root):
+        _log.warning("%s can be written, and need not be; on cgroup v1, set the chart's cgroupV1Controllers", writable)
     if Path("-") in config.kubelet_config:
         raise InputError("--kubelet-config: standard input cannot be read again when it changes; name a file")
     if config.kubelet_config:
