@@ -95,7 +95,7 @@ def test_descriptors_make_way_for_the_cgroups_of_a_crowded_node(tmp_path, monkey
     paths = [node.cgroup(f"/job{number}", seconds=number) for number in range(7)]
     save(node, tmp_path)
     live, fresh = readers(tmp_path)
-    for count, kept in ((4, 8), (5, 4), (7, 0), (7, 0)):
+    for count, kept in ((4, 8), (5, 4), (7, 0), (7, 0), (3, 6)):
         assert list(map(live.read, paths[:count])) == list(map(fresh.read, paths[:count]))
         live.end_round()
         assert open_under(tmp_path) == kept

@@ -64,10 +64,10 @@ class LiveCgroups(CgroupReader):
         for path in self._unread:
             self._kept -= self._taps.pop(path).close()
         self._unread = set(self._taps)
+        room = self._room
         for tap in reversed(self._taps.values()):
-            if self._room >= 0:
-                break
-            self._kept -= tap.close()
+            change = -tap.close() if room < 0 else tap.keep_open(room)
+            self._kept, room = self._kept + change, room - change
 
     @property
     def _room(self) -> int:
@@ -135,7 +135,7 @@ class _Tap:
         parsers = {notes.place(file): parse for file, parse in counters.items()}
 
         def names(files: Iterable[str]) -> tuple[_Name, ...]:
-            return tuple(tuple(file.rsplit(sample.path, 1)) for file in files)
+            return tuple(tuple(file.rsplit(sample.path, 1)) if sample.path else (file,) for file in files)
 
         self._layout = _shared(_Layout(names(found), tuple(map(parsers.get, found)), names(seldom), names(absent)))
         self._hashes = array("q", map(hash, found.values()))
@@ -146,9 +146,11 @@ class _Tap:
         self.close()
 
     def keep_open(self, room: int) -> int:
-        """How many descriptors that took: one for each file, or none."""
+        """How many more descriptors that took: one for each file, or none."""
+        if self._descriptors or len(self._layout.files) > room:
+            return 0
         try:
-            for file in self._paths(self._layout.files) if len(self._layout.files) <= room else ():
+            for file in self._paths(self._layout.files):
                 self._descriptors.append(os.open(file, os.O_RDONLY))
         except OSError:
             self.close()
