@@ -12,7 +12,7 @@ from numaward.model.idset import IdSet
 from numaward.model.settings import DEFAULT_POLICY
 from tests.support.agent import wait_until
 from tests.support.enforcing import ALL, NODES, cpus
-from tests.support.nri import PERIOD, RUNNING
+from tests.support.nri import PERIOD, RUNNING, STOPPED
 
 STRICT = replace(DEFAULT_POLICY, cpu_options={"strict-cpu-reservation": "true"})
 
@@ -85,6 +85,32 @@ def test_a_container_that_exits_before_its_start_is_told_costs_no_reconnection(n
     runtime.stop(brief)
     runtime.start(brief)
     assert not node.keeper._enforcer.outdated() and runtime.connections == 1
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_init_container_that_ended_unseen_gives_its_cpus_up(node, runtime, restart):
+    """containerd can list it as running, and tell of its end before it counts the plugin in."""
+    node.start()
+    web, pod = runtime.run("web"), runtime.run_pod("db", "Guaranteed", 2)
+    init = runtime.start(runtime.create(pod, "init", 2))
+    if restart:
+        node.keeper._session.resynchronize = lambda: None
+    init.state = STOPPED
+    app = runtime.start(runtime.create(pod, "app", 2))
+    pinned = cpus(app)
+    if restart:
+        node.restart()
+    wait_until(lambda: node.held == {"db": pinned} and cpus(web) == ALL - pinned)
+    assert cpus(app) == pinned
+
+
+def test_a_crashed_container_keeps_its_cpus_through_a_restart_of_the_agent(node, runtime):
+    node.start()
+    pod = runtime.run_pod("db", "Guaranteed", 4)
+    crashed, other = (runtime.start(runtime.create(pod, name, 2)) for name in ("app", "other"))
+    runtime.stop(crashed)
+    node.restart()
+    assert node.held == {"db": cpus(crashed) | cpus(other)}
 
 
 def test_drift_is_counted_and_repaired(node, runtime):

@@ -47,12 +47,15 @@ def book(state: AllocatorState, scene: Scene, live: Live) -> tuple[AllocatorStat
     name = live.container.name
     gpu_nodes = container_gpu_nodes(live, scene.machine, state) if live.deserved else EMPTY
     held = next((each.cpus or EMPTY for each in row.containers if each.name == name), None)
-    if held is not None and _still_suits(held, live, gpu_nodes, scene.machine):
-        return _stored(state, replace(row, awaited=row.awaited - {name})), held
-
     siblings = [each for each in _of_pod(live.pod.ref, scene) if each.container.name != name]
     spare = _spare(row)
     kept = _lasting([each for each in row.containers if each.name != name and each is not spare], row, live, siblings)
+    if held is not None and _still_suits(held, live, gpu_nodes, scene.machine):
+        # An init container may have ended unseen, or only after this one was booked.
+        staying = (each for each in row.containers if each in kept or each is spare or each.name == name)
+        containers = tuple(staying) if _fits_total(live, siblings) else row.containers
+        return _stored(state, replace(row, containers=containers, awaited=row.awaited - {name})), held
+
     chosen: ContainerPlacement | Unaligned | None = None
     if live.deserved:
         leaning = Leaning(
@@ -92,6 +95,12 @@ def adopt(state: AllocatorState, scene: Scene, live: Live, cpus: IdSet) -> Alloc
     placed = ContainerPlacement(name, cpus=cpus, numa_nodes=scene.machine.nodes_of(cpus))
     awaited = row.awaited & {each.name for each in kept}
     return _stored(state, replace(row, containers=(*kept, placed), awaited=awaited))
+
+
+def overfills_pod(live: Live, scene: Scene) -> bool:
+    """Whether its pod's containers ask for more than the pod's total: then one may have stopped unseen."""
+    siblings = [each for each in _of_pod(live.pod.ref, scene) if each.container.name != live.container.name]
+    return bool(live.pod.totals.shares) and any(each.pin for each in siblings) and not _fits_total(live, siblings)
 
 
 def allocation_of(state: AllocatorState, pod: PodRef) -> Allocation | None:
@@ -150,6 +159,10 @@ def _lasting(
             entries.remove(each)
             excess -= 1000 * len(each.cpus or EMPTY)
     return entries
+
+
+def _fits_total(live: Live, siblings: Collection[Live]) -> bool:
+    return sum(millicores(each.container.resources) for each in (live, *siblings)) <= millicores(live.pod.totals)
 
 
 def _of_pod(pod: PodRef, scene: Scene) -> list[Live]:

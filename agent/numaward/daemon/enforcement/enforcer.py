@@ -13,7 +13,7 @@ from typing import TypeVar
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri
+from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri, overfills_pod
 from numaward.daemon.enforcement.cgroups import read_in_force
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
 from numaward.daemon.enforcement.gpus import kubelet_may_know_more
@@ -60,7 +60,7 @@ class Enforcer:
         self._lock = threading.Lock()
         self._synchronized = False
         self._unrecorded = False  # the ledger missed a change
-        self._missed = False  # a container has started that no call had told of
+        self._missed = False  # a container has started or stopped, and no call told of it
         self._online = self._pool = EMPTY
         self._live: dict[str, Live] = {}
         self._sandboxes: dict[str, str] = {}  # id -> pod UID
@@ -137,6 +137,7 @@ class Enforcer:
             if self._settings.refuse_unaligned and live.unaligned and live.unaligned.obstacle is Obstacle.NO_ROOM:
                 log.warning("refused %s: %s", live, live.unaligned.message)
                 raise ContainerRefused(f"numaward cannot align it on this node: {live.unaligned.message}")
+            self._missed |= live.in_pinnable_pod and overfills_pod(live, self._scene(self._live.values()))
             self._sandboxes[pod.id] = pod.ref.uid
             self._idle_pods.discard(pod.ref.uid)
             updates = self._updates(arriving=live)
