@@ -28,6 +28,14 @@ def readers(folder):
     return LiveCgroups(folder, mounts, 4096), CgroupReader(root, mounts, 4096)
 
 
+def jobs(folder, count):
+    cgroup_live.make_room()
+    node = Node()
+    paths = [node.cgroup(f"/job{number}", seconds=number) for number in range(count)]
+    save(node, folder)
+    return paths
+
+
 def open_under(folder):
     return sum(folder in link.resolve().parents for link in Path("/proc/self/fd").iterdir())
 
@@ -74,10 +82,7 @@ def test_a_new_period_alone_shows_within_a_minute(tmp_path, monkeypatch):
 
 def test_descriptors_stay_within_the_bound_and_go_with_their_cgroup(tmp_path, monkeypatch):
     monkeypatch.setattr(cgroup_live, "MOST_KEPT", 7)
-    cgroup_live.make_room()
-    node = Node()
-    paths = [node.cgroup(f"/job{number}", seconds=number) for number in range(5)]
-    save(node, tmp_path)
+    paths = jobs(tmp_path, 5)
     live, _ = readers(tmp_path)
     for wanted in (paths, paths, paths[:1]):
         assert [live.read(path).usage_ns for path in wanted] == [number * 10**9 for number in range(len(wanted))]
@@ -90,10 +95,7 @@ def test_descriptors_stay_within_the_bound_and_go_with_their_cgroup(tmp_path, mo
 def test_descriptors_make_way_for_the_cgroups_of_a_crowded_node(tmp_path, monkeypatch):
     monkeypatch.setattr(cgroup_live, "MOST_KEPT", 8)
     monkeypatch.setattr(cgroup_live, "_USUAL_CGROUPS", 4)
-    cgroup_live.make_room()
-    node = Node()
-    paths = [node.cgroup(f"/job{number}", seconds=number) for number in range(7)]
-    save(node, tmp_path)
+    paths = jobs(tmp_path, 7)
     live, fresh = readers(tmp_path)
     for count, kept in ((4, 8), (5, 4), (7, 0), (7, 0), (3, 6)):
         assert list(map(live.read, paths[:count])) == list(map(fresh.read, paths[:count]))

@@ -115,14 +115,12 @@ class _Follower:
 
     def __init__(self, target: _Target, root: os.PathLike[str]) -> None:
         self.stride = max(1, round(target.quota.period_us / 1e6 / _TICK_SECONDS))
-        self._target = target
+        self._unit_ns = target.unit_ns
         self._unparsed: list[tuple[int, list[bytes]]] = []
         self._numbers = array("Q")  # the readings' fields in a row, in a sixth of the memory
-        self._descriptors: list[int] = []
-        files = list(dict.fromkeys((*target.stat_files, target.usage_file)))
-        self._usage_place = files.index(target.usage_file)
+        self._descriptors: list[int] = []  # usage comes first; on v2, its own cpu.stat tells that too
         try:
-            for file in files:
+            for file in dict.fromkeys((target.usage_file, *target.stat_files)):
                 self._descriptors.append(os.open(os.path.join(root, file), os.O_RDONLY | os.O_NONBLOCK))
         except OSError:
             self.close()
@@ -151,16 +149,16 @@ class _Follower:
             os.close(self._descriptors.pop())
 
     def _parse(self) -> None:
-        numbers, unit, stats = self._numbers, self._target.unit_ns, len(self._target.stat_files)
+        numbers, unit = self._numbers, self._unit_ns
         for at_ns, texts in self._unparsed:
             periods = throttled = stalled = 0
-            for text in texts[:stats]:
+            for text in texts:
                 if counters := _THROTTLING.search(text):
                     # The counts are printed as signed 32-bit numbers.
                     periods += int(counters[1]) % 2**32
                     throttled += int(counters[2]) % 2**32
                     stalled += int(counters[3])
-            if usage := _USAGE.match(texts[self._usage_place]):
+            if usage := _USAGE.match(texts[0]):
                 used = int(usage[1]) * unit
                 if numbers and (used < numbers[_LAST_USED] or periods < numbers[_LAST_PERIODS]):
                     del numbers[:]

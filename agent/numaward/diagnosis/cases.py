@@ -77,7 +77,7 @@ class Scene:
     def growth(self, group: CgroupSample, counter: str) -> int | None:
         """None where the kernel lacks the counter."""
         value_in = _getter(counter)
-        start, end = value_in(self._earlier.get(group.path) or self.earlier(group)), value_in(group)
+        start, end = value_in(self.earlier(group)), value_in(group)
         if start is None or end is None:
             return None
         if end < start:

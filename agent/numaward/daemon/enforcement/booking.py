@@ -47,7 +47,7 @@ def book(state: AllocatorState, scene: Scene, live: Live) -> tuple[AllocatorStat
     name = live.container.name
     gpu_nodes = container_gpu_nodes(live, scene.machine, state) if live.deserved else EMPTY
     held = next((each.cpus or EMPTY for each in row.containers if each.name == name), None)
-    siblings = [each for each in _of_pod(live.pod.ref, scene) if each.container.name != name]
+    siblings = _siblings(live, scene)
     spare = _spare(row)
     kept = _lasting([each for each in row.containers if each.name != name and each is not spare], row, live, siblings)
     if held is not None and _still_suits(held, live, gpu_nodes, scene.machine):
@@ -99,7 +99,7 @@ def adopt(state: AllocatorState, scene: Scene, live: Live, cpus: IdSet) -> Alloc
 
 def overfills_pod(live: Live, scene: Scene) -> bool:
     """Whether its pod's containers ask for more than the pod's total: then one may have stopped unseen."""
-    siblings = [each for each in _of_pod(live.pod.ref, scene) if each.container.name != live.container.name]
+    siblings = _siblings(live, scene)
     return bool(live.pod.totals.shares) and any(each.pin for each in siblings) and not _fits_total(live, siblings)
 
 
@@ -167,6 +167,10 @@ def _fits_total(live: Live, siblings: Collection[Live]) -> bool:
 
 def _of_pod(pod: PodRef, scene: Scene) -> list[Live]:
     return [each for each in scene.live if each.pod.ref.uid == pod.uid]
+
+
+def _siblings(live: Live, scene: Scene) -> list[Live]:
+    return [each for each in _of_pod(live.pod.ref, scene) if each.container.name != live.container.name]
 
 
 def _fractions(live: Collection[Live]) -> int:
