@@ -18,6 +18,7 @@ from tests.e2e.release import NAMESPACE, Release, status_of
 from tests.e2e.workloads import create, pod, settled
 
 ROUNDS = ("nothing", "kill the agent", "restart the runtime", "kill the agent", "restart the runtime")
+_BLAMES_THE_AGENT = re.compile(r"\bnri\b|cpuset|align|OOMKilled", re.I)
 _FILES = ("cpuset.cpus.effective", "cpuset.mems.effective", "cpu.max")
 _READ_CGROUPS = "grep -rs . /sys/fs/cgroup/kubepods*" + "".join(f" --include={name}" for name in _FILES) + " || true"
 
@@ -90,7 +91,7 @@ class Node:
             print(time.strftime("%X"), faults or {name: str(each.cpus) for name, each in running.items()})
             if not faults:
                 return running
-            assert time.monotonic() < deadline, faults
+            assert time.monotonic() < deadline, (faults, release.numaward("allocations"))
             time.sleep(2)
 
 
@@ -111,6 +112,16 @@ def metrics_of(release):
     return release.inside(
         "bash", "-c", r"exec 3<>/dev/tcp/127.0.0.1/9747; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
     )
+
+
+def restarts(cluster):
+    """By pod and container, why each that was restarted had ended."""
+    return {
+        (name_of(each), status["name"]): status["lastState"].get("terminated", {})
+        for each in cluster.get("pods", "-n", workloads.NAMESPACE)["items"]
+        for status in each["status"].get("initContainerStatuses", []) + each["status"].get("containerStatuses", [])
+        if status["restartCount"]
+    }
 
 
 def delete(cluster, manifests):
@@ -158,7 +169,7 @@ def test_the_daemonset_pins_a_pod_as_it_is_created(cluster, node, release):
 
 
 def test_a_churn_holds_no_cpu_twice_leaks_none_and_fails_no_pod(cluster, node, release):
-    resident, batch = node.running()["db"], []
+    resident, batch, restarted = node.running()["db"], [], {}
     for number, disturbance in enumerate(ROUNDS):
         leaving, agent = batch, release.agent()
         batch = [guaranteed(f"pinned-{number}-{n}", 1, init=1 if n == 0 else None) for n in range(3)]
@@ -176,12 +187,19 @@ def test_a_churn_holds_no_cpu_twice_leaks_none_and_fails_no_pod(cluster, node, r
         elif disturbance == "restart the runtime":
             cluster.on_node("systemctl restart containerd")
         assert node.in_order(release, *RESIDENTS, *batch)["db"] == resident
+        fresh = {container: end for container, end in restarts(cluster).items() if container not in restarted}
+        restarted |= fresh
+        print("restarted:", fresh)
+        # A runtime that stops fails the starts that it was making, with or without a plugin.
+        assert not fresh or disturbance == "restart the runtime"
+        assert not _BLAMES_THE_AGENT.search(json.dumps(list(fresh.values())))
+    assert not {name for name, _ in restarted} & set(map(name_of, RESIDENTS))
     delete(cluster, batch)
     assert node.in_order(release, *RESIDENTS)["db"] == resident
 
     events = cluster.get("events", "-n", workloads.NAMESPACE, "--field-selector", "type=Warning")["items"]
     print("warnings:", *sorted({f"{each['reason']}: {each['message'][:200]}" for each in events}), sep="\n")
-    assert not [each["message"] for each in events if re.search(r"\bnri\b|cpuset|align", each["message"], re.I)]
+    assert not [each["message"] for each in events if _BLAMES_THE_AGENT.search(each["message"])]
     eventually(lambda: "\nnumaward_enforcement_drifted_containers 0" in metrics_of(release), "a look at the cgroups")
     print(
         *re.findall(r"^numaward_enforcement_call_duration_seconds_(?:sum|count).*", metrics_of(release), re.M), sep="\n"
