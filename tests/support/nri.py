@@ -102,6 +102,7 @@ class Pod:
     totals: Limits
     annotations: dict
     runtime_handler: str = ""
+    forgotten: bool = False  # containerd tells nothing of the end of a pod from before its restart
 
     @property
     def cgroup_parent(self):
@@ -190,6 +191,8 @@ class Runtime:
     def restart(self):
         """Returns once the plugin is back."""
         self.shut_down()
+        for pod in self.pods.values():
+            pod.forgotten = True
         before = self.synchronizations
         self.listen()
         self.wait_synchronized(after=before)
@@ -217,6 +220,7 @@ class Runtime:
         pod = Pod(id, name, namespace, uid or str(uuid.UUID(id[:32])), qos, totals, annotations, **more)
         with self.lock:
             self._write_cgroup(pod.cgroup_parent, totals)
+            self._write_cgroup(f"{pod.cgroup_parent}/{id}", Limits())  # the pause container's
             self._event("RunPodSandbox", pod)
             self.pods[id] = pod
         return pod
@@ -264,10 +268,10 @@ class Runtime:
             self._apply(unpack(reply)[1])
             self._event("PostUpdateContainer", container.pod, container)
 
-    def stop(self, container):
+    def stop(self, container, told=True):
         """Also stands for an exit. As with containerd, the pod has only its id, and the state is not yet stopped."""
         with self.lock:
-            reply = self._event("StopContainer", None, container)
+            reply = self._event("StopContainer", None, container) if told else b""
             container.state = STOPPED
             self._remove_cgroup(container.cgroups_path)
             self._apply(unpack(reply)[1])
@@ -287,7 +291,9 @@ class Runtime:
             for container in self.live():
                 if container.pod is pod:
                     self.stop(container)
-            self._event("StopPodSandbox", pod)
+            self._remove_cgroup(f"{pod.cgroup_parent}/{pod.id}")
+            if not pod.forgotten:
+                self._event("StopPodSandbox", pod)
 
     def remove_pod(self, pod):
         with self.lock:
@@ -297,7 +303,8 @@ class Runtime:
             del self.pods[pod.id]
             if all(other.uid != pod.uid for other in self.pods.values()):
                 self._remove_cgroup(pod.cgroup_parent)
-            self._event("RemovePodSandbox", pod)
+            if not pod.forgotten:
+                self._event("RemovePodSandbox", pod)
 
     def live(self):
         return [container for container in self.containers.values() if container.state != STOPPED]

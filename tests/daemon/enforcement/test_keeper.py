@@ -58,3 +58,26 @@ def test_a_changing_pool_does_not_hide_the_drift_of_a_pinned_container(runtime, 
     assert not look()
     runtime.run("other", "Guaranteed", 2)
     assert look()
+
+
+def test_the_runtime_is_asked_once_about_a_pinned_container_without_a_cgroup(runtime, look):
+    """Inside a virtual machine it may well be running."""
+    runtime.run("web")
+    runtime.stop(runtime.run("db", "Guaranteed", 2), told=False)
+    assert [look(), look(after=0.25), look(), look(after=3600)] == [False, False, True, False]
+
+
+def test_an_end_that_is_told_late_costs_no_reconnection(runtime, look):
+    runtime.run("web")
+    runtime.stop(db := runtime.run("db", "Guaranteed", 2), told=False)
+    assert not look()
+    runtime.stop(db)
+    assert not look()
+
+
+@pytest.mark.usefixtures("look")
+def test_a_new_pod_gets_the_cpus_of_one_that_ended_untold_before_the_keeper_has_looked(node, runtime):
+    old = runtime.run("old", "Guaranteed", 8)
+    runtime.restart()
+    runtime.stop_pod(old.pod)
+    assert cpus(runtime.run("new", "Guaranteed", 8)) == cpus(old) and list(node.held) == ["new"]

@@ -12,7 +12,7 @@ from numaward.model.idset import IdSet
 from numaward.model.settings import DEFAULT_POLICY
 from tests.support.agent import wait_until
 from tests.support.enforcing import ALL, NODES, cpus
-from tests.support.nri import PERIOD, RUNNING, STOPPED
+from tests.support.nri import PERIOD, RUNNING
 
 STRICT = replace(DEFAULT_POLICY, cpu_options={"strict-cpu-reservation": "true"})
 
@@ -43,16 +43,35 @@ def test_a_restart_of_the_runtime_sends_nothing_that_is_in_force(node, runtime):
     assert (db.updates, web.updates) == (0, 0) and node.held == {"db": cpus(db)}
 
 
-def test_cpus_wait_for_a_crashed_container_only_while_its_pod_has_a_cgroup(node, runtime):
+def test_cpus_wait_for_a_crashed_container_only_while_its_sandbox_runs(node, runtime):
     node.start()
     crashed, deleted = (runtime.run(name, "Guaranteed", 2) for name in ("crashed", "deleted"))
     node.stop()
     runtime.stop(crashed)
     runtime.stop_pod(deleted.pod)
     node.start()
-    shutil.rmtree(f"{runtime.root}/sys/fs/cgroup{deleted.pod.cgroup_parent}")
-    wait_until(lambda: list(node.held) == ["crashed"])
+    assert list(node.held) == ["crashed"]
     assert cpus(runtime.create(crashed.pod, "app", 2)) == cpus(crashed)
+
+
+def test_a_pod_from_before_the_runtimes_restart_gives_its_cpus_up_untold(node, runtime):
+    node.start()
+    crashed, ended, running = (runtime.run(name, "Guaranteed", 2) for name in ("crashed", "ended", "running"))
+    runtime.restart()
+    runtime.stop(crashed)
+    runtime.stop_pod(ended.pod)
+    wait_until(lambda: node.held == {"crashed": cpus(crashed), "running": cpus(running)})
+    assert runtime.connections == 2
+
+
+def test_a_pinned_container_that_ended_untold_lends_its_cpus_to_the_pool(node, runtime):
+    node.start()
+    web, job = runtime.run("web"), runtime.run("job", "Guaranteed", 2)
+    runtime.restart()
+    runtime.stop(job, told=False)
+    wait_until(lambda: cpus(web) == ALL)
+    runtime.stop_pod(job.pod)
+    wait_until(lambda: not node.held)
 
 
 def test_an_update_that_a_starting_container_lost_is_sent_again(node, runtime):
@@ -95,7 +114,7 @@ def test_an_init_container_that_ended_unseen_gives_its_cpus_up(node, runtime, re
     init = runtime.start(runtime.create(pod, "init", 2))
     if restart:
         node.keeper._session.resynchronize = lambda: None
-    init.state = STOPPED
+    runtime.stop(init, told=False)
     app = runtime.start(runtime.create(pod, "app", 2))
     pinned = cpus(app)
     if restart:

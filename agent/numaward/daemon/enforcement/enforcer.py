@@ -22,7 +22,7 @@ from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, settled, shared_pool, spec_differs, target
 from numaward.daemon.nri.handler import ContainerRefused
 from numaward.host.root import Root
-from numaward.kubernetes.cgroup_tree import read_cgroup_tree
+from numaward.kubernetes.cgroup_tree import CgroupTree, read_cgroup_tree
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
 from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeContainer, RuntimePod, RuntimeResources
@@ -44,7 +44,7 @@ class View:
     pool: IdSet = EMPTY
     starting: frozenset[str] = frozenset()  # container ids
     doubtful: frozenset[str] = frozenset()  # updated while starting
-    idle_pods: frozenset[str] = frozenset()  # UIDs that had CPUs but no container at Synchronize, and may be gone
+    idle_pods: frozenset[str] = frozenset()  # UIDs that have CPUs but no container, and may have ended
 
 
 class Enforcer:
@@ -67,7 +67,6 @@ class Enforcer:
         self._starting: set[str] = set()
         self._doubtful: set[str] = set()
         self._stopped: set[str] = set()  # until removed: a brief container can stop before its start is told
-        self._idle_pods: set[str] = set()
         self.changes = 0  # grows whenever `view` may have
         self.pool_changes = 0  # grows whenever the shared containers may have been sent a pool
 
@@ -84,7 +83,7 @@ class Enforcer:
             return ()
         tree = read_cgroup_tree(self._root)
         in_force = read_in_force(self._root, tree, CGROUP_PATIENCE_SECONDS)
-        existing = {pod.ref.uid for pod in pods} & {pod.uid for pod in (tree.pods if tree else ())}
+        existing = {pod.ref.uid for pod in pods} & _with_sandbox(tree)
         with self._lock:
             scene = self._scene(as_live(pods, containers, self._live))
             self._unrecorded = self._missed = False
@@ -95,7 +94,6 @@ class Enforcer:
                 live = self._amend(lambda state, fault: reconcile(state, scene, existing, fault))
             self._live = {each.container.id: each for each in live}
             self._sandboxes = {pod.id: pod.ref.uid for pod in pods}
-            self._idle_pods = set(held_by_nri(self._allocator.state).values()) - {each.pod.ref.uid for each in live}
             self._starting = {each.id for each in containers if each.state is ContainerState.CREATED}
             self._online, self._pool = scene.machine.online_cpus, self._wanted_pool()
             updates = []
@@ -139,7 +137,6 @@ class Enforcer:
                 raise ContainerRefused(f"numaward cannot align it on this node: {live.unaligned.message}")
             self._missed |= live.in_pinnable_pod and overfills_pod(live, self._scene(self._live.values()))
             self._sandboxes[pod.id] = pod.ref.uid
-            self._idle_pods.discard(pod.ref.uid)
             updates = self._updates(arriving=live)
             wanted = target(live, self._pool)
             if live.foreign or not (live.pin or self._pool != self._online):
@@ -193,7 +190,7 @@ class Enforcer:
         with self._lock:
             if not self._acting:
                 return View(acting=False)
-            sets = map(frozenset, (self._starting, self._doubtful, self._idle_pods))
+            sets = map(frozenset, (self._starting, self._doubtful, self._idle_pods()))
             return View(True, tuple(self._live.values()), self._pool, *sets)
 
     def outdated(self) -> bool:
@@ -214,9 +211,10 @@ class Enforcer:
                 self._doubtful.difference_update(container_ids)
                 self.changes += 1
 
-    def release_idle(self, uids: Collection[str]) -> None:
+    def release_ended(self, uids: Collection[str], tree: CgroupTree | None) -> None:
+        """`uids` were idle before the tree was read."""
         with self._lock:
-            self._release(self._idle_pods.intersection(uids))
+            self._release_ended(uids, tree)
 
     # The rest runs with the lock held.
 
@@ -252,6 +250,10 @@ class Enforcer:
             return state, held if len(held) == live.deserved else fault if live.deserved else EMPTY
 
         outcome = self._amend(decide) if live.in_pinnable_pod or live.pin else EMPTY
+        no_room = isinstance(outcome, Unaligned) and outcome.obstacle is Obstacle.NO_ROOM
+        if no_room and (idle := self._idle_pods() - {live.pod.ref.uid}):
+            self._release_ended(idle, read_cgroup_tree(self._root))
+            outcome = self._amend(decide)
         return settled(live, outcome, scene.machine, bind_memory=bind_memory)
 
     def _wanted_pool(self) -> IdSet:
@@ -289,9 +291,21 @@ class Enforcer:
         self._forget([key for key, each in self._live.items() if each.pod.id == pod.id])
         return self._sandboxes.pop(pod.id, None)
 
+    def _idle_pods(self) -> set[str]:
+        return set(held_by_nri(self._allocator.state).values()) - {each.pod.ref.uid for each in self._live.values()}
+
+    def _release_ended(self, idle: Collection[str], tree: CgroupTree | None) -> None:
+        """After its restart, containerd tells nothing of the end of any pod that it had before. The cgroups do."""
+        if tree and not tree.unlisted and (ended := set(idle) - _with_sandbox(tree)):
+            self._release(ended)
+
     def _release(self, uids: Collection[str]) -> None:
-        gone = set(uids) - {each.pod.ref.uid for each in self._live.values()}
-        self._idle_pods -= gone
+        gone = self._idle_pods().intersection(uids)
         self.changes += 1
         if self._acting and (ending := [key for key, uid in held_by_nri(self._allocator.state).items() if uid in gone]):
             self._amend(lambda state, fault: (state.without(ending), None))
+
+
+def _with_sandbox(tree: CgroupTree | None) -> set[str]:
+    """The UIDs of pods that still have a container's cgroup, if only the pause container's."""
+    return {pod.uid for pod in tree.pods if pod.containers} if tree else set()

@@ -14,7 +14,7 @@ from numaward.daemon.allocator_state import AllocatorState, Enforcement
 from numaward.daemon.enforcement import reporting
 from numaward.daemon.enforcement.booking import held_by_nri
 from numaward.daemon.enforcement.cgroups import read_in_force
-from numaward.daemon.enforcement.drift import Suspects
+from numaward.daemon.enforcement.drift import Absentees, Suspects
 from numaward.daemon.enforcement.enforcer import LEDGER_PATIENCE_SECONDS, Enforcer, View
 from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, target
@@ -63,9 +63,10 @@ class Keeper:
         self._acted_at = -math.inf
         self._view = View(acting=False)
         self._container_series: tuple[Series, ...] = ()
-        self._look_at = self._repair_at = -math.inf
+        self._look_at = self._repair_at = self._sweep_at = -math.inf
         self._repair_pause = SECOND_LOOK_SECONDS
         self._suspects = Suspects()
+        self._absentees = Absentees()
         self._drift: int | None = None
         self._all_applied = False
 
@@ -104,6 +105,9 @@ class Keeper:
                 self._review()
                 if self._view.acting and time.monotonic() >= self._look_at:
                     self._look()
+                if self._view.idle_pods and time.monotonic() >= self._sweep_at:
+                    self._sweep_at = time.monotonic() + SECOND_LOOK_SECONDS
+                    self._enforcer.release_ended(self._view.idle_pods, read_cgroup_tree(self._root))
                 self._ticked_at = time.monotonic()
             except FailedPrecondition:
                 self._reviewed = None  # the ledger's problem is published, and the next tick tries again
@@ -159,8 +163,8 @@ class Keeper:
     def _look(self) -> None:
         """Compare every started container's cgroup with what it should have."""
         pool_changes = self._enforcer.pool_changes
-        view, tree = self._enforcer.view(), read_cgroup_tree(self._root)
-        found, now = read_in_force(self._root, tree), time.monotonic()
+        view = self._enforcer.view()
+        found, now = read_in_force(self._root, read_cgroup_tree(self._root)), time.monotonic()
         started = [each for each in view.live if each.updatable and each.container.id not in view.starting]
         wanted = [target(each, view.pool) for each in started]
         wrong = {each for each in wanted if (seen := found.get(each.container_id)) and drifted(each, seen)}
@@ -182,9 +186,11 @@ class Keeper:
             self._session.resynchronize()
         elif doubtful - confirmed and pool_changes == self._enforcer.pool_changes:  # else a reply has carried them
             self._session.resynchronize()
-        if view.idle_pods and tree and not tree.unlisted:
-            self._enforcer.release_idle(view.idle_pods - {pod.uid for pod in tree.pods})
+        pinnable = {each.container.id for each in view.live if each.deserved and found} - view.starting
+        self._absentees, overdue = self._absentees.after_look(pinnable - found.keys(), now, SECOND_LOOK_SECONDS)
+        if overdue:
+            self._session.resynchronize()
 
         self._all_applied = view.acting and not wrong and not view.doubtful - confirmed
-        soon = wrong - lasting or view.idle_pods or (self._settings.undo and not self._all_applied)
+        soon = wrong - lasting or self._absentees.since or (self._settings.undo and not self._all_applied)
         self._look_at = now + (SECOND_LOOK_SECONDS if soon else LOOK_SECONDS)
