@@ -1,6 +1,6 @@
 import pytest
 
-from numaward.daemon.enforcement import keeper
+from numaward.daemon.enforcement import enforcer, keeper
 from numaward.daemon.nri import session
 from tests.support.enforcing import prepared_node
 
@@ -10,6 +10,8 @@ def node(tmp_path, monkeypatch):
     """Not yet started, and quicker to look and to reconnect than a real one."""
     for name, seconds in {"TICK_SECONDS": 0.01, "LOOK_SECONDS": 0.2, "SECOND_LOOK_SECONDS": 0.1}.items():
         monkeypatch.setattr(keeper, name, seconds)
+    monkeypatch.setattr(keeper, "SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr(enforcer, "QUIET_SECONDS", 0)
     monkeypatch.setattr(session, "RESYNCHRONIZE_SECONDS", 0.05)
     with prepared_node(tmp_path, lose_updates=True) as node:
         yield node

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from numaward.daemon.enforcement import keeper
+from numaward.daemon.enforcement import enforcer, keeper
 from numaward.daemon.enforcement.keeper import Keeper
 from tests.support.enforcing import ALL, cpus
 
@@ -60,19 +60,47 @@ def test_a_changing_pool_does_not_hide_the_drift_of_a_pinned_container(runtime, 
     assert look()
 
 
-def test_the_runtime_is_asked_once_about_a_pinned_container_without_a_cgroup(runtime, look):
-    """Inside a virtual machine it may well be running."""
-    runtime.run("web")
-    runtime.stop(runtime.run("db", "Guaranteed", 2), told=False)
-    assert [look(), look(after=0.25), look(), look(after=3600)] == [False, False, True, False]
+@pytest.mark.parametrize("fault", ["lost update", "drift"])
+@pytest.mark.parametrize("then", ["a call", "quiet"])
+def test_on_a_busy_node_a_repair_waits_for_a_reply_to_carry_it(node, runtime, look, monkeypatch, fault, then):
+    monkeypatch.setattr(enforcer, "QUIET_SECONDS", 3600)
+    web = runtime.create(runtime.run_pod("web")) if fault == "lost update" else runtime.run("web")
+    pool = ALL - cpus(runtime.run("db", "Guaranteed", 2))
+    runtime.start(web) if fault == "lost update" else runtime.disturb(web, str(ALL))
+    assert not any([look(), look(), look()]) and cpus(web) == ALL
+    if then == "a call":
+        runtime.run("another")
+        assert cpus(web) == pool
+    monkeypatch.setattr(enforcer, "QUIET_SECONDS", 0)
+    assert look() == (then == "quiet")
 
 
-def test_an_end_that_is_told_late_costs_no_reconnection(runtime, look):
-    runtime.run("web")
-    runtime.stop(db := runtime.run("db", "Guaranteed", 2), told=False)
-    assert not look()
-    runtime.stop(db)
-    assert not look()
+@pytest.mark.usefixtures("look")
+def test_on_a_busy_node_a_new_pool_waits_for_a_reply_to_carry_it(node, runtime, monkeypatch):
+    web, job = runtime.run("web"), runtime.run("job", "Guaranteed", 2)
+    runtime.restart()
+    runtime.stop(job, told=False)
+    runtime.stop_pod(job.pod)
+    node.keeper._enforcer.sweep()
+    assert node.keeper._enforcer.outdated()
+    monkeypatch.setattr(enforcer, "QUIET_SECONDS", 3600)
+    assert not node.keeper._enforcer.outdated() and cpus(web) != ALL
+    runtime.run("another")
+    assert cpus(web) == ALL
+
+
+@pytest.mark.parametrize(
+    ("runtime_name", "warned"),
+    [
+        ("containerd v1.7.2", True),
+        ("containerd 1.7.15~ds1", True),
+        ("containerd 1.7.24", False),
+        ("cri-o 1.7.2", False),
+    ],
+)
+def test_a_runtime_that_connecting_can_deadlock_is_named(node, caplog, runtime_name, warned):
+    node.start().keeper._enforcer.connected(runtime_name)
+    assert ("can deadlock" in caplog.text) == warned
 
 
 @pytest.mark.usefixtures("look")

@@ -54,26 +54,6 @@ def test_cpus_wait_for_a_crashed_container_only_while_its_sandbox_runs(node, run
     assert cpus(runtime.create(crashed.pod, "app", 2)) == cpus(crashed)
 
 
-def test_a_pod_from_before_the_runtimes_restart_gives_its_cpus_up_untold(node, runtime):
-    node.start()
-    crashed, ended, running = (runtime.run(name, "Guaranteed", 2) for name in ("crashed", "ended", "running"))
-    runtime.restart()
-    runtime.stop(crashed)
-    runtime.stop_pod(ended.pod)
-    wait_until(lambda: node.held == {"crashed": cpus(crashed), "running": cpus(running)})
-    assert runtime.connections == 2
-
-
-def test_a_pinned_container_that_ended_untold_lends_its_cpus_to_the_pool(node, runtime):
-    node.start()
-    web, job = runtime.run("web"), runtime.run("job", "Guaranteed", 2)
-    runtime.restart()
-    runtime.stop(job, told=False)
-    wait_until(lambda: cpus(web) == ALL)
-    runtime.stop_pod(job.pod)
-    wait_until(lambda: not node.held)
-
-
 def test_an_update_that_a_starting_container_lost_is_sent_again(node, runtime):
     node.start()
     slow = runtime.create(runtime.run_pod("slow"))
@@ -104,23 +84,6 @@ def test_a_container_that_exits_before_its_start_is_told_costs_no_reconnection(n
     runtime.stop(brief)
     runtime.start(brief)
     assert not node.keeper._enforcer.outdated() and runtime.connections == 1
-
-
-@pytest.mark.parametrize("restart", [False, True])
-def test_an_init_container_that_ended_unseen_gives_its_cpus_up(node, runtime, restart):
-    """containerd can list it as running, and tell of its end before it counts the plugin in."""
-    node.start()
-    web, pod = runtime.run("web"), runtime.run_pod("db", "Guaranteed", 2)
-    init = runtime.start(runtime.create(pod, "init", 2))
-    if restart:
-        node.keeper._session.resynchronize = lambda: None
-    runtime.stop(init, told=False)
-    app = runtime.start(runtime.create(pod, "app", 2))
-    pinned = cpus(app)
-    if restart:
-        node.restart()
-    wait_until(lambda: node.held == {"db": pinned} and cpus(web) == ALL - pinned)
-    assert cpus(app) == pinned
 
 
 def test_a_crashed_container_keeps_its_cpus_through_a_restart_of_the_agent(node, runtime):

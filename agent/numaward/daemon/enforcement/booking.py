@@ -103,6 +103,13 @@ def overfills_pod(live: Live, scene: Scene) -> bool:
     return bool(live.pod.totals.shares) and any(each.pin for each in siblings) and not _fits_total(live, siblings)
 
 
+def superseded(live: Live, running: Collection[Live]) -> bool:
+    """Whether a container that has not started never will: its pod runs its successor, or has gone on without it."""
+    of_pod = [each for each in running if each.pod.ref.uid == live.pod.ref.uid]
+    crowded_out = bool(of_pod and live.deserved and live.pod.totals.shares) and not _fits_total(live, of_pod)
+    return crowded_out or any(each.container.name == live.container.name for each in of_pod)
+
+
 def allocation_of(state: AllocatorState, pod: PodRef) -> Allocation | None:
     candidates = [each for each in rules.held_by(pod, state.allocations) if not each.holder.process]
     return max(candidates, key=lambda each: each.holder == _NRI, default=None)

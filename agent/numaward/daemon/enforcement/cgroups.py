@@ -1,15 +1,16 @@
-"""Reads the cpuset and the quota that are really in force on each container."""
+"""Reads what the cgroups say: the cpuset and quota in force on each container, and which pods have ended."""
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Mapping, Sequence
 
 from numaward.daemon.enforcement.targets import InForce
 from numaward.host.cgroup_cpu import read_quota
 from numaward.host.cgroups import CPUSET_FILES, CRUN_CHILD
 from numaward.host.root import Root
-from numaward.kubernetes.cgroup_tree import CgroupTree
+from numaward.kubernetes.cgroup_tree import CgroupTree, read_cgroup_tree
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.idset import IdSet
 
@@ -31,6 +32,21 @@ def read_in_force(root: Root, tree: CgroupTree | None, seconds: float = math.inf
                 quotas, lifted = zip(*(read_quota(root, mounts.version, mounts.cpu + at) for at in levels), strict=True)
                 found[container_id] = InForce(cpus, pod_cpus, False if any(quotas) else all(lifted) or None)
     return found
+
+
+def container_folders(tree: CgroupTree | None) -> dict[str, list[str]]:
+    """By UID, for pods that still have a container's cgroup, if only the pause container's."""
+    if tree is None:
+        return {}
+    return {
+        pod.uid: [tree.mounts.cpu + path for path in pod.containers.values()] for pod in tree.pods if pod.containers
+    }
+
+
+def ended_pods(root: Root, earlier: Mapping[str, Sequence[str]]) -> set[str]:
+    """Those that have lost all the `container_folders` that they had, and have no others."""
+    bare = {uid for uid, folders in earlier.items() if not any(map(root.exists, folders))}
+    return bare - container_folders(read_cgroup_tree(root)).keys() if bare else bare
 
 
 def _cpus(root: Root, mounts: CgroupMounts, path: str) -> IdSet | None:

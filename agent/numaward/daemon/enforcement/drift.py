@@ -1,4 +1,4 @@
-"""Tells what is really amiss in the cgroups from what the runtime has yet to apply, or to tell. Pure."""
+"""Tells drift from an update that the runtime has yet to apply, which it does after the reply, one by one. Pure."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numaward.model.runtime import CpuUpdate
 
 @dataclass(frozen=True)
 class Suspects:
-    """What containers should have and were found without. The runtime applies updates after the reply, one by one."""
+    """What containers should have and were found without."""
 
     since: Mapping[CpuUpdate, float] = field(default_factory=dict)
     pool_changes: int = 0  # before their cgroups were read
@@ -25,18 +25,3 @@ class Suspects:
 
     def lasting(self, now: float, seconds: float) -> set[CpuUpdate]:
         return {each for each, time in self.since.items() if now >= time + seconds}
-
-
-@dataclass(frozen=True)
-class Absentees:
-    """Started containers that have no cgroup. One that ends while the runtime takes a plugin in can end untold."""
-
-    since: Mapping[str, float] = field(default_factory=dict)
-    asked_about: frozenset[str] = frozenset()  # once each: inside a sandbox's own kernel, a container runs without one
-
-    def after_look(self, absent: Collection[str], now: float, patience: float) -> tuple[Absentees, bool]:
-        """Also whether it is time to ask the runtime."""
-        since = {each: self.since.get(each, now) for each in absent if each not in self.asked_about}
-        overdue = {each for each, time in since.items() if now >= time + patience}
-        waiting = {each: time for each, time in since.items() if each not in overdue}
-        return Absentees(waiting, self.asked_about.intersection(absent) | overdue), bool(overdue)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import secrets
 import threading
 import time
@@ -14,7 +15,7 @@ from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.allocator_state import AllocatorState
 from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri, overfills_pod
-from numaward.daemon.enforcement.cgroups import read_in_force
+from numaward.daemon.enforcement.cgroups import container_folders, ended_pods, read_in_force
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
 from numaward.daemon.enforcement.gpus import kubelet_may_know_more
 from numaward.daemon.enforcement.reconciling import as_live, hand_back, reconcile
@@ -22,13 +23,19 @@ from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, settled, shared_pool, spec_differs, target
 from numaward.daemon.nri.handler import ContainerRefused
 from numaward.host.root import Root
-from numaward.kubernetes.cgroup_tree import CgroupTree, read_cgroup_tree
+from numaward.kubernetes.cgroup_tree import read_cgroup_tree
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
+from numaward.model.pod import Qos
 from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeContainer, RuntimePod, RuntimeResources
 
 LEDGER_PATIENCE_SECONDS = 0.5
 CGROUP_PATIENCE_SECONDS = 0.2
+# While a plugin connects, containerd holds up all containers until those that are stopping have ended. So a change that
+# a reply can carry waits for one, until the node has been quiet for this long.
+QUIET_SECONDS = 60.0
+
+_DEADLOCKS_ON_CONNECTING = re.compile(r"containerd v?1\.7\.(1[0-5]|[0-9])\b")
 
 _Result = TypeVar("_Result")
 
@@ -43,8 +50,7 @@ class View:
     live: tuple[Live, ...] = ()
     pool: IdSet = EMPTY
     starting: frozenset[str] = frozenset()  # container ids
-    doubtful: frozenset[str] = frozenset()  # updated while starting
-    idle_pods: frozenset[str] = frozenset()  # UIDs that have CPUs but no container, and may have ended
+    doubtful: frozenset[str] = frozenset()  # updated while starting, or found drifted
 
 
 class Enforcer:
@@ -67,11 +73,15 @@ class Enforcer:
         self._starting: set[str] = set()
         self._doubtful: set[str] = set()
         self._stopped: set[str] = set()  # until removed: a brief container can stop before its start is told
+        self._inherited: dict[str, list[str]] = {}  # the cgroups of the Guaranteed pods that Synchronize found, by UID
+        self._replied_at = 0.0  # of the last reply that could carry updates
         self.changes = 0  # grows whenever `view` may have
         self.pool_changes = 0  # grows whenever the shared containers may have been sent a pool
 
     def connected(self, runtime: str) -> None:
         log.info("connected to %s through NRI", runtime or "the runtime")
+        if _DEADLOCKS_ON_CONNECTING.match(runtime):
+            log.warning("%s can deadlock whenever a plugin connects; upgrade it to 1.7.16 or later", runtime)
 
     def disconnected(self) -> None:
         with self._lock:
@@ -83,18 +93,22 @@ class Enforcer:
             return ()
         tree = read_cgroup_tree(self._root)
         in_force = read_in_force(self._root, tree, CGROUP_PATIENCE_SECONDS)
-        existing = {pod.ref.uid for pod in pods} & _with_sandbox(tree)
+        existing = container_folders(tree)
         with self._lock:
-            scene = self._scene(as_live(pods, containers, self._live))
+            # containerd tells of an exit first, and stops listing the container later.
+            self._stopped &= {each.id for each in containers}
+            containers = [each for each in containers if each.id not in self._stopped]
+            scene = self._scene(as_live(pods, containers, self._live, existing))
             self._unrecorded = self._missed = False
-            self._stopped.clear()
+            shared = {pod.ref.uid for pod in pods if pod.qos is not Qos.GUARANTEED}
+            self._inherited = {uid: folders for uid, folders in existing.items() if uid not in shared}
             if self._settings.undo:
                 live = self._amend(lambda state, fault: hand_back(state, scene))
             else:
                 live = self._amend(lambda state, fault: reconcile(state, scene, existing, fault))
             self._live = {each.container.id: each for each in live}
             self._sandboxes = {pod.id: pod.ref.uid for pod in pods}
-            self._starting = {each.id for each in containers if each.state is ContainerState.CREATED}
+            self._starting = {each.container.id for each in live if each.container.state is ContainerState.CREATED}
             self._online, self._pool = scene.machine.online_cpus, self._wanted_pool()
             updates = []
             for each in live:
@@ -104,14 +118,16 @@ class Enforcer:
                 if each.updatable and (unproven or spec_differs(each, wanted, scene.machine)):
                     updates.append(wanted)
             self._doubtful = self._starting & {update.container_id for update in updates}
-            self._synchronized = True
+            self._synchronized, self._replied_at = True, time.monotonic()
             self.pool_changes += 1
             self.changes += 1
             return updates
 
     def run_pod(self, pod: RuntimePod) -> None:
         with self._lock:
+            self._sandboxes = {key: uid for key, uid in self._sandboxes.items() if uid != pod.ref.uid}
             self._sandboxes[pod.id] = pod.ref.uid
+            self._forget_pods({pod.ref.uid})  # what an earlier sandbox left
 
     def stop_pod(self, pod: RuntimePod) -> None:
         with self._lock:
@@ -129,13 +145,14 @@ class Enforcer:
         if live.deserved and kubelet_may_know_more(live, self._machine(), self._allocator.state):
             self._allocator.catch_up()
         with self._lock:
+            self._forget_predecessors(live)
             if not self._acting or self._settings.undo:
                 return Creation()
             live = self._place(live, bind_memory=self._settings.bind_memory)
+            self._missed |= live.in_pinnable_pod and overfills_pod(live, self._scene(self._live.values()))
             if self._settings.refuse_unaligned and live.unaligned and live.unaligned.obstacle is Obstacle.NO_ROOM:
                 log.warning("refused %s: %s", live, live.unaligned.message)
                 raise ContainerRefused(f"numaward cannot align it on this node: {live.unaligned.message}")
-            self._missed |= live.in_pinnable_pod and overfills_pod(live, self._scene(self._live.values()))
             self._sandboxes[pod.id] = pod.ref.uid
             updates = self._updates(arriving=live)
             wanted = target(live, self._pool)
@@ -151,6 +168,8 @@ class Enforcer:
             if not (self._settings.undo or container.id in self._live or container.id in self._stopped):
                 self._missed = True
             self._starting.discard(container.id)
+            if self._starting and (started := self._live.get(container.id)):
+                self._forget_predecessors(started, among=self._starting)
             self.changes += 1
 
     def update_container(
@@ -190,11 +209,15 @@ class Enforcer:
         with self._lock:
             if not self._acting:
                 return View(acting=False)
-            sets = map(frozenset, (self._starting, self._doubtful, self._idle_pods()))
+            sets = map(frozenset, (self._starting, self._doubtful))
             return View(True, tuple(self._live.values()), self._pool, *sets)
 
+    @property
+    def quiet(self) -> bool:
+        return time.monotonic() >= self._replied_at + QUIET_SECONDS
+
     def outdated(self) -> bool:
-        """Whether something has changed that no reply has carried."""
+        """Whether something has changed that no reply can carry, or that has waited long enough for one."""
         with self._lock:
             state = self._allocator.state
             if state.enforcement_bar:
@@ -202,7 +225,13 @@ class Enforcer:
                 return False
             if not self._synchronized or self._missed or (self._unrecorded and not state.ledger_problem):
                 return True
-            return (self._online, self._pool) != (self._machine().online_cpus, self._wanted_pool())
+            return self._online != self._machine().online_cpus or (self.quiet and self._pool != self._wanted_pool())
+
+    def doubt(self, container_ids: Collection[str]) -> None:
+        """The next reply sends these their CPUs again."""
+        with self._lock:
+            self._doubtful |= self._live.keys() & container_ids
+            self.changes += 1
 
     def confirm(self, container_ids: Collection[str], pool: IdSet) -> None:
         """Their cgroups were as they should be with that pool."""
@@ -211,10 +240,13 @@ class Enforcer:
                 self._doubtful.difference_update(container_ids)
                 self.changes += 1
 
-    def release_ended(self, uids: Collection[str], tree: CgroupTree | None) -> None:
-        """`uids` were idle before the tree was read."""
+    def sweep(self) -> None:
+        """After its restart, containerd tells nothing of the end of any pod that it had before. The cgroups do."""
         with self._lock:
-            self._release_ended(uids, tree)
+            inherited = dict(self._inherited)
+        if ended := ended_pods(self._root, inherited):
+            with self._lock:
+                self._end_pods(ended & self._inherited.keys())
 
     # The rest runs with the lock held.
 
@@ -251,9 +283,9 @@ class Enforcer:
 
         outcome = self._amend(decide) if live.in_pinnable_pod or live.pin else EMPTY
         no_room = isinstance(outcome, Unaligned) and outcome.obstacle is Obstacle.NO_ROOM
-        if no_room and (idle := self._idle_pods() - {live.pod.ref.uid}):
-            self._release_ended(idle, read_cgroup_tree(self._root))
-            outcome = self._amend(decide)
+        if no_room and (ended := ended_pods(self._root, self._inherited)):
+            self._end_pods(ended)
+            return self._place(live, bind_memory=bind_memory)
         return settled(live, outcome, scene.machine, bind_memory=bind_memory)
 
     def _wanted_pool(self) -> IdSet:
@@ -276,7 +308,7 @@ class Enforcer:
         for key in self._doubtful - self._starting:
             if self._live[key].updatable:
                 updates[key] = target(self._live[key], pool)
-        self._pool = pool
+        self._pool, self._replied_at = pool, time.monotonic()
         self._doubtful = self._starting & (self._doubtful | updates.keys())
         return list(updates.values())
 
@@ -291,21 +323,25 @@ class Enforcer:
         self._forget([key for key, each in self._live.items() if each.pod.id == pod.id])
         return self._sandboxes.pop(pod.id, None)
 
-    def _idle_pods(self) -> set[str]:
-        return set(held_by_nri(self._allocator.state).values()) - {each.pod.ref.uid for each in self._live.values()}
+    def _forget_predecessors(self, live: Live, among: Iterable[str] | None = None) -> None:
+        """The kubelet makes a container anew only once the last has ended, which goes untold if its start failed."""
+        name, uid = live.container.name, live.pod.ref.uid
+        others = self._live.values() if among is None else [self._live[key] for key in among]
+        earlier = [each.container.id for each in others if each.container.name == name and each.pod.ref.uid == uid]
+        self._forget(earlier)
+        self._stopped.update(earlier)
 
-    def _release_ended(self, idle: Collection[str], tree: CgroupTree | None) -> None:
-        """After its restart, containerd tells nothing of the end of any pod that it had before. The cgroups do."""
-        if tree and not tree.unlisted and (ended := set(idle) - _with_sandbox(tree)):
-            self._release(ended)
+    def _forget_pods(self, uids: Collection[str]) -> None:
+        self._forget([key for key, each in self._live.items() if each.pod.ref.uid in uids])
+        for uid in uids:
+            self._inherited.pop(uid, None)
+
+    def _end_pods(self, uids: Collection[str]) -> None:
+        self._forget_pods(uids)
+        self._release(uids)
 
     def _release(self, uids: Collection[str]) -> None:
-        gone = self._idle_pods().intersection(uids)
+        gone = set(uids) - {each.pod.ref.uid for each in self._live.values()}
         self.changes += 1
         if self._acting and (ending := [key for key, uid in held_by_nri(self._allocator.state).items() if uid in gone]):
             self._amend(lambda state, fault: (state.without(ending), None))
-
-
-def _with_sandbox(tree: CgroupTree | None) -> set[str]:
-    """The UIDs of pods that still have a container's cgroup, if only the pause container's."""
-    return {pod.uid for pod in tree.pods if pod.containers} if tree else set()

@@ -14,7 +14,7 @@ from numaward.daemon.allocator_state import AllocatorState, Enforcement
 from numaward.daemon.enforcement import reporting
 from numaward.daemon.enforcement.booking import held_by_nri
 from numaward.daemon.enforcement.cgroups import read_in_force
-from numaward.daemon.enforcement.drift import Absentees, Suspects
+from numaward.daemon.enforcement.drift import Suspects
 from numaward.daemon.enforcement.enforcer import LEDGER_PATIENCE_SECONDS, Enforcer, View
 from numaward.daemon.enforcement.settings import EnforcementSettings
 from numaward.daemon.enforcement.targets import drifted, target
@@ -31,6 +31,7 @@ from numaward.model.wording import some
 TICK_SECONDS = 0.25
 LOOK_SECONDS = 30.0
 SECOND_LOOK_SECONDS = 3.0  # the runtime applies updates after the reply, so one difference is not yet drift
+SWEEP_SECONDS = 3.0
 LONGEST_REPAIR_SECONDS = 600.0  # something that keeps writing cpusets must not keep the runtime synchronizing
 RECONNECT_SECONDS = 3.0  # a gap this short is no news
 STALL_SECONDS = 60.0
@@ -66,7 +67,6 @@ class Keeper:
         self._look_at = self._repair_at = self._sweep_at = -math.inf
         self._repair_pause = SECOND_LOOK_SECONDS
         self._suspects = Suspects()
-        self._absentees = Absentees()
         self._drift: int | None = None
         self._all_applied = False
 
@@ -105,9 +105,9 @@ class Keeper:
                 self._review()
                 if self._view.acting and time.monotonic() >= self._look_at:
                     self._look()
-                if self._view.idle_pods and time.monotonic() >= self._sweep_at:
-                    self._sweep_at = time.monotonic() + SECOND_LOOK_SECONDS
-                    self._enforcer.release_ended(self._view.idle_pods, read_cgroup_tree(self._root))
+                if self._view.acting and time.monotonic() >= self._sweep_at:
+                    self._sweep_at = time.monotonic() + SWEEP_SECONDS
+                    self._enforcer.sweep()
                 self._ticked_at = time.monotonic()
             except FailedPrecondition:
                 self._reviewed = None  # the ledger's problem is published, and the next tick tries again
@@ -123,7 +123,8 @@ class Keeper:
             self._acted_at = time.monotonic()
         barred = state.enforcement_bar and self._session_started
         reconnecting = not barred and time.monotonic() - self._acted_at < RECONNECT_SECONDS
-        inputs = (self._enforcer.changes, state.revision, state.enforcement_bar, machine, connected, reconnecting)
+        changes, quiet = self._enforcer.changes, self._enforcer.quiet
+        inputs = (changes, quiet, state.revision, state.enforcement_bar, machine, connected, reconnecting)
         last, self._reviewed = self._reviewed, inputs
         if last == inputs:
             return
@@ -174,6 +175,7 @@ class Keeper:
 
         doubtful = view.doubtful - view.starting
         confirmed = (doubtful & found.keys()) - {each.container_id for each in wrong}
+        unsent = doubtful - confirmed
         if confirmed:
             self._enforcer.confirm(confirmed, view.pool)
         if not wrong:
@@ -183,14 +185,12 @@ class Keeper:
             log.warning("the cgroups of %s are not as they should be; sending their CPUs again", some(names))
             self._repair_pause = min(2 * self._repair_pause, LONGEST_REPAIR_SECONDS)
             self._repair_at = now + self._repair_pause
-            self._session.resynchronize()
-        elif doubtful - confirmed and pool_changes == self._enforcer.pool_changes:  # else a reply has carried them
-            self._session.resynchronize()
-        pinnable = {each.container.id for each in view.live if each.deserved and found} - view.starting
-        self._absentees, overdue = self._absentees.after_look(pinnable - found.keys(), now, SECOND_LOOK_SECONDS)
-        if overdue:
+            repairs = {each.container_id for each in lasting}
+            self._enforcer.doubt(repairs)
+            unsent |= repairs
+        if unsent and self._enforcer.quiet:
             self._session.resynchronize()
 
         self._all_applied = view.acting and not wrong and not view.doubtful - confirmed
-        soon = wrong - lasting or self._absentees.since or (self._settings.undo and not self._all_applied)
+        soon = wrong - lasting or unsent or (self._settings.undo and not self._all_applied)
         self._look_at = now + (SECOND_LOOK_SECONDS if soon else LOOK_SECONDS)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.enforcement.booking import Scene, adopt, book, booked_cpus, held_by_nri
+from numaward.daemon.enforcement.booking import Scene, adopt, book, booked_cpus, held_by_nri, superseded
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
 from numaward.daemon.enforcement.targets import memory_nodes, settled
 from numaward.model.idset import EMPTY, IdSet
@@ -92,13 +92,26 @@ def _bound_memory(live: Live, machine: Machine) -> IdSet:
 
 
 def as_live(
-    pods: Sequence[RuntimePod], containers: Sequence[RuntimeContainer], known: Mapping[str, Live]
+    pods: Sequence[RuntimePod],
+    containers: Sequence[RuntimeContainer],
+    known: Mapping[str, Live],
+    existing_pods: Collection[str],
 ) -> list[Live]:
+    """A runtime that restarted between a container's creation and its start lists it as created until it is removed.
+
+    No `existing_pods` at all means that the cgroups do not tell.
+    """
     by_id = {pod.id: pod for pod in pods}
-    return [
+    listed = [
         Live(
             by_id[each.sandbox_id], each, foreign=each.id in known and known[each.id].foreign, familiar=each.id in known
         )
         for each in containers
         if each.state is not ContainerState.STOPPED and each.sandbox_id in by_id
     ]
+    running = [each for each in listed if each.container.state is not ContainerState.CREATED]
+
+    def abandoned(each: Live) -> bool:
+        return bool(existing_pods and each.pod.ref.uid not in existing_pods) or superseded(each, running)
+
+    return [each for each in listed if each.container.state is not ContainerState.CREATED or not abandoned(each)]
