@@ -245,7 +245,7 @@ class Runtime:
             self._event("PostCreateContainer", pod, container)
         return container
 
-    def start(self, container):
+    def start(self, container, told=True):
         with self.lock:
             self._event("StartContainer", container.pod, container)
             container.state = RUNNING
@@ -254,7 +254,8 @@ class Runtime:
                 pod, link = container.pod, self._log_link(container)
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(f"/var/log/pods/{pod.namespace}_{pod.name}_{pod.uid}/{container.name}/0.log")
-            self._event("PostStartContainer", container.pod, container)
+            if told:
+                self._event("PostStartContainer", container.pod, container)
         return container
 
     def update(self, container, cpus=None, *, limit=None, memory=None):

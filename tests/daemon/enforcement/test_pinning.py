@@ -248,3 +248,16 @@ def test_a_container_with_legacy_gpus_is_never_updated(node, runtime):
     node.restart(undo=True)
     node.warning(f"shop/pinned keeps CPUs {cpus(pinned)}")
     assert [each.updates for each in (early, shared, pinned)] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_resize_that_outgrows_its_numa_node_moves_only_a_pods_sole_pinned_container(node, runtime, alone):
+    node.start(bind_memory=True)
+    pod = runtime.run_pod("db", "Guaranteed", 2 if alone else 3)
+    db = runtime.start(runtime.create(pod, "app", 2))
+    if not alone:
+        runtime.start(runtime.create(pod, "sidecar", 1))
+    assert cpus(db) | cpus(runtime.run("neighbour", "Guaranteed", 4)) <= NODES[0]
+    runtime.update(db, 6)
+    assert (len(cpus(db)) == 6 and cpus(db) <= NODES[1]) == alone
+    assert (db.cgroup.quota == -1, db.cgroup.mems) == (alone, IdSet([0, 1]))

@@ -134,9 +134,9 @@ def test_an_abandoned_container_does_not_hold_up_handing_back(node, runtime, aba
 
 
 def test_an_abandoned_init_container_holds_no_cpus_beside_the_rest_of_its_pod(node, runtime, abandoned):
-    node.stop()
+    runtime.stop(runtime.start(runtime.create(abandoned.pod, "app", 2)))
     main = runtime.start(runtime.create(abandoned.pod, "main", 2))
-    node.start()
+    runtime.restart()
     assert len(cpus(main)) == 2 and node.held == {"db": cpus(main)}
 
 
@@ -146,3 +146,44 @@ def test_an_abandoned_container_holds_no_cpus_after_its_pod(node, runtime, aband
     abandoned.state = CREATED
     node.start()
     assert not node.held
+
+
+def test_a_container_that_starts_after_its_successor_was_created_is_taken_in_again(node, runtime):
+    node.start()
+    pod = runtime.run_pod("web")
+    slow = runtime.create(pod)
+    runtime.create(pod)
+    runtime.start(slow)
+    db = runtime.run("db", "Guaranteed", 2)
+    wait_until(lambda: cpus(slow) == ALL - cpus(db))
+
+
+def test_a_pods_stale_total_ends_no_container_and_costs_no_reconnection(node, runtime):
+    node.start()
+    pod = runtime.run_pod("db", "Guaranteed", 4)
+    grown, crashed = (runtime.start(runtime.create(pod, name, 2)) for name in ("grown", "crashed"))
+    runtime.update(grown, 3)
+    runtime.stop(crashed)
+    starting = runtime.create(pod, "crashed", 2)
+    assert not node.keeper._enforcer.outdated() and runtime.connections == 1
+    node.restart()
+    assert node.held == {"db": cpus(grown) | cpus(starting)}
+
+
+def test_handing_back_does_not_wait_for_a_container_whose_pod_ended_before_it_started(node, runtime):
+    node.start()
+    runtime.run("db", "Guaranteed", 2)
+    never = runtime.create(runtime.run_pod("job"))
+    runtime.restart()
+    node.restart(undo=True)
+    runtime.stop(never, told=False)
+    runtime.stop_pod(never.pod)
+    wait_until(node.keeper.ready)
+
+
+def test_a_container_that_started_untold_gets_the_update_that_it_lost(node, runtime):
+    node.start()
+    web = runtime.create(runtime.run_pod("web"))
+    db = runtime.run("db", "Guaranteed", 2)
+    runtime.start(web, told=False)
+    wait_until(lambda: cpus(web) == ALL - cpus(db))

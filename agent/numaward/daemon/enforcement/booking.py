@@ -63,10 +63,13 @@ def book(state: AllocatorState, scene: Scene, live: Live) -> tuple[AllocatorStat
             pod_nodes=scene.machine.nodes_of(row.placed.cpus),
             gpu_nodes=gpu_nodes or (EMPTY if row.placed.cpus else pod_gpu_nodes(live, state)),
             pod_cpus=(millicores(live.pod.totals) - _fractions(siblings)) // 1000,
-            promised=_promises(state, scene),
+            promised=tuple(_promises(state, scene)),
         )
         others = replace(row, containers=tuple(kept))
         chosen = _UNKNOWN_GPU if gpu_nodes is None else _choose_beside(others, state, scene, live, leaning)
+        if gpu_nodes is not None and isinstance(chosen, Unaligned) and leaning.pod_nodes and not others.placed.cpus:
+            # Nothing but its past ties the pod to that node.
+            chosen = _choose_beside(others, state, scene, live, replace(leaning, pod_nodes=EMPTY))
     cpus = EMPTY
     if isinstance(chosen, ContainerPlacement):
         kept.append(chosen)
@@ -97,17 +100,11 @@ def adopt(state: AllocatorState, scene: Scene, live: Live, cpus: IdSet) -> Alloc
     return _stored(state, replace(row, containers=(*kept, placed), awaited=awaited))
 
 
-def overfills_pod(live: Live, scene: Scene) -> bool:
-    """Whether its pod's containers ask for more than the pod's total: then one may have stopped unseen."""
+def crowded_out(live: Live, scene: Scene) -> set[str]:
+    """The ids of its pinned siblings, if the pod's total has no room for them beside it. A resize leaves that stale."""
     siblings = _siblings(live, scene)
-    return bool(live.pod.totals.shares) and any(each.pin for each in siblings) and not _fits_total(live, siblings)
-
-
-def superseded(live: Live, running: Collection[Live]) -> bool:
-    """Whether a container that has not started never will: its pod runs its successor, or has gone on without it."""
-    of_pod = [each for each in running if each.pod.ref.uid == live.pod.ref.uid]
-    crowded_out = bool(of_pod and live.deserved and live.pod.totals.shares) and not _fits_total(live, of_pod)
-    return crowded_out or any(each.container.name == live.container.name for each in of_pod)
+    crowded = live.pod.totals.shares and not _fits_total(live, siblings)
+    return {each.container.id for each in siblings if crowded and each.pin}
 
 
 def allocation_of(state: AllocatorState, pod: PodRef) -> Allocation | None:

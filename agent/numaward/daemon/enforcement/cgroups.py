@@ -49,5 +49,10 @@ def ended_pods(root: Root, earlier: Mapping[str, Sequence[str]]) -> set[str]:
     return bare - container_folders(read_cgroup_tree(root)).keys() if bare else bare
 
 
+def without_cgroup(root: Root, container_ids: set[str]) -> set[str]:
+    tree = read_cgroup_tree(root)
+    return container_ids.difference(*(pod.containers for pod in tree.pods)) if tree else container_ids
+
+
 def _cpus(root: Root, mounts: CgroupMounts, path: str) -> IdSet | None:
     return IdSet.parse(root.read(f"{mounts.cpuset}{path}/{CPUSET_FILES[mounts.version][0]}") or "") or None

@@ -45,6 +45,11 @@ class Live:
         return self.pod.ref.namespace, self.pod.ref.name, self.container.name
 
     @property
+    def slot(self) -> tuple[str, str]:
+        """What it shares with the containers that replace it."""
+        return self.pod.ref.uid, self.container.name
+
+    @property
     def updatable(self) -> bool:
         return not (self.foreign or self.container.gpus.legacy_hook)
 

@@ -14,8 +14,8 @@ from typing import TypeVar
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, held_by_nri, overfills_pod
-from numaward.daemon.enforcement.cgroups import container_folders, ended_pods, read_in_force
+from numaward.daemon.enforcement.booking import Scene, book, booked_cpus, crowded_out, held_by_nri
+from numaward.daemon.enforcement.cgroups import container_folders, ended_pods, read_in_force, without_cgroup
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
 from numaward.daemon.enforcement.gpus import kubelet_may_know_more
 from numaward.daemon.enforcement.reconciling import as_live, hand_back, reconcile
@@ -26,7 +26,6 @@ from numaward.host.root import Root
 from numaward.kubernetes.cgroup_tree import read_cgroup_tree
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
-from numaward.model.pod import Qos
 from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeContainer, RuntimePod, RuntimeResources
 
 LEDGER_PATIENCE_SECONDS = 0.5
@@ -73,7 +72,8 @@ class Enforcer:
         self._starting: set[str] = set()
         self._doubtful: set[str] = set()
         self._stopped: set[str] = set()  # until removed: a brief container can stop before its start is told
-        self._inherited: dict[str, list[str]] = {}  # the cgroups of the Guaranteed pods that Synchronize found, by UID
+        self._replaced: set[str] = set()  # until removed: their successors were created, and no stop was told
+        self._inherited: dict[str, list[str]] = {}  # the cgroups of the pods that Synchronize found, by UID
         self._replied_at = 0.0  # of the last reply that could carry updates
         self.changes = 0  # grows whenever `view` may have
         self.pool_changes = 0  # grows whenever the shared containers may have been sent a pool
@@ -97,11 +97,12 @@ class Enforcer:
         with self._lock:
             # containerd tells of an exit first, and stops listing the container later.
             self._stopped &= {each.id for each in containers}
-            containers = [each for each in containers if each.id not in self._stopped]
+            self._replaced &= {each.id for each in containers if each.state is ContainerState.CREATED}
+            over = self._stopped | self._replaced
+            containers = [each for each in containers if each.id not in over]
             scene = self._scene(as_live(pods, containers, self._live, existing))
             self._unrecorded = self._missed = False
-            shared = {pod.ref.uid for pod in pods if pod.qos is not Qos.GUARANTEED}
-            self._inherited = {uid: folders for uid, folders in existing.items() if uid not in shared}
+            self._inherited = existing
             if self._settings.undo:
                 live = self._amend(lambda state, fault: hand_back(state, scene))
             else:
@@ -145,11 +146,12 @@ class Enforcer:
         if live.deserved and kubelet_may_know_more(live, self._machine(), self._allocator.state):
             self._allocator.catch_up()
         with self._lock:
-            self._forget_predecessors(live)
+            self._forget_predecessors(live, self._live.values())
             if not self._acting or self._settings.undo:
                 return Creation()
             live = self._place(live, bind_memory=self._settings.bind_memory)
-            self._missed |= live.in_pinnable_pod and overfills_pod(live, self._scene(self._live.values()))
+            if live.in_pinnable_pod and (suspects := crowded_out(live, self._scene(self._live.values()))):
+                self._missed |= bool(without_cgroup(self._root, suspects))
             if self._settings.refuse_unaligned and live.unaligned and live.unaligned.obstacle is Obstacle.NO_ROOM:
                 log.warning("refused %s: %s", live, live.unaligned.message)
                 raise ContainerRefused(f"numaward cannot align it on this node: {live.unaligned.message}")
@@ -167,10 +169,7 @@ class Enforcer:
             # One that was being created during Synchronize can be in neither that nor a CreateContainer.
             if not (self._settings.undo or container.id in self._live or container.id in self._stopped):
                 self._missed = True
-            self._starting.discard(container.id)
-            if self._starting and (started := self._live.get(container.id)):
-                self._forget_predecessors(started, among=self._starting)
-            self.changes += 1
+            self._start(container.id)
 
     def update_container(
         self, pod: RuntimePod, container: RuntimeContainer, wanted: RuntimeResources
@@ -202,6 +201,7 @@ class Enforcer:
         with self._lock:
             self._forget([container.id])
             self._stopped.discard(container.id)
+            self._replaced.discard(container.id)
 
     # For the keeper's thread.
 
@@ -239,6 +239,11 @@ class Enforcer:
             if pool == self._pool:
                 self._doubtful.difference_update(container_ids)
                 self.changes += 1
+
+    def presume_started(self, container_ids: Iterable[str]) -> None:
+        with self._lock:
+            for key in container_ids:
+                self._start(key)
 
     def sweep(self) -> None:
         """After its restart, containerd tells nothing of the end of any pod that it had before. The cgroups do."""
@@ -323,13 +328,18 @@ class Enforcer:
         self._forget([key for key, each in self._live.items() if each.pod.id == pod.id])
         return self._sandboxes.pop(pod.id, None)
 
-    def _forget_predecessors(self, live: Live, among: Iterable[str] | None = None) -> None:
+    def _start(self, container_id: str) -> None:
+        self._starting.discard(container_id)
+        if started := self._live.get(container_id):
+            self._forget_predecessors(started, [self._live[key] for key in self._starting])
+        self.changes += 1
+
+    def _forget_predecessors(self, live: Live, others: Iterable[Live]) -> None:
         """The kubelet makes a container anew only once the last has ended, which goes untold if its start failed."""
-        name, uid = live.container.name, live.pod.ref.uid
-        others = self._live.values() if among is None else [self._live[key] for key in among]
-        earlier = [each.container.id for each in others if each.container.name == name and each.pod.ref.uid == uid]
+        slot = live.slot
+        earlier = [each.container.id for each in others if each.slot == slot]
         self._forget(earlier)
-        self._stopped.update(earlier)
+        self._replaced.update(earlier)
 
     def _forget_pods(self, uids: Collection[str]) -> None:
         self._forget([key for key, each in self._live.items() if each.pod.ref.uid in uids])

@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from numaward.daemon.allocator import Allocator
 from numaward.daemon.allocator_errors import FailedPrecondition
@@ -67,6 +67,7 @@ class Keeper:
         self._look_at = self._repair_at = self._sweep_at = -math.inf
         self._repair_pause = SECOND_LOOK_SECONDS
         self._suspects = Suspects()
+        self._starting_since: dict[str, float] = {}  # of those that have a cgroup
         self._drift: int | None = None
         self._all_applied = False
 
@@ -166,6 +167,7 @@ class Keeper:
         pool_changes = self._enforcer.pool_changes
         view = self._enforcer.view()
         found, now = read_in_force(self._root, read_cgroup_tree(self._root)), time.monotonic()
+        self._notice_starts(view.starting & found.keys(), now)
         started = [each for each in view.live if each.updatable and each.container.id not in view.starting]
         wanted = [target(each, view.pool) for each in started]
         wrong = {each for each in wanted if (seen := found.get(each.container_id)) and drifted(each, seen)}
@@ -180,12 +182,12 @@ class Keeper:
             self._enforcer.confirm(confirmed, view.pool)
         if not wrong:
             self._repair_pause = SECOND_LOOK_SECONDS
-        if lasting and now >= self._repair_at:
+        repairs = {each.container_id for each in lasting}
+        if repairs - doubtful and now >= self._repair_at:
             names = [str(each) for each, update in zip(started, wanted, strict=True) if update in lasting]
             log.warning("the cgroups of %s are not as they should be; sending their CPUs again", some(names))
             self._repair_pause = min(2 * self._repair_pause, LONGEST_REPAIR_SECONDS)
             self._repair_at = now + self._repair_pause
-            repairs = {each.container_id for each in lasting}
             self._enforcer.doubt(repairs)
             unsent |= repairs
         if unsent and self._enforcer.quiet:
@@ -194,3 +196,10 @@ class Keeper:
         self._all_applied = view.acting and not wrong and not view.doubtful - confirmed
         soon = wrong - lasting or unsent or (self._settings.undo and not self._all_applied)
         self._look_at = now + (SECOND_LOOK_SECONDS if soon else LOOK_SECONDS)
+
+    def _notice_starts(self, starting: Iterable[str], now: float) -> None:
+        """One that starts while the runtime takes a plugin in can start untold."""
+        self._starting_since = {key: self._starting_since.get(key, now) for key in starting}
+        self._enforcer.presume_started(
+            key for key, since in self._starting_since.items() if now >= since + LOOK_SECONDS
+        )

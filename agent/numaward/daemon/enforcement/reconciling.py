@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.enforcement.booking import Scene, adopt, book, booked_cpus, held_by_nri, superseded
+from numaward.daemon.enforcement.booking import Scene, adopt, book, booked_cpus, held_by_nri
 from numaward.daemon.enforcement.containers import Live, Obstacle, Unaligned
 from numaward.daemon.enforcement.targets import memory_nodes, settled
 from numaward.model.idset import EMPTY, IdSet
@@ -109,9 +109,9 @@ def as_live(
         for each in containers
         if each.state is not ContainerState.STOPPED and each.sandbox_id in by_id
     ]
-    running = [each for each in listed if each.container.state is not ContainerState.CREATED]
+    running = {each.slot for each in listed if each.container.state is not ContainerState.CREATED}
 
     def abandoned(each: Live) -> bool:
-        return bool(existing_pods and each.pod.ref.uid not in existing_pods) or superseded(each, running)
+        return each.slot in running or bool(existing_pods and each.pod.ref.uid not in existing_pods)
 
     return [each for each in listed if each.container.state is not ContainerState.CREATED or not abandoned(each)]
