@@ -60,7 +60,10 @@ class Node:
             if all((id, name) in values for name in _FILES):
                 cpus, mems, quota = (values[id, name] for name in _FILES)
                 limit = each["spec"]["containers"][0]["resources"].get("limits", {}).get("cpu", "")
-                deserves = int(limit) if each["status"]["qosClass"] == "Guaranteed" and limit.isdigit() else 0
+                willing = "numaward/pin" not in each["metadata"].get("annotations", {})
+                deserves = (
+                    int(limit) if willing and each["status"]["qosClass"] == "Guaranteed" and limit.isdigit() else 0
+                )
                 name = each["metadata"]["name"]
                 found[name] = Running(name, deserves, IdSet.parse(cpus), IdSet.parse(mems), quota.split()[0])
         return found
@@ -166,6 +169,20 @@ def test_the_daemonset_pins_a_pod_as_it_is_created(cluster, node, release):
     (numa_node,) = running["db"].mems  # memory is bound only at creation
     assert running["db"].cpus <= node.numa_cpus[numa_node]
     assert len(running["web"].mems) == len(node.numa_cpus)
+
+
+def test_a_resize_moves_the_pin_and_a_pod_can_opt_out(cluster, node, release):
+    growing, unwilling = guaranteed("growing", 1), guaranteed("unwilling", 1)
+    unwilling["metadata"]["annotations"] = {"numaward/pin": "false"}
+    create(cluster, growing, unwilling)
+    assert node.in_order(release, growing, unwilling)["unwilling"].quota == "100000"
+
+    resources = {"requests": {"cpu": "2"}, "limits": {"cpu": "2"}}
+    patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
+    cluster.kubectl("patch", "pod", "-n", workloads.NAMESPACE, "growing", "--subresource=resize", "--patch", patch)
+    assert len(node.in_order(release, growing)["growing"].cpus) == 2
+    assert not restarts(cluster)
+    delete(cluster, [growing, unwilling])
 
 
 def test_a_churn_holds_no_cpu_twice_leaks_none_and_fails_no_pod(cluster, node, release):
