@@ -1,4 +1,4 @@
-"""Commands, flags, JSON keys, the protocol, metrics and the Python client keep working from release to release."""
+"""Commands, flags, JSON keys, the protocol, metrics, chart values, rule names and the client keep working."""
 
 import pytest
 

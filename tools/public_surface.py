@@ -8,7 +8,9 @@ import json
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
+import yaml
 from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
 from typer.core import TyperOption
 
@@ -17,6 +19,7 @@ from numaward.cli.main import build
 from numaward.daemon.metrics.catalogue import FAMILIES
 from numaward.v1 import agent_pb2
 from tests.support.agent import running_agent
+from tests.support.chart import CHART
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PINNED = REPOSITORY / "tests/data/public_surface.txt"
@@ -123,6 +126,26 @@ def metrics() -> Iterator[str]:
     return (f"metric {each.name}{{{','.join(sorted(each.labels))}}} {each.kind}" for each in FAMILIES.values())
 
 
+def chart_values() -> Iterator[str]:
+    """Every value in the chart's schema, with the type or the choices that it takes."""
+    schema = json.loads((CHART / "values.schema.json").read_text())
+
+    def declared(path: str, value: dict[str, Any]) -> Iterator[str]:
+        value = schema["definitions"][value["$ref"].rpartition("/")[2]] if "$ref" in value else value
+        types = value.get("type", [])
+        yield from (f"chart {path} takes {kind}" for kind in ([types] if isinstance(types, str) else types))
+        yield from (f"chart {path} takes {json.dumps(choice)}" for choice in value.get("enum", ()))
+        for name, inner in value.get("properties", {}).items():
+            yield from declared(f"{path}.{name}", inner)
+
+    return (line for name, value in schema["properties"].items() for line in declared(name, value))
+
+
+def prometheus_rules() -> Iterator[str]:
+    for group in yaml.safe_load((CHART / "rules/numaward.yaml").read_text())["groups"]:
+        yield from (f"{kind} {rule[kind]}" for rule in group["rules"] for kind in ("alert", "record") if kind in rule)
+
+
 def python() -> Iterator[str]:
     for name in client.__all__:
         kind = getattr(client, name)
@@ -144,7 +167,7 @@ def _signature(name: str, signature: inspect.Signature) -> Iterator[str]:
 
 
 def surface() -> set[str]:
-    return {*commands(), *json_keys(), *protocol(), *metrics(), *python()}
+    return {*commands(), *json_keys(), *protocol(), *metrics(), *chart_values(), *prometheus_rules(), *python()}
 
 
 def pinned() -> set[str]:
