@@ -19,7 +19,7 @@ from kubeletref.compare import first_mismatch
 from kubeletref.files import Json
 from kubeletref.machines import SHAPES, Shape
 from kubeletref.recorder import Recorder, find_kubelet, kubelet_version
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.placement.admission import admit
 from numaward.placement.policy import TopologyPolicy
 from numaward.placement.replay import replay

@@ -12,19 +12,19 @@ from statistics import median
 
 from kubeletref.files import Json
 from kubeletref.machines import SHAPES, tree
-from numaward.cli.plan_json import plan_json
-from numaward.cli.progress import placing
+from numaward.cli.output import placing
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.kubernetes.documents import parse_documents
-from numaward.kubernetes.kubelet_config import parse_kubelet_settings
-from numaward.kubernetes.manifests import objects, parse_pod
-from numaward.kubernetes.pod_validation import first_fault
-from numaward.kubernetes.workloads import read_manifests
+from numaward.kubernetes.documents.reader import parse_documents
+from numaward.kubernetes.kubelet.config import parse_kubelet_settings
+from numaward.kubernetes.manifests.objects import objects, parse_pod
+from numaward.kubernetes.manifests.pod_validation import first_fault
+from numaward.kubernetes.manifests.workloads import read_manifests
 from numaward.placement.admission import admit
 from numaward.placement.startup import start_node
 from numaward.planning.hosts import Host, host_with_kubelet
 from numaward.planning.plan import plan
+from numaward.report.plan import plan_json
 
 NODES, FEW, MANY, MOST_RATIO, RUNS = 100, 500, 5000, 12, 5
 TYPES = {  # 64 to 256 CPUs, in 1 to 8 NUMA nodes

@@ -1,4 +1,4 @@
-"""What the client does by itself. Its calls are tested with the service, in daemon/test_service.py."""
+"""What the client does by itself. Its calls are tested with the service, in daemon/api/test_service.py."""
 
 import socket
 import subprocess

@@ -19,8 +19,8 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 # wire, but its code lives under our import path.
 DESTINATIONS = {
     "numaward": "numaward",
-    "nri": "numaward/daemon/nri/_wire",
-    "podresources": "numaward/kubernetes/_wire",
+    "nri": "numaward/daemon/nri/proto",
+    "podresources": "numaward/kubernetes/kubelet/proto",
 }
 
 

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from numaward.daemon.agent_state import gpus_of
-from numaward.daemon.snapshot import Moment, archive_of, capture_between
 from numaward.host.example import example_root
 from numaward.host.root import MemoryRoot, Root
 from numaward.model.decision import ContainerPlacement, PlacedPod, PluginDevice
 from numaward.model.idset import EMPTY, IdSet
+from numaward.model.kubelet import Allocatable, PodResources
 from numaward.model.observation import LimitAdvice
 from numaward.model.pod import NVIDIA_GPU, PodRef
-from numaward.model.podresources import Allocatable, PodResources
+from numaward.snapshot.capture import Moment, archive_of, capture_between
+from numaward.state.agent import gpus_of
 
 SNAPSHOT = Path(__file__).resolve().parents[1] / "examples" / "sick-node.tar.xz"
 

@@ -20,11 +20,11 @@ from typing import Any, Self
 import grpc
 from google.protobuf.struct_pb2 import Struct
 
-from numaward._wire.durations import duration
-from numaward._wire.places import find_socket, grpc_target
-from numaward._wire.specs import encode_spec
+from numaward.paths import find_socket, grpc_target
 from numaward.v1 import agent_pb2 as pb
 from numaward.v1.agent_pb2_grpc import AgentServiceStub
+from numaward.wire.specs import encode_spec
+from numaward.wire.times import duration
 
 __all__ = ["AgentError", "Client", "Unreachable"]
 

@@ -15,8 +15,8 @@ import grpc
 from trials.stage import Cgroup
 
 from cost.namespace import MOUNTS
-from numaward.kubernetes._wire import podresources_pb2 as pb
-from numaward.kubernetes._wire import podresources_pb2_grpc as rpc
+from numaward.kubernetes.kubelet.proto import podresources_pb2 as pb
+from numaward.kubernetes.kubelet.proto import podresources_pb2_grpc as rpc
 
 CONTAINERS = ("app", "proxy")
 THROTTLED = 16

@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from numaward.daemon.bursts import MOST_FOLLOWED, BurstSampler
-from numaward.daemon.sampler import Sampler
 from numaward.host.root import DirectoryRoot
 from numaward.host.topology import read_machine
+from numaward.sampling.bursts import MOST_FOLLOWED, BurstSampler
+from numaward.sampling.sampler import Sampler
 from trials.stage import PERIOD_US, Pod, build_server, set_stage
 
 _SECONDS = 20

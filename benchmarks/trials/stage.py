@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from numaward.host.cgroup_cpu import parse_cpu_stat
+from numaward.host.cgroup.cpu import parse_cpu_stat
 from numaward.host.root import DirectoryRoot
 from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
 from numaward.model.idset import IdSet

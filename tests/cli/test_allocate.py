@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from numaward.daemon import ledger
+from numaward.store import ledger
 from tests.support.agent import emptied_afterwards, pod_manifest, prepared_agent, running_agent
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from numaward.cli.exec import visible_gpus
+from numaward.cli.commands.exec import visible_gpus
 from numaward.model.decision import ContainerPlacement, PluginDevice
 from numaward.model.idset import IdSet
 from numaward.v1 import agent_pb2 as pb

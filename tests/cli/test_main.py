@@ -13,7 +13,7 @@ from tests.support.needs import program
 def test_help_loads_nothing_slow():
     script = "import sys; from numaward.cli.main import build; build(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "numaward.cli.allocate" in loaded
+    assert "numaward.cli.commands.allocate" in loaded
     assert not {"grpc", "google.protobuf", "yaml", "prometheus_client"} & set(loaded)
 
 

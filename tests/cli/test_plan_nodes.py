@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from kubeletref.machines import write_archive
-from numaward.cli.plan_nodes import read_hosts
 from numaward.model.errors import InputError
+from numaward.nodes.hosts import read_hosts
 from tests.support.commands import NUMAWARD, run, run_json
 from tests.support.machines import SMALL, machine_tree, write_tree
 from tests.support.needs import REPOSITORY

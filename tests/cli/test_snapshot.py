@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from numaward.daemon.snapshot import archive_of, capture_between
-from numaward.daemon.windows import window_of
 from numaward.host.archive import open_root
+from numaward.sampling.windows import window_of
+from numaward.snapshot.capture import archive_of, capture_between
 from tests.support.agent import running_agent
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 from tests.support.needs import REPOSITORY, shared

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from numaward.cli import top_windows
+from numaward.sampling import windows as top_windows
 from sick_node import SNAPSHOT
 from tests.support.cgroups import real_cgroup
 from tests.support.commands import NUMAWARD, refusal, run, run_json

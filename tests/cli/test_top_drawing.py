@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from numaward.cli.top_drawing import draw
+from numaward.cli.render.top.drawing import draw
 from numaward.diagnosis.overview import CpuUse, Gap, Overview, Pool, Row
 from numaward.model.findings import NODE, Advice, Finding, Rule, Severity, Subject
 from numaward.model.idset import IdSet

@@ -6,14 +6,14 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from numaward.cli import topology_words as words
-from numaward.cli.topology import topology_document
-from numaward.cli.topology_drawing import draw
+from numaward.cli.render.topology import words
+from numaward.cli.render.topology.drawing import draw
 from numaward.host.example import example_root
-from numaward.host.nvml_facts import GpuFacts, with_gpus
+from numaward.host.nvml.facts import GpuFacts, with_gpus
 from numaward.host.topology import read_machine
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
+from numaward.report.topology import topology_json
 from tests.support import nvml
 from tests.support.captures import captured_machine
 from tests.support.commands import NUMAWARD, refusal, run, run_json
@@ -37,7 +37,7 @@ def drawing(machine, width=80):
 
 def test_every_captured_machine_matches_its_expected_answer():
     for name, machine, expected in expected_machines():
-        document = json.loads(json.dumps(topology_document(machine)))
+        document = json.loads(json.dumps(topology_json(machine)))
         for key in ("online_cpus", "sockets", "cores", "l3"):
             assert document[key] == expected[key], (name, key)
         assert {device["address"]: device["numa_node"] for device in document["devices"]} == expected["pci"], name

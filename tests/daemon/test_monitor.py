@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from numaward.daemon import monitor as module
-from numaward.daemon.allocator_errors import FailedPrecondition
 from numaward.daemon.monitor import Monitor
 from numaward.host.root import DirectoryRoot
 from numaward.host.topology import read_machine
+from numaward.model.errors import FailedPrecondition
 from numaward.model.observation import PlacementFacts
 from numaward.model.thresholds import Thresholds
 from tests.support.agent import running_agent, wait_until

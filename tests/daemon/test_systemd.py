@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from numaward.daemon.systemd import supervised
+from numaward.daemon.process import supervised
 from tests.support.agent import PATIENCE, prepared_agent
 
 

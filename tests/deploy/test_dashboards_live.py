@@ -16,9 +16,9 @@ from dashboards.model import Need
 from dashboards.queries import panel_queries
 from numaward.daemon.metrics import catalogue
 from numaward.daemon.metrics.compact import COMPACT
-from numaward.kubernetes._wire import podresources_pb2 as wire
-from numaward.kubernetes.kubelet_folder import SOCKET
+from numaward.kubernetes.kubelet.proto import podresources_pb2 as wire
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import SOCKET
 from numaward.model.pod import NVIDIA_GPU
 from tests.deploy.promtool import RULES
 from tests.support.agent import prepared_agent, wait_until

@@ -16,10 +16,10 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from numaward.daemon import allocator as allocator_module
-from numaward.daemon.ledger import Ledger
+from numaward.daemon.allocator import allocator as allocator_module
 from numaward.model.idset import IdSet
 from numaward.model.pod import PodRef
+from numaward.store.ledger import Ledger
 from tests.support.allocating import machine, request, running_allocator
 from tests.support.needs import REPOSITORY
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import grpc
 
-from numaward.kubernetes.kubelet_folder import SOCKET
+from numaward.model.kubelet import SOCKET
 from numaward.v1 import agent_pb2 as pb
 from numaward.v1.agent_pb2_grpc import AgentServiceStub
 from tests.support.agent import prepared_agent, running_agent, wait_until

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from numaward.host.root import DirectoryRoot, from_listings
 from numaward.host.root_watch import watched
-from numaward.kubernetes.cgroup_tree import read_cgroup_tree
-from numaward.kubernetes.log_links import PodNamer
+from numaward.kubernetes.naming.cgroup_tree import read_cgroup_tree
+from numaward.kubernetes.naming.log_links import PodNamer
 from tests.support.cgroups import real_cgroup
 from tests.support.nodes import POD, Node, container_id
 

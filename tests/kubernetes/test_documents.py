@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from numaward.kubernetes import documents
-from numaward.kubernetes.documents import parse_documents, read_documents
+from numaward.kubernetes.documents import reader as documents
+from numaward.kubernetes.documents.reader import parse_documents, read_documents
 from numaward.model.errors import InputError
 
 VALUE = {"kind": "Pod", "note": "é", "sizes": [1, 2]}

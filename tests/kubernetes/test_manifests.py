@@ -5,20 +5,12 @@ import pytest
 import yaml
 from google.protobuf import json_format, struct_pb2
 
-from numaward.kubernetes.documents import read_documents
-from numaward.kubernetes.manifests import (
-    InvalidPod,
-    objects,
-    parse_pod,
-    parse_pod_spec,
-    read_pod,
-    workloads,
-)
-from numaward.kubernetes.node_pods import read_node_pods
-from numaward.kubernetes.pod_validation import faults
+from numaward.kubernetes.documents.reader import read_documents
+from numaward.kubernetes.manifests.node_pods import read_node_pods
+from numaward.kubernetes.manifests.objects import InvalidPod, objects, parse_pod, parse_pod_spec, read_pod, workloads
+from numaward.kubernetes.manifests.pod_validation import faults
 from numaward.model.errors import InputError
-from numaward.model.pod import ContainerKind, PodRef, Qos
-from numaward.model.pod_defaults import with_defaults
+from numaward.model.pod import ContainerKind, PodRef, Qos, with_defaults
 from numaward.model.quantity import Quantity
 from tests.support import needs
 

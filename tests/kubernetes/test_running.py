@@ -1,7 +1,7 @@
 import pytest
 
 from numaward.host.root import MemoryRoot
-from numaward.kubernetes.running import running_pods
+from numaward.kubernetes.naming.log_links import running_pods
 from numaward.model.pod import PodRef
 from tests.support.machines import machine_root
 from tests.support.nodes import POD, UID, Node, container_id

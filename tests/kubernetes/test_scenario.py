@@ -4,8 +4,8 @@ import json
 import pytest
 import yaml
 
-from numaward.kubernetes.checkpoints import parse_cpu_checkpoint
-from numaward.kubernetes.scenario import parse_scenario, read_scenario
+from numaward.kubernetes.kubelet.checkpoints import parse_cpu_checkpoint
+from numaward.kubernetes.manifests.scenario import parse_scenario, read_scenario
 from numaward.model.decision import PluginDevice
 from numaward.model.errors import InputError
 from numaward.model.idset import IdSet

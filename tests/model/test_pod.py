@@ -1,7 +1,6 @@
 import pytest
 
-from numaward.model.pod import Container, ContainerKind, Pod, PodRef, Qos, Resources
-from numaward.model.pod_defaults import with_defaults
+from numaward.model.pod import Container, ContainerKind, Pod, PodRef, Qos, Resources, with_defaults
 from numaward.model.quantity import Quantity
 
 INIT, SIDECAR, APP = ContainerKind.INIT, ContainerKind.SIDECAR, ContainerKind.APP

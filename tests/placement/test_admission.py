@@ -5,7 +5,7 @@ import pytest
 from kubeletref.machines import SHAPES
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.kubernetes.kubelet_config import parse_kubelet_settings
+from numaward.kubernetes.kubelet.config import parse_kubelet_settings
 from numaward.model.decision import Cause, CauseCode
 from numaward.model.pod import NVIDIA_GPU
 from numaward.placement.admission import admit, list_hints

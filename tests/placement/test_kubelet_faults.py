@@ -1,6 +1,6 @@
 """Faults of the kubelet that its traces show: numaward warns of them, and does not repeat them where it places pods."""
 
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.placement.admission import admit
 from numaward.placement.startup import start_node
 from tests.support.placing import STATIC_MEMORY, container, machine, node, pod, recorded, shape_of

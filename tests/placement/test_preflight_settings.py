@@ -1,7 +1,7 @@
 import pytest
 
 from kubeletref.machines import SHAPES
-from numaward.kubernetes.kubelet_config import parse_kubelet_settings
+from numaward.kubernetes.kubelet.config import parse_kubelet_settings
 from numaward.placement.policy import read_policy
 from numaward.placement.preflight.rollout import threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults

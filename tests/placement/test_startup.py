@@ -1,6 +1,6 @@
 import pytest
 
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.model.idset import IdSet
 from numaward.model.settings import CpuCheckpoint
 from numaward.placement.startup import check_cpu_checkpoint, start_node

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from kubeletref.compare import first_mismatch, load_machine
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.model.quantity import Quantity
 from numaward.placement.startup import start_node
 from tests.support import needs

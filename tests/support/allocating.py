@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from numaward.daemon.allocator import Allocator
+from numaward.daemon.allocator.allocator import Allocator
 from numaward.host.root import DirectoryRoot
 from numaward.host.topology import read_machine
 from numaward.model.allocation import AllocationRequest

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from numaward.daemon.allocator import Allocator
-from numaward.daemon.enforcement.keeper import Keeper
-from numaward.daemon.enforcement.settings import EnforcementSettings
+from numaward.daemon.allocator.allocator import Allocator
+from numaward.daemon.enforcer.loop import Keeper
+from numaward.daemon.enforcer.settings import EnforcementSettings
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.root import DirectoryRoot
 from numaward.model.allocation import Owner

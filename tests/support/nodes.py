@@ -6,9 +6,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
-from numaward.daemon.sampler import Sampler
 from numaward.host.root import DirectoryRoot, MemoryRoot
 from numaward.host.topology import read_machine
+from numaward.sampling.sampler import Sampler
 from tests.support.machines import machine_tree, write_tree
 from tests.support.needs import REPOSITORY
 

@@ -6,8 +6,8 @@ import json
 
 from kubeletref.machines import SHAPES
 from numaward.host.topology import read_machine
-from numaward.kubernetes.kubelet_config import parse_kubelet_settings
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.kubelet.config import parse_kubelet_settings
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.model.decision import PluginDevice
 from numaward.model.idset import IdSet
 from numaward.model.pod import NVIDIA_GPU, Container, ContainerKind, Pod, PodRef, Resources

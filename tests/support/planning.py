@@ -2,19 +2,19 @@
 
 import json
 
-from numaward.cli.plan_json import plan_json
-from numaward.cli.plan_loads import read_loads
-from numaward.cli.plan_nodes import join_hosts
-from numaward.kubernetes.autopilot import read_autopilot_figures
-from numaward.kubernetes.autoscalers import read_autoscalers
-from numaward.kubernetes.documents import parse_documents
-from numaward.kubernetes.manifests import objects
-from numaward.kubernetes.pod_validation import first_fault
-from numaward.kubernetes.workloads import read_manifests
-from numaward.model.nodes import Scoring
+from numaward.cli.loads import read_loads
+from numaward.kubernetes.documents.reader import parse_documents
+from numaward.kubernetes.manifests.autopilot import read_autopilot_figures
+from numaward.kubernetes.manifests.autoscalers import read_autoscalers
+from numaward.kubernetes.manifests.objects import objects
+from numaward.kubernetes.manifests.pod_validation import first_fault
+from numaward.kubernetes.manifests.workloads import read_manifests
+from numaward.model.cluster.nodes import Scoring
 from numaward.model.quantity import Quantity
+from numaward.nodes.hosts import join_hosts
 from numaward.planning.autopilot import Autopilot
 from numaward.planning.plan import plan
+from numaward.report.plan import plan_json
 from tests.support import needs
 
 

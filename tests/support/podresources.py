@@ -6,7 +6,7 @@ from pathlib import Path
 
 import grpc
 
-from numaward.kubernetes.checkpoints import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT
+from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT
 
 RECORDINGS = Path(__file__).resolve().parents[1] / "data" / "podresources"
 

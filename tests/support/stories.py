@@ -2,11 +2,11 @@
 
 import json
 
-from numaward.daemon.windows import window_between
 from numaward.diagnosis.diagnose import diagnose
 from numaward.host.root import MemoryRoot
 from numaward.model.idset import IdSet
 from numaward.model.thresholds import Thresholds
+from numaward.sampling.windows import window_between
 from tests.support.machines import SMALL, machine_tree
 from tests.support.nodes import Node, container_id
 

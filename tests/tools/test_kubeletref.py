@@ -15,7 +15,7 @@ from kubeletref.parity import judge
 from kubeletref.scenarios import THEMES, generate, generate_batch
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.placement.startup import start_node
 from numaward.placement.state import NodeState
 from tests.support import needs

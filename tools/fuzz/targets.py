@@ -17,22 +17,22 @@ from pathlib import Path
 from unittest.mock import patch
 
 from numaward.cli.main import build
-from numaward.daemon.allocator_state import build_state
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.nri import framing
-from numaward.daemon.ownership import KubeletFacts
-from numaward.daemon.snapshot_parts import stored_allocations
 from numaward.host import archive
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.kubernetes import checkpoints
-from numaward.kubernetes.cgroup_paths import parse_container_id, parse_pod_path
-from numaward.kubernetes.log_links import parse_link
+from numaward.kubernetes.kubelet import checkpoints
+from numaward.kubernetes.naming.cgroup_paths import parse_container_id, parse_pod_path
+from numaward.kubernetes.naming.log_links import parse_link
 from numaward.model.errors import InputError
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import KubeletFacts
 from numaward.model.quantity import MAX_LENGTH, Quantity
 from numaward.model.settings import DEFAULT_POLICY
+from numaward.state.published import build_state
+from numaward.store.snapshot_parts import stored_allocations
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES, DATA = REPOSITORY / "examples", REPOSITORY / "tests/data"

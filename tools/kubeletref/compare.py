@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from numaward.cli.decisions import decision_json
 from numaward.host.archive import open_root
 from numaward.host.topology import read_machine
-from numaward.kubernetes.scenario import parse_scenario
+from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.model.errors import InputError
 from numaward.model.machine import Machine
 from numaward.model.pod import HUGE_PAGES_PREFIX, Pod, PodRef
@@ -19,6 +18,7 @@ from numaward.placement.replay import replay
 from numaward.placement.search import BudgetExceeded
 from numaward.placement.startup import StartupRefusal, start_node
 from numaward.placement.state import NodeState
+from numaward.report.decisions import decision_json
 
 from .files import Json
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeletref.files import Json
-from numaward.cli.plan_nodes import join_hosts
-from numaward.kubernetes.fields import Field
-from numaward.kubernetes.manifests import objects
-from numaward.kubernetes.pod_validation import first_fault
-from numaward.kubernetes.workloads import read_manifests
-from numaward.model.nodes import Scoring
-from numaward.model.plan import Placement
+from numaward.kubernetes.documents.fields import Field
+from numaward.kubernetes.manifests.objects import objects
+from numaward.kubernetes.manifests.pod_validation import first_fault
+from numaward.kubernetes.manifests.workloads import read_manifests
+from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.plan import Placement
+from numaward.nodes.hosts import join_hosts
 from numaward.planning.plan import plan
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numaward._wire.places import find_socket
 from numaward.model.errors import AgentUnreachable, InputError
+from numaward.paths import find_socket
 
 if TYPE_CHECKING:
     from numaward.client import Client

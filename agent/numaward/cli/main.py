@@ -63,7 +63,9 @@ def build(commands: Sequence[str] = COMMANDS) -> TyperGroup:
     app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_numaward)
     for name in commands:
-        app.command(name, context_settings=_SETTINGS.get(name))(getattr(import_module(f"numaward.cli.{name}"), name))
+        app.command(name, context_settings=_SETTINGS.get(name))(
+            getattr(import_module(f"numaward.cli.commands.{name}"), name)
+        )
     group = typer.main.get_command(app)  # unlike get_group, it sets up shell completion
     assert isinstance(group, TyperGroup)
     for command in group.commands.values():

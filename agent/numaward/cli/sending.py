@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from numaward.cli.json_values import amounts_json, resources_json
 from numaward.model.pod import ContainerKind, Pod, PodRef
+from numaward.report.values import amounts_json, resources_json
 
 
 def sendable_manifest(files: list[Path]) -> dict[str, Any]:
-    from numaward._wire.specs import MAX_DEPTH
-    from numaward.kubernetes.documents import name_of, read_documents
-    from numaward.kubernetes.manifests import only_workload
+    from numaward.kubernetes.documents.reader import name_of, read_documents
+    from numaward.kubernetes.manifests.objects import only_workload
+    from numaward.wire.specs import MAX_DEPTH
 
     workload = only_workload(read_documents(files), ", ".join(map(name_of, files)))
     workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
@@ -21,7 +21,7 @@ def sendable_manifest(files: list[Path]) -> dict[str, Any]:
 
 
 def running_pods(file: Path | None, node_name: str | None) -> tuple[Pod, ...] | None:
-    from numaward.kubernetes.node_pods import read_node_pods
+    from numaward.kubernetes.manifests.node_pods import read_node_pods
 
     return None if file is None else read_node_pods([file], node_name).pods
 

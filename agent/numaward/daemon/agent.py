@@ -9,15 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from numaward.daemon import sockets
-from numaward.daemon.allocator import Allocator
-from numaward.daemon.allocator_state import AllocatorState
-from numaward.daemon.enforcement.keeper import Keeper
-from numaward.daemon.enforcement.settings import EnforcementSettings, check_allowed
-from numaward.daemon.grpc_server import GrpcServer
-from numaward.daemon.history import History
-from numaward.daemon.http import HttpServer
-from numaward.daemon.kubelet_state import KubeletState
+from numaward.daemon.allocator.allocator import Allocator
+from numaward.daemon.api import sockets
+from numaward.daemon.api.grpc_server import GrpcServer
+from numaward.daemon.api.http import HttpServer
+from numaward.daemon.api.service import AgentService
+from numaward.daemon.enforcer.loop import Keeper
+from numaward.daemon.enforcer.settings import EnforcementSettings, check_allowed
 from numaward.daemon.machine_watch import MachineWatcher
 from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.compact import COMPACT
@@ -25,22 +23,25 @@ from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
-from numaward.daemon.placement_facts import placement_facts, with_enforced
-from numaward.daemon.pools import PoolFigures
-from numaward.daemon.service import AgentService
-from numaward.daemon.tuning import tune_process
-from numaward.host.mounts import writable_cgroups
+from numaward.daemon.process import tune_process
+from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import Root
-from numaward.kubernetes.kubelet_config import read_kubelet_settings
-from numaward.kubernetes.kubelet_version import find_kubelet_version, minor_version
+from numaward.kubernetes.kubelet.config import read_kubelet_settings
+from numaward.kubernetes.kubelet.version import find_kubelet_version
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
+from numaward.model.kubelet import minor_version
 from numaward.model.machine import Machine
 from numaward.model.observation import PlacementFacts
 from numaward.model.samples import NodeSample
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
 from numaward.placement.startup import StartupRefusal, start_node
+from numaward.state.kubelet.node import KubeletState
+from numaward.state.pins import placement_facts, with_enforced
+from numaward.state.pools import PoolFigures
+from numaward.state.published import AllocatorState
+from numaward.store.history import History
 
 SOCKET_MODE = 0o600
 QUERY_SOCKET_MODE = 0o660

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from numaward.host import hotplug
-from numaward.host.nvml import DEADLINE_SECONDS, GpuReport, Nvml
-from numaward.host.nvml_facts import GpuFacts, with_gpus
+from numaward.host.nvml.client import DEADLINE_SECONDS, GpuReport, Nvml
+from numaward.host.nvml.facts import GpuFacts, with_gpus
 from numaward.host.root import Root
 from numaward.host.snapshot import stored_gpus
 from numaward.host.topology import CPU_FOLDER, read_machine

@@ -9,21 +9,20 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from numaward.daemon.allocator_errors import FailedPrecondition
-from numaward.daemon.bursts import BurstSampler
-from numaward.daemon.observer import observation_of
-from numaward.daemon.right_of_way import giving_way
-from numaward.daemon.sampler import Sampler
-from numaward.daemon.thread_counters import ThreadCounters
-from numaward.daemon.windows import window_of
 from numaward.diagnosis.diagnose import diagnose
 from numaward.host.root import Root
 from numaward.host.snapshot import is_snapshot
+from numaward.model.errors import FailedPrecondition
 from numaward.model.findings import Diagnosis, Rule
 from numaward.model.machine import Machine
 from numaward.model.observation import LimitAdvice, Observation, PlacementFacts, ThreadTotals, Window
 from numaward.model.samples import NodeSample
 from numaward.model.thresholds import Thresholds
+from numaward.sampling.bursts import BurstSampler
+from numaward.sampling.pacing import giving_way
+from numaward.sampling.sampler import Sampler
+from numaward.sampling.threads import ThreadCounters
+from numaward.sampling.windows import observation_of, window_of
 
 INTERVAL_SECONDS = 30.0
 THREAD_BUDGET_SECONDS = 1.0  # of CPU time, in each round

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import about, concerns
-from numaward.diagnosis.locality import local_nodes, remote_share
+from numaward.diagnosis.rules.locality import local_nodes, remote_share
 from numaward.diagnosis.verdicts import Unknown, cores, known, percent, size
 from numaward.model.findings import Diagnosis, Severity, Subject
 from numaward.model.observation import Window

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from numaward.diagnosis import exclusivity, locality, scheduling, throttling
 from numaward.diagnosis.cases import Case, Scene
+from numaward.diagnosis.rules import exclusivity, locality, scheduling, throttling
 from numaward.diagnosis.verdicts import Found, Outcome, Unknown
 from numaward.model.errors import InputError
 from numaward.model.findings import NODE, Diagnosis, Finding, Rule, Severity, Subject, Verdict, Verdicts

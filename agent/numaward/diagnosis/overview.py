@@ -9,9 +9,9 @@ from enum import StrEnum
 
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import diagnose
-from numaward.diagnosis.locality import local_nodes, remote_share
-from numaward.diagnosis.scheduling import waiting_of
-from numaward.diagnosis.throttling import worst_above
+from numaward.diagnosis.rules.locality import local_nodes, remote_share
+from numaward.diagnosis.rules.scheduling import waiting_of
+from numaward.diagnosis.rules.throttling import worst_above
 from numaward.diagnosis.verdicts import Unknown, known
 from numaward.model.findings import NODE, Finding, Subject
 from numaward.model.idset import EMPTY, IdSet

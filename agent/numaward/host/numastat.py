@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from numaward.host.keyed import parse_counters, parse_number
+from numaward.host.parse import parse_counters, parse_number
 from numaward.host.root import Root
 
 NODES = "sys/devices/system/node"

@@ -6,8 +6,8 @@ import posixpath
 import re
 from collections.abc import Mapping
 
+from numaward.host.parse import read_number, read_set
 from numaward.host.root import Root
-from numaward.host.sysfs import read_number, read_set
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Device, DeviceKind, LocalitySource, NumaNode
 

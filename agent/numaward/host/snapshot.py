@@ -16,8 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numaward.host.nvml import GpuReport
-from numaward.host.nvml_facts import GpuFacts
+from numaward.host.nvml.client import GpuReport
+from numaward.host.nvml.facts import GpuFacts
 from numaward.host.root import Root
 from numaward.model.errors import InputError
 

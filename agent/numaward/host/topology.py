@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from numaward.host.parse import numbered, read_list, read_number, read_set
 from numaward.host.pci import read_devices
 from numaward.host.root import Root
-from numaward.host.sysfs import numbered, read_list, read_number, read_set
 from numaward.model.errors import InputError
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Cache, Cpu, Machine, NumaNode

@@ -7,3 +7,23 @@ class InputError(Exception):
 
 class AgentUnreachable(Exception):
     """No agent answered on the socket."""
+
+
+class AllocatorError(Exception):
+    pass
+
+
+class InvalidRequest(AllocatorError):
+    """INVALID_ARGUMENT: the request is wrong whatever the state."""
+
+
+class AlreadyExists(AllocatorError):
+    """ALREADY_EXISTS: the pod holds an allocation for other resources."""
+
+
+class FailedPrecondition(AllocatorError):
+    """FAILED_PRECONDITION: the kubelet owns the CPUs, the ledger or the policy is unusable, or it is still held."""
+
+
+class ResourceExhausted(AllocatorError):
+    """RESOURCE_EXHAUSTED: the search for a placement is past its budget."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -115,3 +115,33 @@ def is_memory(resource: str) -> bool:
 def is_extended(resource: str) -> bool:
     """A resource such as a device plugin offers: `domain/name`, outside kubernetes.io."""
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def with_defaults(pod: Pod) -> Pod:
+    return _with_pod_level_defaults(with_container_defaults(pod))
+
+
+def with_container_defaults(pod: Pod) -> Pod:
+    """A limit without a request is the request too."""
+    containers = (
+        replace(each, resources=replace(each.resources, requests={**each.resources.limits, **each.resources.requests}))
+        for each in pod.containers
+    )
+    return replace(pod, containers=tuple(containers))
+
+
+def _with_pod_level_defaults(pod: Pod) -> Pod:
+    written = pod.resources
+    if written is None or not (written.requests or written.limits):
+        return pod
+    limits = {
+        name: total
+        for name, total in pod.aggregate(lambda resources: resources.limits).items()
+        if name.startswith(HUGE_PAGES_PREFIX) and name not in written.requests
+    } | dict(written.limits)
+    if not limits:
+        return pod
+    from_limits = {name: limit for name, limit in limits.items() if name == CPU or is_memory(name)}
+    requested = pod.aggregate(lambda resources: resources.requests)
+    from_containers = {name: requested[name] for name in (CPU, MEMORY) if name in requested}
+    return replace(pod, resources=Resources({**from_limits, **from_containers, **written.requests}, limits))

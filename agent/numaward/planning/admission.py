@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from numaward.model.plan import Admission
-from numaward.model.pod import Pod
-from numaward.model.pod_defaults import with_container_defaults, with_defaults
-from numaward.model.workloads import Manifests, Workload
+from numaward.model.cluster.plan import Admission
+from numaward.model.cluster.workloads import Manifests, Workload
+from numaward.model.pod import Pod, with_container_defaults, with_defaults
 from numaward.planning import autopilot as autopilot_rules
 from numaward.planning import limit_ranges
 from numaward.planning.autopilot import Autopilot

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from numaward.model.autopilot import AutopilotFigures, ComputeClass
+from numaward.model.cluster.autopilot import AutopilotFigures, ComputeClass
+from numaward.model.cluster.workloads import Workload
 from numaward.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, NVIDIA_GPU, Amounts, ContainerKind
 from numaward.model.quantity import ZERO, Quantity
-from numaward.model.workloads import Workload
 from numaward.planning.edits import Editor, Refusal
 
 _GKE = "cloud.google.com/"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from numaward.model.autoscalers import Autoscaler, Metric, RateLimit
-from numaward.model.plan import Fit, MetricReading, Placement, Scaling
+from numaward.model.cluster.autoscalers import Autoscaler, Metric, RateLimit
+from numaward.model.cluster.plan import Fit, MetricReading, Placement, Scaling
 from numaward.model.pod import CPU, Amounts, ContainerKind, Pod
 from numaward.model.quantity import Quantity
 

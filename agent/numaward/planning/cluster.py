@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from operator import countOf
 
-from numaward.model.nodes import Scoring
-from numaward.model.plan import Placement
+from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.plan import Placement
 from numaward.model.pod import PodRef
 from numaward.model.wording import some
 from numaward.planning import filters, kubelets

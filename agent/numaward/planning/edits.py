@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from numaward.model.plan import Edit
+from numaward.model.cluster.plan import Edit
 from numaward.model.pod import Amounts, Pod, Resources
 from numaward.model.quantity import Quantity
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from numaward.model.plan import Admission
+from numaward.model.cluster.plan import Admission
+from numaward.model.cluster.workloads import Workload
 from numaward.model.pod import MEMORY, ContainerKind, Pod, Qos
 from numaward.model.quantity import ZERO
-from numaward.model.workloads import Workload
 
 _PROTECTED, _FIRST_TO_GO = -997, 1000
 _CRITICAL_PRIORITY = 2_000_000_000

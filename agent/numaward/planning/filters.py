@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from numaward.model.constraints import Constraints, Taint
-from numaward.model.nodes import Node
+from numaward.model.cluster.constraints import Constraints, Taint
+from numaward.model.cluster.nodes import Node
 from numaward.model.pod import EPHEMERAL_STORAGE, PODS
 from numaward.planning.hosts import Host, Shape
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from numaward.model.constraints import Constraints
+from numaward.model.cluster.constraints import Constraints
+from numaward.model.cluster.nodes import Node
+from numaward.model.cluster.queues import to_count
 from numaward.model.decision import Decision
-from numaward.model.nodes import Node
 from numaward.model.pod import CPU, MEMORY, PODS, Amounts, Container, Pod, Resources
 from numaward.model.quantity import Quantity
-from numaward.model.queues import to_count
 from numaward.model.settings import KubeletSettings
 from numaward.placement import capacity
 from numaward.placement.state import NodeState

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from numaward.model.cluster.plan import Placement
 from numaward.model.decision import PlacedPod
-from numaward.model.plan import Placement
 from numaward.model.pod import EPHEMERAL_STORAGE, PodRef
 from numaward.model.wording import some
 from numaward.placement.admission import admit

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from numaward.model.cluster.workloads import Bounds
 from numaward.model.pod import CPU, MEMORY, Pod, Resources
-from numaward.model.workloads import Bounds
 from numaward.planning.edits import Editor, Refusal
 
 

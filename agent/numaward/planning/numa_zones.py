@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
-from numaward.model.plan import Trap
+from numaward.model.cluster.plan import Trap
+from numaward.model.cluster.queues import to_quantity
 from numaward.model.pod import CPU, MEMORY, Amounts, Pod, Qos
-from numaward.model.queues import to_quantity
 from numaward.placement.capacity import huge_page_bytes
 from numaward.placement.policy import DEFAULT_MAX_NUMA_NODES
 from numaward.placement.refusal import spelled

@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from numaward.model.autoscalers import Autoscaler
-from numaward.model.nodes import Scoring
-from numaward.model.plan import Placement, Plan, WorkloadPlan
+from numaward.model.cluster.autoscalers import Autoscaler
+from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.plan import Placement, Plan, WorkloadPlan
+from numaward.model.cluster.queues import QUEUE_LABEL
+from numaward.model.cluster.workloads import Manifests, Workload
 from numaward.model.pod import Amounts
-from numaward.model.queues import QUEUE_LABEL
-from numaward.model.workloads import Manifests, Workload
-from numaward.planning import quota
 from numaward.planning.admission import FirstFault, admit
 from numaward.planning.autopilot import Autopilot
 from numaward.planning.autoscaling import scaling
 from numaward.planning.eviction import eviction_ranks, oom_scores
 from numaward.planning.hosts import Host
+from numaward.planning.quota import admission as quota
 from numaward.planning.scheduling import Progress, Schedule
 from numaward.planning.traps import traps
 

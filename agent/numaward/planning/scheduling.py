@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from numaward.model.constraints import Constraints, Toleration
-from numaward.model.nodes import Scoring
-from numaward.model.plan import Admission, Placement, Trap
-from numaward.model.workloads import Workload
+from numaward.model.cluster.constraints import Constraints, Toleration
+from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.plan import Admission, Placement, Trap
+from numaward.model.cluster.workloads import Workload
 from numaward.planning import filters, kubelets
 from numaward.planning.cluster import Cluster
 from numaward.planning.hosts import Host, Shape, recounted, shape_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from numaward.model.nodes import Scoring
+from numaward.model.cluster.nodes import Scoring
 from numaward.model.pod import CPU, MEMORY
 from numaward.planning import filters
 from numaward.planning.hosts import Host, Shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from numaward.model.plan import Admission, Trap
+from numaward.model.cluster.plan import Admission, Trap
 from numaward.model.pod import CPU, ContainerKind, Qos
 from numaward.model.quantity import Quantity
 from numaward.model.settings import DEFAULT_POLICY

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from numaward.host.archive import open_root
-from numaward.kubernetes.running import running_pods
+from numaward.kubernetes.naming.log_links import running_pods
 from numaward.model.pod import PodRef
 from tests.support.nodes import CAPTURES, exporter_of, sample_of, scrape
 from tests.support.prometheus import lint

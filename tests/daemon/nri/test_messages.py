@@ -1,9 +1,9 @@
 import pytest
 
 from numaward.daemon.nri import messages
-from numaward.daemon.nri._wire import nri_pb2 as wire
 from numaward.daemon.nri.framing import Channel, Message, encode
 from numaward.daemon.nri.plugin import registration
+from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.model.idset import IdSet
 from numaward.model.pod import Qos
 from numaward.model.runtime import CpuUpdate, Creation, NamedGpus, RuntimeResources

@@ -14,11 +14,11 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.render import render
 from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
 from numaward.daemon.metrics.signals import LostTime, remote_memory_series
-from numaward.daemon.right_of_way import giving_way
-from numaward.daemon.sampler import Sampler
 from numaward.host.root import Root
 from numaward.model.machine import Machine
 from numaward.model.samples import CpuPools, NodeSample
+from numaward.sampling.pacing import giving_way
+from numaward.sampling.sampler import Sampler
 
 REUSE_SECONDS = 0.5  # leaves half a second to render and send before a counter is a second old
 

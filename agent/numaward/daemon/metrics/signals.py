@@ -10,12 +10,12 @@ from numaward.daemon.metrics import catalogue as families
 from numaward.daemon.metrics.catalogue import CgroupFamilies, Labels, Series
 from numaward.daemon.metrics.series import label_text, levels_of
 from numaward.daemon.monitor import Signals
-from numaward.daemon.thread_counters import workloads
-from numaward.diagnosis.locality import local_nodes, remote_share
+from numaward.diagnosis.rules.locality import local_nodes, remote_share
 from numaward.model.findings import Diagnosis, Rule
 from numaward.model.idset import IdSet
 from numaward.model.observation import LimitAdvice, ThreadTotals
 from numaward.model.samples import CpuTimes, NodeSample
+from numaward.sampling.threads import workloads
 
 _NANO, _TICKS = 1e9, 100  # in a second
 _THREAD_COUNTERS = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from numaward.daemon.nri._wire import nri_pb2 as wire
+from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.model.runtime import NamedGpus
 
 _NO_GPU = {"", "none", "void"}

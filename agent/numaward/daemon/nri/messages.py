@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
-from numaward.daemon.nri._wire import nri_pb2 as wire
 from numaward.daemon.nri.gpus import named_gpus
-from numaward.kubernetes.cgroup_paths import parse_pod_path
+from numaward.daemon.nri.proto import nri_pb2 as wire
+from numaward.kubernetes.naming.cgroup_paths import parse_pod_path
 from numaward.model.idset import IdSet
 from numaward.model.pod import PodRef
 from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeContainer, RuntimePod, RuntimeResources

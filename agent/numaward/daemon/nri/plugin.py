@@ -14,10 +14,10 @@ from functools import partial
 from google.protobuf.message import DecodeError
 
 from numaward.daemon.nri import messages
-from numaward.daemon.nri._wire import nri_pb2 as wire
 from numaward.daemon.nri.framing import MAX_MESSAGE_SENT, ProtocolError
 from numaward.daemon.nri.handler import ContainerRefused, Handler
 from numaward.daemon.nri.messages import Event
+from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.daemon.nri.worker import Late, Worker
 from numaward.model.runtime import RuntimeContainer, RuntimePod
 

@@ -1,0 +1,1 @@
+"""Draws model values for the terminal."""

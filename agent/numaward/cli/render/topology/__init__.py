@@ -1,0 +1,1 @@
+"""Draws a machine's topology."""

@@ -1,0 +1,122 @@
+"""Keeps learning about the node's kubelet, on a thread of its own so that a hung socket stalls nobody."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from numaward.host.root import Root
+from numaward.host.root_watch import watched
+from numaward.kubernetes.kubelet.search import find_socket
+from numaward.model.kubelet import KubeletFacts
+from numaward.sampling.kubelet import KubeletReader
+
+POLL_SECONDS = 5.0
+CONFIG_SECONDS = 60.0  # between readings of a configuration that was named
+SEARCH_SECONDS = 600.0  # between searches for one, which read every process's command line
+FRESH_SECONDS = 0.2  # also keeps a flood of dry runs to a tenth of the kubelet's rate limit
+PATIENCE_SECONDS = 0.25
+# A static kubelet serves PodResources before its CPU manager has started, and until then offers no CPUs either.
+RESTART_SECONDS = 15.0
+
+log = logging.getLogger(__name__)
+
+
+class KubeletWatch:
+    def __init__(
+        self,
+        root: Root,
+        config: Sequence[Path],
+        on_change: Callable[[KubeletFacts], None],
+        on_error: Callable[[str], None],
+        version: str | None = None,
+    ) -> None:
+        """Reads files only. Raises InputError if a configuration that was named cannot be used."""
+        self._root = root
+        self._reader = KubeletReader(watched(root), config, version, on_error)
+        self._files_seconds = CONFIG_SECONDS if config else SEARCH_SECONDS
+        self._on_change = on_change
+        self._on_error = on_error
+        self._wake = threading.Event()
+        self._polled = threading.Condition()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="kubelet-watch", daemon=True)
+        self._files_read_at = self.polled_at = -math.inf
+        self._no_cpus_since: float | None = None
+        self._socket_made_at: int | None = None
+        files = self._from_files()
+        self.facts = replace(files, unasked=True) if find_socket(root) else self._reader.current(files)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Does not wait for a call that hangs: its answer is dropped."""
+        self._stopping = True
+        self._wake.set()
+
+    def refresh(self) -> bool:
+        """Give a kubelet that has been answering a moment to answer again. False if the facts stay old."""
+        oldest = time.monotonic() - FRESH_SECONDS
+        telling = self._root.live and (self.facts.resources or self.facts.cpu_checkpoint)
+        if not telling or self.polled_at >= oldest:
+            return True
+        self._wake.set()
+        with self._polled:
+            return self._polled.wait_for(lambda: self.polled_at >= oldest, PATIENCE_SECONDS)
+
+    def _run(self) -> None:
+        while not self._stopping:
+            try:
+                self._poll()
+            except Exception:
+                log.exception("could not check on the kubelet")
+                self._on_error("allocator")
+            self._wake.wait(POLL_SECONDS)
+            self._wake.clear()
+
+    def _poll(self) -> None:
+        started = time.monotonic()
+        # While the kubelet answers, its files can wait: it reads them only when it starts.
+        due = self._files_read_at + (self._files_seconds if self.facts.resources else POLL_SECONDS)
+        files = self._from_files() if self._restarted() or started >= due else self.facts
+        facts = self._with_answer(files) if files.present else files
+        if self._stopping:
+            return
+        if facts != self.facts:
+            self._on_change(facts)
+            self.facts = facts
+        with self._polled:
+            self.polled_at = started
+            self._polled.notify_all()
+
+    def _restarted(self) -> bool:
+        """Each start of the kubelet makes a new socket."""
+        before, self._socket_made_at = self._socket_made_at, None
+        if socket := find_socket(self._root):
+            with suppress(OSError):
+                self._socket_made_at = socket.stat().st_mtime_ns
+        return self._socket_made_at != before
+
+    def _from_files(self) -> KubeletFacts:
+        self._files_read_at = time.monotonic()
+        return self._reader.configured()
+
+    def _with_answer(self, files: KubeletFacts) -> KubeletFacts:
+        facts = replace(self._reader.current(files), was_static=self.facts.was_static)
+        no_cpus_since, self._no_cpus_since = self._no_cpus_since, None
+        if not facts.resources:
+            return facts
+        if facts.resources.allocatable.cpus:
+            return replace(facts, was_static=True)
+        self._no_cpus_since = no_cpus_since or time.monotonic()
+        if facts.was_static and time.monotonic() - self._no_cpus_since < RESTART_SECONDS:
+            starting = "it has stopped offering CPUs, as it does while it starts"
+            return replace(facts, resources=None, resources_problem=starting)
+        return replace(facts, was_static=False)

@@ -1,0 +1,193 @@
+"""`numaward.v1.AgentService`: each call reads its request, asks the allocator and writes the answer."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import grpc
+
+from numaward import __version__
+from numaward.daemon.allocator.allocator import Allocator
+from numaward.daemon.api import requests
+from numaward.daemon.api.interceptor import MAX_MEASUREMENTS, Forbidden, NotFound
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.diagnosis.diagnose import about, concerns
+from numaward.host.root import Root
+from numaward.host.snapshot import is_snapshot
+from numaward.kubernetes.manifests.objects import InvalidPod
+from numaward.model.decision import Decision
+from numaward.model.errors import InputError, ResourceExhausted
+from numaward.model.findings import Diagnosis
+from numaward.model.history import Episode
+from numaward.model.idset import EMPTY
+from numaward.model.machine import Machine
+from numaward.placement.explain.account import of_invalid_pod
+from numaward.state.published import AllocatorState
+from numaward.store.history import History, stored_episodes
+from numaward.v1 import agent_pb2 as pb
+from numaward.v1.agent_pb2_grpc import AgentServiceServicer
+from numaward.wire.allocations import OWNERS, encode_allocation, encode_listing
+from numaward.wire.decisions import encode_decision, encode_hints, encode_ids
+from numaward.wire.explanations import encode_explanation
+from numaward.wire.findings import encode_diagnosis, encode_episodes
+from numaward.wire.topology import encode_topology
+
+DEFAULT_HINTS = 64
+MAX_HINTS = 1024
+
+_WATCH_WAKE_SECONDS = 1.0  # how long a watcher that has left keeps its slot
+_FIRST_WINDOW_SECONDS = 3.0  # for a caller that comes before the agent's own first window has ended
+
+_Context = grpc.ServicerContext
+
+
+class Diagnoses(Protocol):
+    @property
+    def latest(self) -> Diagnosis | None: ...
+
+    def fresh(self, seconds: float, /) -> Diagnosis: ...
+
+
+class AgentService(AgentServiceServicer):
+    """One for each socket. Errors are raised as they are; `calls` gives them their status."""
+
+    def __init__(
+        self,
+        root: Root,
+        machine: Callable[[], Machine],
+        allocator: Allocator,
+        metrics: AgentMetrics,
+        *,
+        writable: bool,
+        monitor: Diagnoses,
+        history: History,
+    ) -> None:
+        self._root = root
+        self._machine = machine
+        self._allocator = allocator
+        self._metrics = metrics
+        self._writable = writable
+        self._monitor = monitor
+        self._history = history
+        self._measurements = threading.BoundedSemaphore(MAX_MEASUREMENTS)
+        self._last_listing = pb.AllocationState(), -1
+
+    def GetStatus(self, request: pb.GetStatusRequest, context: _Context) -> pb.GetStatusResponse:
+        state = self._allocator.state
+        return pb.GetStatusResponse(
+            version=__version__,
+            root=self._root.name,
+            live=self._root.live,
+            owner=OWNERS[state.owner],
+            owner_reason=state.owner_reason,
+            policy=pb.Policy(
+                cpu_manager_policy=state.settings.cpu_policy,
+                memory_manager_policy=state.settings.memory_policy,
+                topology_manager_policy=state.settings.topology_policy,
+                topology_manager_scope=state.settings.topology_scope,
+            ),
+            shared_cpus=encode_ids(state.shared_cpus),
+            placement_problem=state.node_problem,
+            ledger_problem=state.ledger_problem,
+            warnings=state.warnings,
+        )
+
+    def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
+        return pb.GetTopologyResponse(topology=encode_topology(self._machine()))
+
+    def GetHints(self, request: pb.GetHintsRequest, context: _Context) -> pb.GetHintsResponse:
+        found = self._allocator.hints(requests.pod_of(request), min(request.limit or DEFAULT_HINTS, MAX_HINTS))
+        return pb.GetHintsResponse(resources=map(encode_hints, found))
+
+    def Allocate(self, request: pb.AllocateRequest, context: _Context) -> pb.AllocateResponse:
+        result = "error"
+        try:
+            decision = self._decide(request)
+            result = "admitted" if decision.admitted else "rejected"
+            return pb.AllocateResponse(decision=encode_decision(decision))
+        finally:
+            self._metrics.count_allocation(result, request.dry_run)
+
+    def Release(self, request: pb.ReleaseRequest, context: _Context) -> pb.ReleaseResponse:
+        self._need_writable()
+        released = self._allocator.release(requests.release_target(request))
+        return pb.ReleaseResponse(released=map(encode_allocation, released))
+
+    def ListAllocations(self, request: pb.ListAllocationsRequest, context: _Context) -> pb.ListAllocationsResponse:
+        return pb.ListAllocationsResponse(state=self._listing(self._allocator.state))
+
+    def WatchAllocations(
+        self, request: pb.WatchAllocationsRequest, context: _Context
+    ) -> Iterator[pb.WatchAllocationsResponse]:
+        # Nothing is queued for a watcher. One that does not read blocks at the yield, and then skips to the newest.
+        sent = -1
+        while context.is_active():
+            state = self._allocator.wait_for_change(sent, _WATCH_WAKE_SECONDS)
+            if state.revision != sent:
+                sent = state.revision
+                yield pb.WatchAllocationsResponse(state=self._listing(state))
+
+    def Explain(self, request: pb.ExplainRequest, context: _Context) -> pb.ExplainResponse:
+        try:
+            explanation = self._allocator.explain(requests.pod_of(request), requests.running_of(request))
+        except InvalidPod as invalid:
+            explanation = of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY)
+        return encode_explanation(explanation)
+
+    def Diagnose(self, request: pb.DiagnoseRequest, context: _Context) -> pb.DiagnoseResponse:
+        diagnosis = self._diagnosis(requests.window_of(request))
+        try:
+            return encode_diagnosis(about(diagnosis, request.target) if request.target else diagnosis)
+        except InputError as error:
+            raise NotFound(str(error)) from error
+
+    def ListFindings(self, request: pb.ListFindingsRequest, context: _Context) -> pb.ListFindingsResponse:
+        episodes, problem = self._episodes(requests.look_back_of(request))
+        if target := request.target:
+            episodes = tuple(e for e in episodes if concerns(e.finding.subject, target))
+        return encode_episodes(episodes, problem)
+
+    def _diagnosis(self, window: float | None) -> Diagnosis:
+        if window is None and (latest := self._monitor.latest):
+            return latest
+        if not self._measurements.acquire(blocking=False):
+            raise ResourceExhausted(
+                f"this socket already has {MAX_MEASUREMENTS} measurements in progress; try again, or give no window"
+            )
+        try:
+            return self._monitor.fresh(window or _FIRST_WINDOW_SECONDS)
+        finally:
+            self._measurements.release()
+
+    def _episodes(self, seconds: float) -> tuple[tuple[Episode, ...], str | None]:
+        if not is_snapshot(self._root):
+            return self._history.since(time.time() - seconds), self._history.problem
+        try:
+            return stored_episodes(self._root, None, seconds), None
+        except InputError as error:
+            return (), str(error)
+
+    def _decide(self, request: pb.AllocateRequest) -> Decision:
+        if not request.dry_run:
+            self._need_writable()
+        try:
+            return self._allocator.allocate(requests.allocation_request(request))
+        except InvalidPod as invalid:
+            return of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY).decision
+
+    def _need_writable(self) -> None:
+        if not self._writable:
+            raise Forbidden(
+                "the query socket serves only reads and dry runs; ask for a dry run, or use the main socket"
+            )
+
+    def _listing(self, state: AllocatorState) -> pb.AllocationState:
+        """Encoded once a revision, however many callers and watchers want it."""
+        listing, revision = self._last_listing
+        if revision != state.revision:
+            listing = encode_listing(state)
+            self._last_listing = listing, state.revision
+        return listing

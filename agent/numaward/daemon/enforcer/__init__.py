@@ -1,0 +1,1 @@
+"""The shell around `numaward.enforcement`: its lock, ledger commits, cgroup reads and timers."""

@@ -1,1 +1,0 @@
-"""Generated code for the runtime's messages. `tools/generate_protos.py` writes it."""

@@ -1,0 +1,1 @@
+"""Generated code for the runtime's Node Resource Interface."""

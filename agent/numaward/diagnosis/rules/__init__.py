@@ -1,0 +1,1 @@
+"""The rules of diagnosis, grouped by the resource that they judge."""

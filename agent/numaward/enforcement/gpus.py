@@ -1,0 +1,68 @@
+"""The NUMA nodes of a container's GPUs. Empty: it has none. None: it has some, and nothing says where. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from numaward.enforcement.containers import Live
+from numaward.model.decision import ContainerPlacement
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.machine import Machine
+from numaward.model.pod import NVIDIA_GPU
+from numaward.placement.state import NodeState
+from numaward.state.agent import GPU_RESOURCES, gpus_of
+from numaward.state.published import AllocatorState
+
+_NVIDIA = NVIDIA_GPU.partition("/")[0]
+
+
+def container_gpu_nodes(live: Live, machine: Machine, state: AllocatorState) -> IdSet | None:
+    listed = _listed_nodes(each for each in _listed(live, state) if each.name == live.container.name)
+    named = live.container.gpus
+    if listed or not named:
+        return listed
+    homes = {
+        name.lower(): device.numa_node
+        for device in machine.devices
+        for name in (device.uuid, *device.mig_uuids)
+        if name and device.numa_node is not None
+    }
+    # An index is no help: the driver's order need not be the bus's.
+    if named.names and all(name.lower() in homes for name in named.names):
+        return IdSet(homes[name.lower()] for name in named.names)
+    if len(machine.numa_nodes) == 1:
+        return IdSet(machine.numa_nodes)
+    places = {gpu.numa_nodes for gpu in gpus_of(machine) if gpu.resource == NVIDIA_GPU}
+    if not places and named.names == ("all",) and not named.minors:
+        return EMPTY  # CUDA images say so, wherever they run
+    return (places.pop() or None) if len(places) == 1 else None
+
+
+def pod_gpu_nodes(live: Live, state: AllocatorState) -> IdSet:
+    """The kubelet lists the devices of containers that are still to come."""
+    return _listed_nodes(_listed(live, state)) or EMPTY
+
+
+def kubelet_may_know_more(live: Live, machine: Machine, state: AllocatorState) -> bool:
+    """Its list is seconds old, and only NVIDIA's GPUs show in a container's own description."""
+    node = state.kubelet and state.kubelet.node
+    offers_devices = isinstance(node, NodeState) and bool(node.setup.devices)
+    return offers_devices and len(machine.numa_nodes) > 1 and not container_gpu_nodes(live, machine, state)
+
+
+def _listed(live: Live, state: AllocatorState) -> tuple[ContainerPlacement, ...]:
+    node, own = state.kubelet and state.kubelet.node, live.pod.ref
+    if not isinstance(node, NodeState) or not node.held_devices:
+        return ()
+    pods = (pod for ref, pod in node.pods.items() if (ref.namespace, ref.name) == (own.namespace, own.name))
+    return next((pod.containers for pod in pods), ())
+
+
+def _listed_nodes(containers: Iterable[ContainerPlacement]) -> IdSet | None:
+    places = [
+        device.numa_nodes
+        for each in containers
+        for device in each.devices
+        if device.resource in GPU_RESOURCES.values() or device.resource.startswith(f"{_NVIDIA}/")  # MIG, shares
+    ]
+    return IdSet.union(places) if all(places) else None

@@ -1,0 +1,1 @@
+"""Asks the NVIDIA driver about its GPUs, through NVML."""

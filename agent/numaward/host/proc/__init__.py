@@ -1,0 +1,1 @@
+"""Readers of /proc: one file for each kernel interface."""

@@ -1,0 +1,29 @@
+"""proc/interrupts: how often each interrupt was raised on each CPU."""
+
+from __future__ import annotations
+
+import re
+
+from numaward.host.parse import parse_number
+from numaward.host.root import Root
+
+_HEADING = re.compile(r"CPU([0-9]{1,5})(?!\S)")
+
+
+def read_interrupts(root: Root) -> dict[str, dict[int, int]]:
+    """By a name such as `24 (eth0-rx-0)` or `LOC (Local timer interrupts)`, then by CPU. Zeros are left out."""
+    heading, *lines = (root.read("proc/interrupts") or "").split("\n")
+    cpus = [int(cpu) for cpu in _HEADING.findall(heading)]  # the online ones
+    interrupts = {}
+    for line in lines:
+        label, _, rest = line.partition(":")
+        columns = rest.split()
+        counts, words = columns[: len(cpus)], columns[len(cpus) :]
+        if words:  # a line without them, such as ERR, has one figure for the whole machine
+            label = label.strip()
+            # The handlers' names come last, after two spaces.
+            about = rest.rstrip().rpartition("  ")[2] if label.isdigit() else " ".join(words)
+            name = f"{label} ({about})"
+            pairs = zip(cpus, counts, strict=True)
+            interrupts[name] = {cpu: count for cpu, text in pairs if text != "0" and (count := parse_number(text))}
+    return interrupts

@@ -1,1 +1,0 @@
-"""Generated code for the kubelet's services. `tools/generate_protos.py` writes it."""

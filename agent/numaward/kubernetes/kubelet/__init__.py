@@ -1,0 +1,1 @@
+"""Reads the kubelet's configuration, version, checkpoints and PodResources service."""

@@ -1,0 +1,168 @@
+"""Reads the kubelet's configuration, with its precedence: the file, then drop-ins, then flags."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from numaward.host.root import DirectoryRoot, Root
+from numaward.kubernetes.documents.fields import Field
+from numaward.kubernetes.documents.reader import as_text, is_folder, name_of, parse_documents, read_bytes
+from numaward.kubernetes.kubelet import flags as kubelet_flags
+from numaward.kubernetes.kubelet.drop_ins import overruled_fields, patched, with_drop_ins
+from numaward.kubernetes.kubelet.flags import Flag
+from numaward.kubernetes.kubelet.strictness import ignored_fields, missing_header, wrong_types
+from numaward.model.errors import InputError
+from numaward.model.idset import MAX_ID
+from numaward.model.preflight import Proposal
+from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
+
+MAX_FILE_BYTES = 1 << 20
+KIND = "KubeletConfiguration"
+
+_CONFIGZ_KEY = "kubeletconfig"
+_KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
+_DEFAULTS = KubeletSettings()
+
+
+def parse_kubelet_settings(document: object) -> KubeletSettings:
+    """From one configuration, or saved /configz output."""
+    field = Field.of(document, "kubelet configuration")
+    return merged_settings(_configuration([field], field.place), [], [])
+
+
+def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
+    """Each path is a configuration, a folder of drop-ins or a file of flags. A further file counts as a drop-in."""
+    return merged_settings(*_read(paths))
+
+
+def read_proposal(paths: Sequence[Path]) -> Proposal:
+    """Like `read_kubelet_settings`, and also what the kubelet, a stricter reader, would make of the files."""
+    file, drop_ins, flags = _read(paths)
+    fields = _merged_fields(file, drop_ins, flags)
+    settings = _settings(fields)
+    written = ([] if file is None else [file]) + drop_ins
+    documents = [
+        (each.get(_CONFIGZ_KEY) if each.get(_CONFIGZ_KEY).is_set else each, each is not file) for each in written
+    ]
+    own_files = [each for each in written if not each.get(_CONFIGZ_KEY).is_set]
+    cgroup_v1 = fields.get("failCgroupV1", Field(None, ""))
+    return Proposal(
+        settings,
+        fail_cgroup_v1=cgroup_v1.boolean() if cgroup_v1.is_set else None,
+        blockers=tuple(fault for document, drop_in in documents for fault in wrong_types(document, drop_in=drop_in)),
+        warnings=(
+            *(slip for document, drop_in in documents for slip in ignored_fields(document, drop_in=drop_in)),
+            *overruled_fields(_file_fields(file), drop_ins),
+            *(slip for document in own_files for slip in missing_header(document)),
+        ),
+    )
+
+
+def _read(paths: Sequence[Path]) -> tuple[Field | None, list[Field], list[Flag]]:
+    files: list[Field] = []
+    drop_ins: list[Field] = []
+    flags: list[Flag] = []
+    for path in paths:
+        name = name_of(path)
+        if is_folder(path):
+            found = [path / each for each in drop_in_paths(DirectoryRoot(path), "")]
+            if not found and len(paths) == 1:
+                raise InputError(f"{name}: holds no drop-ins (*.conf); name the configuration file itself")
+            drop_ins += [configuration_in(read_bytes(each, MAX_FILE_BYTES), str(each)) for each in found]
+            continue
+        data = read_bytes(path, MAX_FILE_BYTES)
+        if kubelet_flags.is_flags_file(text := as_text(data)):
+            flags += kubelet_flags.parse_flags_file(text, name)
+        else:
+            files.append(configuration_in(data, name))
+    return files[0] if files else None, files[1:] + drop_ins, flags
+
+
+def drop_in_paths(root: Root, folder: str) -> Iterator[str]:
+    """In the kubelet's order: by name, and each subfolder in its turn."""
+    subfolders = root.folders(folder)
+    for name in sorted(root.names(folder)):
+        if name in subfolders:
+            yield from drop_in_paths(root, posixpath.join(folder, name))
+        elif name.endswith(".conf"):
+            yield posixpath.join(folder, name)
+
+
+def configuration_in(data: bytes, name: str) -> Field:
+    return _configuration(parse_documents(data, name), name)
+
+
+def _configuration(documents: Sequence[Field], place: str) -> Field:
+    """kubeadm's own input holds the kubelet's configuration among documents of other kinds."""
+    found = [
+        document
+        for document in documents
+        if isinstance(document.value, dict)
+        and document.get("kind").text() in ("", KIND)
+        and _KEYS_OF_OTHER_FILES.isdisjoint(document.value)
+    ]
+    if len(found) == 1:
+        return found[0]
+    cause = "is empty" if not documents else f"holds {len(found)} configurations" if found else f"is not a {KIND}"
+    raise InputError(f"{place}: {cause}; give one in the format of the kubelet's --config file")
+
+
+def merged_settings(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> KubeletSettings:
+    return _settings(_merged_fields(file, drop_ins, flags))
+
+
+def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> dict[str, Field]:
+    fields = with_drop_ins(_file_fields(file), drop_ins)
+    for key, value in kubelet_flags.configuration_of(flags).items():
+        fields[key] = patched(fields.get(key), value) if key == "featureGates" else value
+    return fields
+
+
+def _file_fields(file: Field | None) -> dict[str, Field]:
+    """The default eviction thresholds come with the file alone: a kubelet without one has none."""
+    if file is None:
+        return {}
+    if file.get(_CONFIGZ_KEY).is_set:
+        return dict(file.get(_CONFIGZ_KEY).entries())
+    fields, eviction = dict(file.entries()), file.get("evictionHard")
+    if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
+        fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})
+    return fields
+
+
+def _settings(fields: Mapping[str, Field]) -> KubeletSettings:
+    def get(key: str) -> Field:
+        return fields.get(key, Field(None, ""))
+
+    def texts(key: str) -> dict[str, str]:
+        return {name: value.text() for name, value in get(key).entries()}
+
+    def count(key: str) -> int:
+        return get(key).integer() if get(key).is_set else 0
+
+    return KubeletSettings(
+        cpu_policy=get("cpuManagerPolicy").text() or _DEFAULTS.cpu_policy,
+        cpu_options=texts("cpuManagerPolicyOptions"),
+        memory_policy=get("memoryManagerPolicy").text() or _DEFAULTS.memory_policy,
+        topology_policy=get("topologyManagerPolicy").text() or _DEFAULTS.topology_policy,
+        topology_scope=get("topologyManagerScope").text() or _DEFAULTS.topology_scope,
+        topology_options=texts("topologyManagerPolicyOptions"),
+        reserved_cpus=get("reservedSystemCPUs").ids(),
+        kube_reserved=get("kubeReserved").amounts(),
+        system_reserved=get("systemReserved").amounts(),
+        reserved_memory=tuple(map(_reservation, get("reservedMemory").items())),
+        kube_reserved_cgroup=get("kubeReservedCgroup").text(),
+        system_reserved_cgroup=get("systemReservedCgroup").text(),
+        eviction_hard=texts("evictionHard"),
+        feature_gates={name: value.boolean() for name, value in get("featureGates").entries()},
+        max_pods=count("maxPods") or _DEFAULTS.max_pods,
+        pods_per_core=count("podsPerCore"),
+        cpu_cfs_quota=get("cpuCFSQuota").boolean(default=_DEFAULTS.cpu_cfs_quota),
+    )
+
+
+def _reservation(entry: Field) -> MemoryReservation:
+    node = entry.get("numaNode")
+    return MemoryReservation(node.integer(highest=MAX_ID) if node.is_set else 0, entry.get("limits").amounts())

@@ -1,0 +1,1 @@
+"""Turns Kubernetes objects into model values."""

@@ -1,0 +1,67 @@
+"""Picks the pods of one node out of `kubectl get pods` output and manifests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from numaward.kubernetes.documents.fields import shortened
+from numaward.kubernetes.documents.reader import name_of, read_documents
+from numaward.kubernetes.manifests.objects import InvalidPod, Workload, objects, workloads
+from numaward.kubernetes.manifests.pod_validation import validated
+from numaward.model.errors import InputError
+from numaward.model.pod import Pod, PodRef, with_defaults
+from numaward.model.preflight import NodePods
+from numaward.model.wording import some
+
+MAX_PODS = 1000
+
+_FINISHED = ("Succeeded", "Failed")
+
+
+def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
+    """A workload counts as one pod, since its replicas may go to any node."""
+    place = ", ".join(map(name_of, paths))
+    documents = list(read_documents(paths))
+    everything = list(objects(documents))
+    found = list(workloads(everything))
+    if not documents or (everything and not found):
+        raise InputError(f"{place}: holds no pods; give the output of `kubectl get pods -A -o json`, or manifests")
+    found = [each for each in found if _phase(each) not in _FINISHED]
+    node_name = _chosen_node(found, node_name, place)
+    # A pod that is in the cluster but on no node waits for the scheduler. A manifest is meant for this node.
+    named = any(map(_node_of, found))
+    found = [each for each in found if _node_of(each) == node_name or not (_node_of(each) or (named and _phase(each)))]
+    if len(found) > MAX_PODS:
+        raise InputError(f"{place}: holds {len(found)} pods, past the limit of {MAX_PODS}; give those of one node")
+    pods: list[Pod] = []
+    invalid: list[tuple[PodRef, str]] = []
+    seen: set[str] = set()
+    for each in found:
+        if str(each.ref) in seen:
+            raise each.document.error(f"{shortened(str(each.ref))} is given twice; remove or rename one")
+        seen.add(str(each.ref))
+        pod = with_defaults(each.as_written())
+        try:
+            pods.append(pod if _phase(each) else validated(pod))  # the API server has accepted one with a status
+        except InvalidPod as refusal:
+            invalid.append((each.ref, refusal.message))
+    return NodePods(tuple(pods), tuple(invalid), node_name or None)
+
+
+def _chosen_node(found: Sequence[Workload], asked: str | None, place: str) -> str:
+    names = sorted({name for each in found if (name := _node_of(each))})
+    listed = some(map(shortened, names))
+    if asked and names and asked not in names:
+        raise InputError(f'{place}: no pod is on the node "{shortened(asked)}"; give --node-name one of {listed}')
+    if not asked and len(names) > 1:
+        raise InputError(f"{place}: the pods are on {len(names)} nodes ({listed}); choose one with --node-name")
+    return asked or next(iter(names), "")
+
+
+def _node_of(workload: Workload) -> str:
+    return workload.spec.get("nodeName").text()
+
+
+def _phase(workload: Workload) -> str:
+    return workload.document.get("status").get("phase").text() if workload.kind == "Pod" else ""

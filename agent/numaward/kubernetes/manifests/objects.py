@@ -1,0 +1,163 @@
+"""Finds the pods in manifests: Pods, workloads with a pod template, and Lists of them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from numaward.kubernetes.documents.fields import Field, shortened
+from numaward.kubernetes.documents.reader import name_of, read_documents
+from numaward.kubernetes.manifests.pod_spec import pod_as_written
+from numaward.kubernetes.manifests.pod_validation import InvalidPod, validate_ref, validated
+from numaward.model.errors import InputError
+from numaward.model.pod import Pod, PodRef, with_defaults
+from numaward.model.wording import some
+
+__all__ = [
+    "DEFAULT_NAMESPACE",
+    "InvalidPod",
+    "PodManifest",
+    "Workload",
+    "objects",
+    "only_workload",
+    "parse_pod",
+    "parse_pod_spec",
+    "read_pod",
+    "workloads",
+]
+
+DEFAULT_NAMESPACE = "default"
+
+_TEMPLATE = ("spec", "template", "spec")
+_SPEC_PATHS = {
+    "Pod": ("spec",),
+    "PodTemplate": ("template", "spec"),
+    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
+    **dict.fromkeys(
+        ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), _TEMPLATE
+    ),
+}
+# Unknown kinds are passed over, so a slip in one of these would change the answer without a word.
+_KINDS = {
+    kind.lower(): kind
+    for kind in (
+        *_SPEC_PATHS,
+        *("List", "LimitRange", "RuntimeClass", "PriorityClass", "Namespace", "Node", "HorizontalPodAutoscaler"),
+        *("ClusterQueue", "Cohort", "ResourceFlavor", "LocalQueue", "WorkloadPriorityClass"),
+    )
+}
+_SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
+
+
+class PodManifest(NamedTuple):
+    pod: Pod
+    spec: Mapping[str, object]  # as written, in ordinary JSON values
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An object that is a pod, or makes pods."""
+
+    kind: str
+    ref: PodRef
+    document: Field
+    spec: Field  # the pod's
+
+    def as_written(self) -> Pod:
+        return pod_as_written(self.spec, self.ref)
+
+
+def read_pod(paths: Sequence[Path]) -> PodManifest:
+    """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
+    workload = only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
+    return PodManifest(_accepted(workload), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
+
+
+def parse_pod(document: object) -> Pod:
+    """Like `read_pod`, for a document that is already parsed."""
+    field = Field.of(document, "manifest")
+    return _accepted(only_workload([field], field.place))
+
+
+def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
+    """A spec alone, as it arrives over gRPC. Raises InputError or InvalidPod."""
+    return validated(with_defaults(pod_as_written(Field(spec, str(ref), "spec"), ref)))
+
+
+def only_workload(documents: Iterable[Field], place: str) -> Workload:
+    everything = list(objects(documents))
+    found = list(workloads(everything))
+    if not found:
+        kinds = some(sorted({f'kind "{shortened(kind)}"' for kind, _ in everything}))
+        cause = f"holds no pod, only {kinds}" if everything else "is empty"
+        raise InputError(f"{place}: {cause}; give a Pod, or a workload such as a Deployment")
+    if len(found) > 1:
+        names = some(shortened(f"{each.kind} {each.ref}") for each in found)
+        raise InputError(f"{place}: holds {len(found)} pods or workloads ({names}); give one")
+    return found[0]
+
+
+def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
+    """Each object with its kind, Lists opened. The API server leaves the kind out of a PodList's items."""
+    pending = [("", document) for document in documents][::-1]
+    while pending:
+        implied, document = pending.pop()
+        if isinstance(document.value, list):
+            pending += [(implied, item) for item in reversed(document.items())]
+            continue
+        kind = document.get("kind").text() or implied or _kind_of_bare_pod(document)
+        if (meant := _KINDS.get(unicodedata.normalize("NFKC", kind).lower().strip(" .,;"), kind)) != kind:
+            raise document.get("kind").error(f'"{shortened(kind)}" is not a kind; write {meant}')
+        if kind.endswith("List") and "items" in document.mapping():
+            pending += [(kind.removesuffix("List"), item) for item in reversed(document.get("items").items())]
+        else:
+            yield kind, document
+
+
+def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[Workload]:
+    """Custom kinds count when they keep a pod template where a Deployment does."""
+    for kind, document in found:
+        if kind in _SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
+            yield _workload(kind, document, _SPEC_PATHS.get(kind, _TEMPLATE))
+
+
+def name_in(document: Field) -> str:
+    return document.get("metadata").get("name").required("name the object").text()
+
+
+def namespace_in(document: Field) -> str:
+    return document.get("metadata").get("namespace").text() or DEFAULT_NAMESPACE
+
+
+def _accepted(workload: Workload) -> Pod:
+    pod = with_defaults(workload.as_written())
+    validate_ref(pod.ref)
+    return validated(pod)
+
+
+def _kind_of_bare_pod(document: Field) -> str:
+    if not _has(document, ("spec", "containers")):
+        raise document.get("kind").error("is missing; give a Kubernetes manifest, such as one with `kind: Pod`")
+    return "Pod"
+
+
+def _has(document: Field, path: Sequence[str]) -> bool:
+    value = document.value
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value is not None
+
+
+def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
+    spec = document
+    for key in spec_path:
+        spec = spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
+    metadata = document.get("metadata")
+    name = metadata.get("generateName").text().rstrip("-")
+    if metadata.get("name").text() or not name:
+        name = metadata.get("name").required(f"name the {kind}").text()
+    uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
+    return Workload(kind, PodRef(namespace_in(document), name, uid), document, spec)

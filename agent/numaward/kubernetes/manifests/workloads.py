@@ -1,0 +1,190 @@
+"""Sorts the objects that `plan` is given into workloads, and what decides their fate."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from numaward.kubernetes.documents.fields import Field
+from numaward.kubernetes.manifests import objects as manifests
+from numaward.kubernetes.manifests import queues
+from numaward.kubernetes.manifests.constraints import PREFERRED, REQUIRED, read_constraints, read_labels
+from numaward.kubernetes.manifests.limit_ranges import read_bounds
+from numaward.kubernetes.manifests.objects import name_in, namespace_in
+from numaward.model.cluster.queues import QUEUE_LABEL
+from numaward.model.cluster.workloads import Bounds, Manifests, RuntimeClass, Workload
+
+MAX_REPLICAS = 100_000
+
+_WORKLOAD_KINDS = (
+    "Pod",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicaSet",
+    "ReplicationController",
+    "Job",
+    "CronJob",
+)
+_SETTING_KINDS = ("LimitRange", "RuntimeClass", "PriorityClass", "Namespace")
+_BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_UNMODELLED_KINDS = {
+    "MutatingWebhookConfiguration": "admission webhooks",
+    "ValidatingWebhookConfiguration": "admission webhooks",
+    "MutatingAdmissionPolicy": "admission policies",
+    "ValidatingAdmissionPolicy": "admission policies",
+    "ResourceQuota": "ResourceQuotas",
+    "VerticalPodAutoscaler": "vertical autoscaling",
+    "PriorityClass": "preemption",
+}
+_LOCAL_VOLUMES = {"name", "configMap", "secret", "emptyDir", "projected", "downwardAPI", "hostPath"}
+
+
+def qualified(found: Iterable[tuple[str, Field]]) -> list[tuple[str, Field]]:
+    """Another project's kind of a name that we know, such as Volcano's Job, gets its group added to the name."""
+
+    def name(kind: str, document: Field) -> str:
+        group = document.get("apiVersion").text().rpartition("/")[0]
+        if kind in queues.KINDS:
+            foreign = group and "kueue" not in group
+        else:
+            foreign = kind in (*_WORKLOAD_KINDS, *_SETTING_KINDS, "Node") and "." in group.removesuffix(".k8s.io")
+        return f"{kind}.{group}" if foreign else kind
+
+    return [(name(kind, document), document) for kind, document in found]
+
+
+def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[str] = ()) -> Manifests:
+    """`read_elsewhere` is the kinds that another reader takes, and that are therefore not passed over."""
+    found = qualified(found)
+    by_kind: defaultdict[str, list[Field]] = defaultdict(list)
+    for kind, document in found:
+        by_kind[kind].append(document)
+    planned = _planned(found)
+    used = Counter(each.kind for each in planned)
+    used.update({kind: len(by_kind[kind]) for kind in (*_SETTING_KINDS, *queues.KINDS, *read_elsewhere)})
+    bounds: defaultdict[str, tuple[Bounds, ...]] = defaultdict(tuple)
+    for document in sorted(by_kind["LimitRange"], key=name_in):
+        bounds[namespace_in(document)] += tuple(read_bounds(document))
+    return Manifests(
+        workloads=tuple(map(_workload, planned)),
+        bounds=dict(bounds),
+        runtime_classes={name_in(each): _runtime_class(each) for each in by_kind["RuntimeClass"]},
+        priorities=_priorities(by_kind["PriorityClass"]),
+        namespace_labels={
+            name_in(each): read_labels(each.get("metadata").get("labels")) for each in by_kind["Namespace"]
+        },
+        queues=queues.read_queues(by_kind),
+        unmodelled=tuple(dict.fromkeys(_unmodelled_objects(by_kind))),
+        passed_over=dict(Counter(kind for kind, _ in found) - used),
+    )
+
+
+def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
+    """Not what has finished, nor what another workload of the input makes. Those yet to be created are the youngest."""
+    everything = list(manifests.workloads(each for each in found if each[0] in _WORKLOAD_KINDS))
+    present = {(each.kind, each.ref.namespace, each.ref.name): each for each in everything}
+
+    def is_planned(workload: manifests.Workload) -> bool:
+        owners = workload.document.get("metadata").get("ownerReferences").items()
+        made = any((o.get("kind").text(), workload.ref.namespace, o.get("name").text()) in present for o in owners)
+        # Of two with one name the last counts, as for `kubectl apply`. A generateName makes a new object each time.
+        named = workload.document.get("metadata").get("name").text()
+        replaced = named and present[workload.kind, workload.ref.namespace, workload.ref.name] is not workload
+        return not (made or replaced or _has_finished(workload.document.get("status")))
+
+    def age(workload: manifests.Workload) -> tuple[bool, str]:
+        created = workload.document.get("metadata").get("creationTimestamp").text()
+        return not created, created
+
+    return sorted(filter(is_planned, everything), key=age)
+
+
+def _has_finished(status: Field) -> bool:
+    """A Job that fails gets no completionTime, only a condition."""
+    holding = [c.get("type").text() for c in status.get("conditions").items() if c.get("status").text() == "True"]
+    ended = {status.get("phase").text(), *holding} & {"Succeeded", "Failed", "Complete"}
+    return bool(ended) or status.get("completionTime").is_set
+
+
+def _workload(found: manifests.Workload) -> Workload:
+    kind, document, spec = found.kind, found.document, found.spec
+    owner = document.get("spec").get("jobTemplate") if kind == "CronJob" else document
+    template = document if kind == "Pod" else owner.get("spec").get("template")
+    status = document.get("status")
+    return Workload(
+        kind=kind,
+        pod=found.as_written(),
+        replicas=_replicas(kind, owner.get("spec")),
+        labels=read_labels(owner.get("metadata").get("labels")),
+        annotations=read_labels(template.get("metadata").get("annotations")),
+        constraints=read_constraints(spec),
+        anti_affinity=bool(spec.get("affinity").get("podAntiAffinity").get(REQUIRED).items()),
+        priority_class=spec.get("priorityClassName").text(),
+        priority=spec.get("priority").integer(lowest=-(2**31)) if spec.get("priority").is_set else None,
+        runtime_class=spec.get("runtimeClassName").text(),
+        started=status.get("startTime").is_set or status.get("phase").text() == "Running",
+        unmodelled=tuple(dict.fromkeys(_unmodelled_fields(owner, spec))),
+    )
+
+
+def _replicas(kind: str, spec: Field) -> int | None:
+    def count(key: str) -> int:
+        return spec.get(key).integer(highest=MAX_REPLICAS) if spec.get(key).is_set else 1
+
+    if kind in ("Job", "CronJob"):
+        completions = spec.get("completions")
+        return min(count("parallelism"), completions.integer()) if completions.is_set else count("parallelism")
+    return None if kind == "DaemonSet" else count("replicas")
+
+
+def _runtime_class(document: Field) -> RuntimeClass:
+    return RuntimeClass(
+        document.get("overhead").get("podFixed").amounts(), read_constraints(document.get("scheduling"))
+    )
+
+
+def _priorities(classes: Sequence[Field]) -> dict[str, int]:
+    defaults = [queues.read_priority(each) for each in classes if each.get("globalDefault").boolean()]
+    named = {name_in(each): queues.read_priority(each) for each in classes}
+    return _BUILT_IN_PRIORITIES | named | {"": min(defaults, default=0)}
+
+
+def _unmodelled_objects(by_kind: Mapping[str, Sequence[Field]]) -> Iterator[str]:
+    yield from (what for kind, what in _UNMODELLED_KINDS.items() if by_kind.get(kind))
+    for spec in (queue.get("spec") for queue in by_kind.get("ClusterQueue", ())):
+        policies = [spec.get("preemption").get(key).text() for key in ("withinClusterQueue", "reclaimWithinCohort")]
+        if set(policies) - {"", "Never"}:
+            yield "preemption by Kueue"
+        if spec.get("admissionChecks").is_set or spec.get("admissionChecksStrategy").is_set:
+            yield "Kueue's admission checks"
+    if any(flavor.get("spec").get("topologyName").is_set for flavor in by_kind.get("ResourceFlavor", ())):
+        yield "Kueue's topology-aware scheduling"
+
+
+def _unmodelled_fields(owner: Field, spec: Field) -> Iterator[str]:
+    if owner.get("metadata").get("annotations").get("kueue.x-k8s.io/job-min-parallelism").is_set:
+        yield "Kueue's partial admission"
+    if owner.get("spec").get("suspend").boolean() and not owner.get("metadata").get("labels").get(QUEUE_LABEL).is_set:
+        yield "suspension without Kueue"
+    if owner.get("spec").get("volumeClaimTemplates").items() or any(
+        v.mapping().keys() - _LOCAL_VOLUMES for v in spec.get("volumes").items()
+    ):
+        yield "volumes"
+    for key, what in (("podAffinity", "pod affinity"), ("podAntiAffinity", "pod anti-affinity")):
+        if any(spec.get("affinity").get(key).get(when).items() for when in (REQUIRED, PREFERRED)):
+            yield what
+    for key, what in (
+        ("topologySpreadConstraints", "topology spread"),
+        ("resourceClaims", "dynamic resource allocation"),
+        ("schedulingGates", "scheduling gates"),
+    ):
+        if spec.get(key).items():
+            yield what
+    ports = [port for container in spec.get("containers").items() for port in container.get("ports").items()]
+    if any(port.get("hostPort").is_set or spec.get("hostNetwork").boolean() for port in ports):
+        yield "host ports"
+    if spec.get("schedulerName").text() not in ("", "default-scheduler"):
+        yield "another scheduler"
+    if spec.get("priorityClassName").is_set:
+        yield "preemption"

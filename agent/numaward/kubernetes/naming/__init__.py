@@ -1,0 +1,1 @@
+"""Finds the pod and container that each cgroup belongs to."""

@@ -1,0 +1,88 @@
+"""Reads `plan --node`: snapshots and roots, Node manifests, and the two joined by name."""
+
+from __future__ import annotations
+
+import os
+import re
+import tarfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from numaward.kubernetes.documents.fields import Field
+from numaward.kubernetes.documents.reader import name_of, read_documents
+from numaward.kubernetes.manifests import nodes
+from numaward.kubernetes.manifests.objects import objects
+from numaward.model.errors import InputError
+from numaward.placement.startup import StartupRefusal
+from numaward.placement.state import NodeState
+from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
+
+Snapshot = tuple[NodeState, Qualify | None]
+
+_ARCHIVE_SUFFIX = re.compile(r"(?<=.)\.(tar(\.\w+)?|tgz|txz)$")
+_WAY_OUT = "--node takes a snapshot, a folder that holds sys/ and proc/, or `kubectl get nodes -o yaml`"
+_UNSEEN_PODS = "The pods that may already run on a node: add `kubectl get pods -A -o yaml` to -f."
+
+
+def read_hosts(paths: Sequence[Path], found: Sequence[tuple[str, Field]]) -> list[Host]:
+    """`found` is the objects of -f, whose Nodes count too."""
+    roots = [path for path in paths if _is_root(path)]
+    read = {path: _read_root(path) for path in dict.fromkeys(roots)}
+    manifests = [each for path in paths if path not in read for each in _read_manifests(path)]
+    return join_hosts({name: read[path] for name, path in _named(roots).items()}, [*found, *manifests])
+
+
+def join_hosts(snapshots: Mapping[str, Snapshot], found: Sequence[tuple[str, Field]]) -> list[Host]:
+    described = nodes.read_nodes(found, snapshots)
+    alone = [host_without_kubelet(node) for name, node in described.items() if name not in snapshots]
+    return alone + [host_with_kubelet(name, described.get(name), *snapshot) for name, snapshot in snapshots.items()]
+
+
+def _is_root(path: Path) -> bool:
+    if os.path.isdir(path):
+        return os.path.lexists(path / "sys")
+    try:
+        # Looking into a pipe would use it up.
+        return bool(_ARCHIVE_SUFFIX.search(path.name)) or (os.path.isfile(path) and tarfile.is_tarfile(path))
+    except (OSError, EOFError):
+        return False  # reading it will give the cause
+
+
+def _named(roots: Sequence[Path]) -> dict[str, Path]:
+    """After the file. A second of one name is `name-2`, unless another file is called that."""
+    names = [_ARCHIVE_SUFFIX.sub("", os.path.basename(os.path.abspath(path))) or "localhost" for path in roots]
+    named: dict[str, Path] = {}
+    for name, path in zip(names, roots, strict=True):
+        spare = (each for n in count(2) if (each := f"{name}-{n}") not in named and each not in names)
+        named[next(spare) if name in named else name] = path
+    return named
+
+
+def _read_root(path: Path) -> Snapshot:
+    from numaward.host.archive import open_root
+    from numaward.sampling.node import read_node
+    from numaward.state.decisions import qualified
+    from numaward.state.given_pods import UNKNOWN_REQUESTS
+
+    try:
+        reading = read_node(open_root(path))
+    except InputError as error:
+        cause = str(error).replace("--root", "--node")
+        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
+    state = reading.found
+    if isinstance(state, StartupRefusal):
+        raise InputError(f"{path}: its settings cannot be in force on this machine: {state.message}")
+    # That gap points to --pods. The plan names the pods that it means, where the node shows any.
+    gaps = [_UNSEEN_PODS if gap == UNKNOWN_REQUESTS else gap for gap in state.unchecked]
+    state = replace(state, unchecked=tuple(gap for gap in gaps if not (state.pods and gap == _UNSEEN_PODS)))
+    offer = reading.offer
+    return state, lambda decision, node, pod: qualified(decision, node, offer, pod)
+
+
+def _read_manifests(path: Path) -> list[tuple[str, Field]]:
+    found = [each for each in objects(read_documents([path])) if each[0] == nodes.KIND]
+    if not found:
+        raise InputError(f"{name_of(path)}: holds no Node; {_WAY_OUT}")
+    return found

@@ -1,0 +1,1 @@
+"""Kueue's quota: cohort trees, flavor assignment and admission."""

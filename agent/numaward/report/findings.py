@@ -1,0 +1,57 @@
+"""Findings as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from numaward.model.findings import Diagnosis, Finding, Subject, Verdict
+from numaward.model.history import Episode
+from numaward.report.values import rfc3339
+
+
+def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
+    return {
+        "window_seconds": diagnosis.window_seconds and round(diagnosis.window_seconds, 3),
+        "findings": [finding_json(finding) for finding in diagnosis.findings],
+        "not_measurable": [_verdict_json(verdict) for verdict in diagnosis.not_measurable],
+        "ruled_out": [_verdict_json(verdict) for verdict in diagnosis.ruled_out],
+    }
+
+
+def history_json(episodes: Iterable[Episode]) -> dict[str, object]:
+    findings = [
+        finding_json(each.finding) | {"first_seen": rfc3339(each.first_seen), "last_seen": rfc3339(each.last_seen)}
+        for each in episodes
+    ]
+    return {"window_seconds": None, "findings": findings, "not_measurable": [], "ruled_out": []}
+
+
+def finding_json(finding: Finding) -> dict[str, object]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        **_subject_json(finding.subject),
+        "summary": finding.summary,
+        "evidence": dict(finding.evidence),
+        "sources": list(finding.sources),
+        "advice": finding.advice.text,
+        "change": list(finding.advice.change),
+        "price": finding.advice.price,
+        "numa_map": [
+            {"numa_node": n.numa_node, "cpus": str(n.cpus), "anon_bytes": n.anon_bytes, "devices": list(n.devices)}
+            for n in finding.numa_map
+        ],
+    }
+
+
+def _verdict_json(verdict: Verdict) -> dict[str, object]:
+    return {"rule": verdict.rule, **_subject_json(verdict.subject), "reason": verdict.reason}
+
+
+def _subject_json(subject: Subject) -> dict[str, object]:
+    return {
+        "namespace": subject.namespace,
+        "pod": subject.pod,
+        "container": subject.container,
+        "cgroup": subject.cgroup,
+    }

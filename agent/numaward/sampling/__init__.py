@@ -1,0 +1,1 @@
+"""Joins the readers' values into samples of a node, and samples into the windows that diagnosis judges."""

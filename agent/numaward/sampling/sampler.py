@@ -1,0 +1,141 @@
+"""Joins what Linux counts and what Kubernetes names into one sample of the node, live or from a snapshot."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from numaward.host import numastat
+from numaward.host.cgroup.live import LiveCgroups
+from numaward.host.cgroup.reader import CgroupReader
+from numaward.host.proc.cpu_times import NodeTimes, read_cpu_times
+from numaward.host.proc.kernel import read_uptime
+from numaward.host.proc.vmstat import read_balancing, read_page_size
+from numaward.host.root import Root
+from numaward.host.root_watch import watched
+from numaward.kubernetes.naming.cgroup_paths import is_virtual_machine
+from numaward.kubernetes.naming.cgroup_tree import CgroupTree, read_cgroup_tree
+from numaward.kubernetes.naming.log_links import NamedPod, shared_namer
+from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
+from numaward.model.machine import Machine
+from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, NumaNodeSample, PodSample, Unreadable
+from numaward.sampling.pacing import giving_way
+
+
+class Sampler:
+    """Keep one for a root, and call it from one thread at a time: it remembers names and CPU times."""
+
+    def __init__(self, root: Root, *, keep_files: bool = False) -> None:
+        """`keep_files` is for the one sampler of a process that is called most."""
+        self._root = root = watched(root)
+        self._keeping = root.path if keep_files and root.live else None
+        self._kept: LiveCgroups | None = None
+        self._page_size = read_page_size(root)
+        self._namer = shared_namer(root)
+        self._node_times = NodeTimes()
+
+    def sample(self, machine: Machine) -> NodeSample:
+        root = self._root
+        uptime = read_uptime(root)
+        cpu_times = read_cpu_times(root)
+        node_times = self._node_times.advance(machine, cpu_times)
+        counting = numastat.read_numa_stat_enabled(root)
+        unreadable = [] if cpu_times or not root.exists("proc/stat") else [Unreadable("cpu_times", "proc/stat")]
+
+        nodes = {}
+        for node in machine.numa_nodes:
+            allocations = numastat.read_allocations(root, node)
+            if not allocations and root.exists(file := f"{numastat.NODES}/node{node}/numastat"):
+                unreadable.append(Unreadable("numastat", file))
+            total, free = numastat.read_memory(root, node)
+            nodes[node] = NumaNodeSample({} if counting is False else allocations, total, free, node_times.get(node))
+
+        tree = read_cgroup_tree(root)
+        named = self._namer.name(tree.pods) if tree else []
+        pods: list[PodSample] = []
+        limited: list[CgroupSample] = []
+        if tree:
+            reader = self._reader_of(tree.mounts)
+            pods = self._newest_pods(reader, named)
+            limited = [group for group in _nameless_groups(reader, tree, named) if group and group.quota]
+            silent = (group.path for group in _groups(pods, limited) if reader.is_unreadable(group))
+            unreadable += (Unreadable("cgroups", tree.mounts.cpu + path) for path in (*tree.unlisted, *silent))
+        elif root.live:
+            unreadable.append(Unreadable("cgroups", CGROUP_TOP))
+        if self._kept:
+            self._kept.end_round()
+
+        return NodeSample(
+            machine=machine,
+            uptime_seconds=uptime,
+            numa_nodes=nodes,
+            numa_stat_enabled=counting,
+            balancing=read_balancing(root),
+            cpu_times=cpu_times,
+            mounts=tree.mounts if tree else None,
+            pods=tuple(pods),
+            unnamed_pods=sum(not pod.ref.name for pod in named),
+            limited_groups=tuple(limited),
+            unreadable=tuple(unreadable),
+        )
+
+    def _reader_of(self, mounts: CgroupMounts) -> CgroupReader:
+        if not self._keeping:
+            return CgroupReader(self._root, mounts, self._page_size)
+        if self._kept is None or self._kept.mounts != mounts:
+            self._kept = LiveCgroups(self._keeping, mounts, self._page_size)
+        return self._kept
+
+    def _newest_pods(self, reader: CgroupReader, named: list[NamedPod]) -> list[PodSample]:
+        """A pod that is recreated under its old name, as a StatefulSet's is, can overlap its predecessor."""
+
+        def youth(pod: NamedPod) -> tuple[bool, int, int]:
+            used = reader.read(pod.cgroups.path).usage_ns if pod.cgroups.path else None
+            return bool(pod.containers), self._namer.last_start(pod), -(used or 0)
+
+        namesakes: defaultdict[tuple[str, str], list[NamedPod]] = defaultdict(list)
+        for pod in named:
+            if pod.ref.name:
+                namesakes[pod.ref.namespace, pod.ref.name].append(pod)
+        newest = (max(pods, key=youth) if len(pods) > 1 else pods[0] for _, pods in sorted(namesakes.items()))
+        return [_read_pod(reader, pod) for pod in giving_way(newest)]
+
+
+def _read_pod(reader: CgroupReader, pod: NamedPod) -> PodSample:
+    cgroups = pod.cgroups
+    # A restarted container can overlap its predecessor too; the later entry replaces the earlier.
+    by_age = sorted(pod.containers.items(), key=lambda entry: (entry[1].container, entry[1].restarts or 0, entry[0]))
+    newest = {link.container: (container_id, link.restarts) for container_id, link in by_age}
+    containers = []
+    for name, (container_id, restarts) in newest.items():
+        group = reader.read_container(cgroups.containers[container_id])
+        under_pod = group.path.rpartition("/")[0] == cgroups.path
+        containers.append(ContainerSample(name, container_id, restarts, group, under_pod, not reader.never_ran(group)))
+    return PodSample(
+        ref=pod.ref,
+        qos=cgroups.qos,
+        cgroup=reader.read(cgroups.path) if cgroups.path else None,
+        containers=tuple(containers),
+        without_cgroup=tuple(sorted({link.container for link in pod.without_cgroup} - newest.keys())),
+        sandboxed=any(not each.measurable for each in containers)
+        or any(map(is_virtual_machine, cgroups.containers.values())),
+    )
+
+
+def _nameless_groups(reader: CgroupReader, tree: CgroupTree, named: list[NamedPod]) -> Iterator[CgroupSample | None]:
+    """The cgroups that only their path can label. Where a pod's links are whole, the one left over is its sandbox."""
+    yield from map(reader.read_if_limited, tree.others)
+    for pod in named:
+        if not pod.ref.name and pod.cgroups.path:
+            yield reader.read_if_limited(pod.cgroups.path)
+        if not (pod.containers or pod.without_cgroup) or any(link.is_cut for link in pod.without_cgroup):
+            paths = (path for found, path in pod.cgroups.containers.items() if found not in pod.containers)
+            yield from map(reader.read_container, paths)
+
+
+def _groups(pods: list[PodSample], limited: list[CgroupSample]) -> Iterator[CgroupSample]:
+    yield from limited
+    for pod in pods:
+        if pod.cgroup:
+            yield pod.cgroup
+        yield from (container.cgroup for container in pod.containers)

@@ -1,0 +1,206 @@
+"""Sums what each thread gained since it was last read, so that neither an exit nor a reused id lowers a total."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from numaward.host.cgroup.threads import Folders, ThreadFinder
+from numaward.host.proc.threads import read_affinity, read_migrations, read_schedstat, read_stat
+from numaward.host.root import Root
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.observation import ThreadActivity, ThreadTotals
+from numaward.model.samples import CgroupSample, NodeSample
+from numaward.sampling.pacing import giving_way
+
+_BUSY_SHARE = 0.01  # of its cgroup's running time
+_NOTABLE_SHARE = 0.001  # of one CPU; where a thread ran less, its last CPU sways no rule
+
+
+class _Thread(NamedTuple):
+    run_ns: int  # both are 0 where the kernel does not count
+    wait_ns: int
+    timed: bool  # its schedstat could be read
+    migrations: int | None
+    started: float | None
+    last_cpu: int | None
+
+
+_UNBORN = _Thread(0, 0, True, 0, None, None)
+
+
+class _Visit(NamedTuple):
+    turn: int = -1
+    uptime: float | None = None
+    threads: Mapping[str, _Thread] | None = None
+    totals: ThreadTotals = ThreadTotals()
+    activity: ThreadActivity | None = None
+    usage_ns: int | None = None  # the cgroup's, from just before its threads were read
+    folders: Folders | None = None
+    rested: bool = False  # it sat out the last round
+
+
+_NEVER = _Visit()
+
+
+class ThreadCounters:
+    """For one thread at a time. Unless `thorough`, a thread that did not run costs one small file at most."""
+
+    def __init__(self, *, thorough: bool = False) -> None:
+        self._thorough = thorough
+        self._finder = ThreadFinder()
+        self._visits: dict[str, _Visit] = {}
+        self._turn = 0
+
+    @property
+    def totals(self) -> dict[str, ThreadTotals]:
+        """By cgroup. They start from what its threads had done when they were first read."""
+        return {path: visit.totals for path, visit in self._visits.items()}
+
+    @property
+    def activity(self) -> dict[str, ThreadActivity]:
+        """By cgroup, between the last two times that it was read."""
+        return {path: visit.activity for path, visit in self._visits.items() if visit.activity}
+
+    def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf, rest_seconds: float = 0) -> None:
+        """Whole cgroups, the longest unread first, until the budget of CPU time is spent.
+
+        A quiet one that was read within `rest_seconds` sits out one round, and is then read whatever the budget.
+        """
+        groups = workloads(sample)
+        self._visits = {group.path: self._visits[group.path] for group in groups if group.path in self._visits}
+        if sample.mounts is None:
+            return
+        self._finder.next_round()
+        deadline, spent = time.thread_time() + budget_seconds, False
+        for group in giving_way(sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn)):
+            last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
+            if spent and not last.rested:
+                continue
+            if _may_rest(last, group, now, rest_seconds):
+                self._visits[group.path] = last._replace(rested=True)
+                continue
+            self._turn += 1
+            visit = _slept_through(last, group, now) if root.live and not self._thorough else None
+            if visit is None:
+                folders = self._finder.find(root, sample.mounts, group.path, last.folders)
+                offered = (group.cpus or sample.machine.online_cpus) - sample.machine.isolated_cpus
+                visit = self._visit(root, folders, last, now, offered)
+            self._visits[group.path] = visit._replace(turn=self._turn, usage_ns=group.usage_ns, rested=False)
+            spent = time.thread_time() >= deadline
+
+    def _visit(self, root: Root, folders: Folders, last: _Visit, now: float | None, cpus: IdSet) -> _Visit:
+        span = now - last.uptime if now is not None and last.uptime is not None else 0
+        known = last.threads or {}
+        threads: dict[str, _Thread] = {}
+        runs: list[int] = []
+        run_by_cpu: dict[int, int] = {}
+        wait, moves = 0, 0
+        for tid, tasks in folders.items():
+            old = known.get(tid)
+            new = self._read_thread(root, tasks + tid, old, span)
+            if new is None:
+                continue
+            threads[tid], ran = new, 0
+            if new is not old:
+                if old is None or not _continues(old, new):
+                    old = _UNBORN if last is _NEVER or _is_newborn(new, last.uptime, span) else new
+                if old.timed and new.timed:
+                    ran = new.run_ns - old.run_ns
+                    wait += new.wait_ns - old.wait_ns
+                if old.migrations is not None and new.migrations is not None:
+                    moves += max(0, new.migrations - old.migrations)
+            runs.append(ran)
+            if new.last_cpu is not None:
+                run_by_cpu[new.last_cpu] = run_by_cpu.get(new.last_cpu, 0) + ran
+
+        # Where the kernel does not count, every thread shows zeros.
+        timed = any(each.run_ns or each.wait_ns for each in threads.values())
+        moved = any(each.migrations is not None for each in threads.values())
+        run = sum(runs)
+        gains = (run if timed else None, wait if timed else None, moves if moved else None)
+        before = (last.totals.run_ns, last.totals.wait_ns, last.totals.migrations)
+        totals = ThreadTotals(*(a if b is None else (a or 0) + b for a, b in zip(before, gains, strict=True)))
+        activity = last.activity if span == 0 else None
+        if threads and span > 0:
+            busy = sum(ran >= _BUSY_SHARE * run for ran in runs if ran)
+            allowed = _affinity(root, (folders[tid] + tid for tid in threads), cpus)
+            activity = ThreadActivity(span, len(threads), busy, *gains, run_by_cpu, allowed)
+        # A failed look must not make old threads seem new at the next.
+        found = folders if len(threads) == len(folders) else None
+        return _Visit(uptime=now, threads=threads or last.threads, totals=totals, activity=activity, folders=found)
+
+    def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
+        """None if it has gone."""
+        times = read_schedstat(root, folder)
+        run, wait = times or (0, 0)
+        if old and old.timed and run and not self._thorough:
+            if run == old.run_ns and wait == old.wait_ns:
+                return old
+            if 0 <= run - old.run_ns < _NOTABLE_SHARE * span * 1e9:
+                return _Thread(run, wait, True, read_migrations(root, folder), old.started, old.last_cpu)
+        thread = _Thread(run, wait, bool(times), read_migrations(root, folder), *read_stat(root, folder))
+        return thread if times or root.exists(folder) else None
+
+
+def workloads(sample: NodeSample) -> list[CgroupSample]:
+    """What is judged by its threads: containers, sandboxed pods, and limited cgroups with no pod below."""
+    groups = [container.cgroup for pod in sample.pods for container in pod.containers if container.measurable]
+    groups += (pod.cgroup for pod in sample.pods if pod.cgroup and (pod.sandboxed or not pod.containers))
+    if not sample.limited_groups:
+        return groups
+    above = set()
+    for group in groups:
+        path = group.path
+        while path and (path := path.rpartition("/")[0]) not in above:
+            above.add(path)
+    return groups + [group for group in sample.limited_groups if group.path not in above]
+
+
+def _may_rest(last: _Visit, group: CgroupSample, now: float | None, seconds: float) -> bool:
+    """Only if it hardly ran, both before its last reading and since: no rule then turns on its threads' times."""
+    old = last.activity
+    if last.rested or not (old and now and last.uptime and group.usage_ns and last.usage_ns):
+        return False
+    span, used = now - last.uptime, group.usage_ns - last.usage_ns
+    quiet = 0 <= used < _NOTABLE_SHARE * span * 1e9 and (old.run_ns or 0) < _NOTABLE_SHARE * old.seconds * 1e9
+    return quiet and span < seconds
+
+
+def _slept_through(last: _Visit, group: CgroupSample, now: float | None) -> _Visit | None:
+    """The visit, if the cgroup has not run since the last. Even waiting is booked only when a thread gets to run."""
+    old = last.activity
+    if not (old and now and last.uptime and now > last.uptime and group.usage_ns and group.usage_ns == last.usage_ns):
+        return None
+    run, wait, moves = (None if gain is None else 0 for gain in (old.run_ns, old.wait_ns, old.migrations))
+    idle = dict.fromkeys(old.run_by_cpu, 0)
+    activity = ThreadActivity(now - last.uptime, old.threads, 0, run, wait, moves, idle, old.allowed)
+    return last._replace(uptime=now, activity=activity)
+
+
+def _continues(old: _Thread, new: _Thread) -> bool:
+    """False if another thread has taken the id."""
+    if old.timed and new.timed and (new.run_ns < old.run_ns or new.wait_ns < old.wait_ns):
+        return False
+    return old.started == new.started or None in (old.started, new.started)
+
+
+def _is_newborn(thread: _Thread, since: float | None, span: float) -> bool:
+    """One that is older, and has done more than the span could hold, was moved here: its past belongs elsewhere."""
+    started = thread.started
+    return started is None or since is None or started >= since or thread.run_ns + thread.wait_ns <= span * 1e9
+
+
+def _affinity(root: Root, folders: Iterable[str], cpus: IdSet) -> IdSet | None:
+    """Their union, as far as it takes to cover `cpus`: as a rule, the first thread does."""
+    union = EMPTY
+    for folder in folders:
+        if allowed := read_affinity(root, folder):
+            union |= allowed
+            if cpus and cpus <= union:
+                break
+        elif root.exists(folder):
+            return None
+    return union or None

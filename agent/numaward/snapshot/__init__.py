@@ -1,0 +1,1 @@
+"""Takes a snapshot of a node and of its agent's records."""

@@ -1,0 +1,122 @@
+"""What a snapshot keeps of the node's agent: its ledger, its listing and its history. The agent may be running."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+
+from numaward.host.root import Root
+from numaward.host.snapshot import is_snapshot, read_part
+from numaward.model.allocation import Allocation
+from numaward.model.errors import InputError
+from numaward.model.history import Episode
+from numaward.model.kubelet import KubeletFacts
+from numaward.model.machine import Machine
+from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
+from numaward.state.published import build_state
+from numaward.store import history, ledger_rows, snapshot_parts
+from numaward.store.codec import to_json
+from numaward.store.ledger import Ledger, LedgerError
+from numaward.v1 import agent_pb2 as pb
+from numaward.wire.allocations import Listing, decode_listing, encode_listing
+from numaward.wire.findings import decode_episodes
+
+_LEDGER_ATTEMPTS = 3  # a write of the agent's in the midst of a reading looks like damage
+
+
+@dataclass(frozen=True)
+class AgentRecords:
+    """None is not known."""
+
+    allocations: Sequence[Allocation] | None = None
+    episodes: tuple[Episode, ...] | None = None
+    listing: pb.AllocationState | None = None  # as the agent gave it
+    policy: KubeletSettings | None = None
+    problems: tuple[str, ...] = ()  # why some of it is missing
+
+    def with_answers(self, listing: pb.AllocationState, findings: pb.ListFindingsResponse) -> AgentRecords:
+        """A running agent's history is newer than its file. A ledger that shares no row with it is another's."""
+        answered = replace(self, listing=listing, episodes=decode_episodes(findings))
+        listed = {each.id for each in listing.allocations}
+        if any(each.id in listed for each in self.allocations or ()):
+            return answered
+        if not listed:
+            return replace(answered, allocations=())
+        problem = "the agent's ledger, without which `explain` takes the node to be empty; name its --state-dir"
+        return replace(answered, allocations=None, problems=(*self.problems, problem))
+
+    def parts(self, machine: Machine, kubelet: KubeletFacts) -> dict[str, object]:
+        parts: dict[str, object] = {}
+        listing = self.listing
+        if self.allocations is not None:
+            parts[snapshot_parts.LEDGER] = [json.loads(ledger_rows.encode(each)) for each in self.allocations]
+            if listing is None:
+                policy = self.policy or DEFAULT_POLICY
+                listing = encode_listing(build_state(machine, policy, kubelet, None, tuple(self.allocations)))
+        if listing is not None:
+            parts[snapshot_parts.LISTING] = MessageToDict(listing, preserving_proto_field_name=True)
+        if self.episodes is not None:
+            parts[history.SNAPSHOT_PART] = history.history_document(self.episodes)
+        if self.policy:
+            parts[snapshot_parts.POLICY] = to_json(self.policy)
+        return parts
+
+
+def read_state_dir(folder: Path) -> AgentRecords:
+    """It changes nothing. What cannot be read is left out, and named in `problems`."""
+    allocations, episodes, problems = None, None, []
+    try:
+        allocations = _read_ledger(folder)
+    except LedgerError as error:
+        problems.append(str(error))
+    try:
+        episodes = history.read_history(folder)
+    except InputError as error:
+        problems.append(str(error))
+    return AgentRecords(allocations, episodes, problems=tuple(problems))
+
+
+def stored_listing(root: Root) -> Listing:
+    """Raises InputError."""
+
+    def parse(stored: Any) -> Listing:
+        try:
+            return decode_listing(ParseDict(stored, pb.AllocationState(), ignore_unknown_fields=True))
+        except ParseError as error:
+            raise ValueError(error) from error
+
+    if not is_snapshot(root):
+        raise InputError(f"{root.name}: it is no snapshot, so it holds no ledger; leave out --root to ask the agent")
+    if (listing := read_part(root, snapshot_parts.LISTING, parse)) is None:
+        raise InputError(f"{root.name}: the snapshot holds no ledger; take one where `numaward serve` has run")
+    return listing
+
+
+class _UnlockedLedger(Ledger):
+    """Only for `load`, on a ledger that exists."""
+
+    def _lock_folder(self) -> None:
+        """The agent has the lock, and loading changes nothing."""
+
+    def _create(self) -> None:
+        raise self._damaged("the file is empty")
+
+
+def _read_ledger(folder: Path, attempts: int = _LEDGER_ATTEMPTS) -> list[Allocation] | None:
+    ledger = _UnlockedLedger(folder)
+    try:
+        ledger.path.stat()
+        return ledger.load()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise LedgerError(f"{ledger.path}: {error.strerror}; run as the agent's user, or check --state-dir") from None
+    except LedgerError:
+        if attempts == 1:
+            raise
+        return _read_ledger(folder, attempts - 1)

@@ -1,0 +1,149 @@
+"""What may enter a snapshot from a node's files, and the root that notes it as our own readers ask for it."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import posixpath
+import re
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from numaward.host.root import Root
+from numaward.host.snapshot import EARLIER
+
+_THREAD = r"proc/[0-9]+/task/[0-9]+"
+_CONTENTS = re.compile(
+    rf"""
+      sys/devices/system/(cpu|node)/.+
+    | sys/kernel/mm/hugepages/.+
+    | sys/bus/pci/devices/[^/]+/(class|vendor|numa_node|local_cpulist|local_cpus)
+    | sys/fs/cgroup/(.+/)?((cgroup|cpu|cpuacct|cpuset|memory)\.[a-z_.]+|tasks)
+    | proc/(cpuinfo|interrupts|meminfo|stat|uptime|version|vmstat)
+    | proc/sys/kernel/(numa_balancing|osrelease|random/boot_id|sched_cfs_bandwidth_slice_us)
+    | proc/sys/vm/numa_stat
+    | proc/[0-9]+/cgroup
+    | {_THREAD}/(sched|schedstat|stat|status)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_NAMES = re.compile(rf"sys/.+|{_THREAD}|var/log/(containers|pods)/[^/]+", re.DOTALL)
+_THREAD_FILE = re.compile(rf"{_THREAD}/(\w+)")
+_THREAD_LINES = {
+    "sched": re.compile(r"^se\.nr_migrations\s*:.*\n?", re.MULTILINE),
+    "status": re.compile(r"^Cpus_allowed_list:.*\n?", re.MULTILINE),
+}
+_STAT_FIELDS = (19, 36)  # after the thread's name: its start time and its last CPU
+_POD_LOGS = re.compile(r"^/var/log/pods/")
+
+
+class Entry(NamedTuple):
+    """A folder, unless it has a text or a link's target."""
+
+    path: str
+    text: str | None = None
+    target: str | None = None
+
+
+class RecordingRoot:
+    """Each question is put to the node once. It is never live, so readers take the ways that they will in a replay."""
+
+    def __init__(self, root: Root) -> None:
+        self.name = root.name
+        self.live = False
+        self.path: Path | None = None
+        self.refused: set[str] = set()  # files that a reader wanted, and that may not be stored
+        self._root = root
+        self._texts: dict[str, str | None] = {}
+        self._targets: dict[str, str | None] = {}
+        self._names: dict[str, list[str]] = {}
+        self._folders: dict[str, list[str]] = {}
+        self._exists: dict[str, bool] = {}
+
+    def read(self, path: str) -> str | None:
+        if not _CONTENTS.fullmatch(path) or ".." in path.split("/"):
+            self.refused.add(path)
+            return None
+        if path not in self._texts:
+            text = self._root.read(path)
+            self._texts[path] = text and _scrubbed(path, text)
+        return self._texts[path]
+
+    def names(self, path: str) -> list[str]:
+        if path not in self._names:
+            self._names[path] = sorted(self._root.names(path))
+        return list(self._names[path])
+
+    def folders(self, path: str) -> list[str]:
+        if path not in self._folders:
+            self._folders[path] = sorted(self._root.folders(path))
+        return list(self._folders[path])
+
+    def link_target(self, path: str) -> str | None:
+        if path not in self._targets:
+            self._targets[path] = self._root.link_target(path)
+        return self._targets[path]
+
+    def exists(self, path: str) -> bool:
+        if path not in self._exists:
+            self._exists[path] = self._root.exists(path)
+        return self._exists[path]
+
+    def entries(self) -> Iterator[Entry]:
+        """The leaves of a tree that answers as the node did. A file that was only listed is there, and empty."""
+        texts = {path: text for path, text in self._texts.items() if text is not None}
+        links = {path: target for path, target in self._targets.items() if target and _NAMES.fullmatch(path)}
+        folders = {f"{folder}/{name}" for folder, names in self._folders.items() for name in names}
+        listed = {f"{folder}/{name}" for folder, names in self._names.items() for name in names}
+        seen = {path for path in (*folders, *listed, *self._exists) if self._exists.get(path, True)}
+        seen = set(filter(_NAMES.fullmatch, seen))
+        parents = {parent for path in (*texts, *links, *seen) for parent in _parents(path)}
+        yield from (Entry(path, text) for path, text in texts.items())
+        for path, target in links.items():
+            # Relative, so that once it is unpacked it never leads to the logs of the machine that it lies on.
+            yield Entry(path, target=_POD_LOGS.sub("../pods/", target))
+        for path in seen.difference(texts, links, parents):
+            folder, name = posixpath.split(path)
+            if path in folders or path.startswith("proc/") or name in self._root.folders(folder):
+                yield Entry(path)
+            elif path not in self._texts:  # one that could not be read must not read as empty
+                yield Entry(path, "")
+
+
+def _scrubbed(path: str, text: str) -> str:
+    """A thread's files also hold its name, its owner and its addresses. Only the scheduler's figures stay."""
+    name = match[1] if (match := _THREAD_FILE.fullmatch(path)) else ""
+    if name in _THREAD_LINES:
+        return "".join(_THREAD_LINES[name].findall(text))
+    if name == "stat":
+        fields = text.rpartition(")")[2].split()
+        return f"0 () {' '.join(each if place in _STAT_FIELDS else '0' for place, each in enumerate(fields))}\n"
+    return text
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
+
+
+_XZ_PRESET = 2  # it needs 17 MiB; the default's 94 MiB would count against the limit of the agent's pod
+
+
+def pack(entries: Iterable[Entry], unix_time: float) -> bytes:
+    """The two samples of a file lie side by side, so that the second costs next to nothing."""
+    packed = io.BytesIO()
+    with (
+        lzma.open(packed, "wb", preset=_XZ_PRESET) as stream,
+        tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT) as archive,
+    ):
+        for entry in sorted(entries, key=lambda each: (each.path.removeprefix(f"{EARLIER}/"), each.path)):
+            member, content = tarfile.TarInfo(entry.path), (entry.text or "").encode()
+            member.mtime, member.size = int(unix_time), len(content)
+            if entry.target is not None:
+                member.type, member.linkname = tarfile.SYMTYPE, entry.target
+            elif entry.text is None:
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()

@@ -1,0 +1,114 @@
+"""Placement's answers, with the doubts that depend on the pod: about devices, and about others' requests. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import Enum, auto
+
+from numaward.model.decision import Decision, ResourceHints
+from numaward.model.errors import ResourceExhausted
+from numaward.model.explanation import Explanation
+from numaward.model.pod import Pod, is_extended
+from numaward.model.quantity import ZERO
+from numaward.placement.admission import Admitted, admit, list_hints
+from numaward.placement.explain.account import explain
+from numaward.placement.merge import BudgetExceeded
+from numaward.placement.policy import TopologyPolicy
+from numaward.placement.refusal import OUT_OF
+from numaward.placement.state import NodeState
+from numaward.state.given_pods import UNKNOWN_REQUESTS
+
+
+class DeviceOffer(Enum):
+    """Whose devices a node has."""
+
+    AGENT = auto()
+    AGENT_BESIDE_KUBELET = auto()  # which hands the same GPUs out too
+    KUBELET = auto()  # as its plugins advertise them
+    GUESSED = auto()  # the machine's GPUs stand in for those
+
+
+def decide(node: NodeState, offer: DeviceOffer, pod: Pod) -> tuple[Decision, NodeState]:
+    """The decision and the node after it."""
+    with _within_budget():
+        outcome = admit(node, pod)
+    return qualified(outcome.decision, node, offer, pod), outcome.node if isinstance(outcome, Admitted) else node
+
+
+def explained(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
+    with _within_budget():
+        return qualified_explanation(node, offer, pod)
+
+
+def qualified_explanation(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
+    """Raises BudgetExceeded."""
+    explanation = explain(node, pod)
+    return replace(explanation, decision=qualified(explanation.decision, node, offer, pod))
+
+
+def under_enforcement(explanation: Explanation, refusing: bool) -> Explanation:
+    """The agent's refusal is not the kubelet's, which admits the pod all the same."""
+    if explanation.decision.admitted or str(explanation.decision.reason).startswith(OUT_OF):
+        return explanation
+    fate = "its containers would fail to be created" if refusing else "it would run in the shared pool, unpinned"
+    note = f"The agent pins pods here, not the kubelet, so {fate}."
+    return replace(explanation, text=f"{explanation.text} {note}", notes=(*explanation.notes, note))
+
+
+def hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
+    with _within_budget():
+        listed = list_hints(node, pod, limit)
+    absent = [name for name in _device_resources(pod) if node.setup.allocatable.get(name) == ZERO]
+    return (*listed, *(ResourceHints(None, name, (), truncated=False) for name in absent))
+
+
+def qualified(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod) -> Decision:
+    """The decision, with just the doubts that could change it."""
+    if decision.admitted:
+        return with_unchecked(decision, *device_gaps(node, offer, pod))
+    if not str(decision.reason).startswith(OUT_OF):  # a manager refused it, and those checks come later
+        decision = replace(decision, unchecked=tuple(gap for gap in decision.unchecked if gap != UNKNOWN_REQUESTS))
+    # A plugin's choice for one container can leave the next one short.
+    swayed = offer is DeviceOffer.GUESSED or (offer is DeviceOffer.KUBELET and len(pod.containers) > 1)
+    gaps = [_gap(node, offer, pod, name) for name in _device_resources(pod) if swayed and name in node.setup.devices]
+    return with_unchecked(decision, *filter(None, gaps))
+
+
+def device_gaps(node: NodeState, offer: DeviceOffer, pod: Pod) -> Iterator[str]:
+    return filter(None, (_gap(node, offer, pod, resource) for resource in _device_resources(pod)))
+
+
+def with_unchecked(decision: Decision, *gaps: str) -> Decision:
+    return replace(decision, unchecked=(*decision.unchecked, *gaps)) if gaps else decision
+
+
+def _gap(node: NodeState, offer: DeviceOffer, pod: Pod, resource: str) -> str | None:
+    if resource not in node.setup.devices:
+        return f"{resource}: the agent knows of no such devices here, so none were assigned or aligned."
+    if offer is DeviceOffer.AGENT_BESIDE_KUBELET:
+        return f"{resource}: the kubelet gives its pods GPUs by its own books, which the agent does not follow."
+    if offer is DeviceOffer.GUESSED:
+        return f"{resource}: the kubelet's devices could not be asked for, so the machine's GPUs stand in."
+    free = node.free_devices(resource)
+    asked = min(size.units for each in pod.containers if (size := each.resources.limits.get(resource)))
+    if offer is DeviceOffer.AGENT or len(free) <= asked:
+        return None
+    places = {device.numa_nodes for device in free}
+    confined = node.setup.policy.topology is TopologyPolicy.SINGLE_NUMA_NODE and all(len(p) == 1 for p in places)
+    effect = "ids" if confined or len(places) == 1 else "ids and NUMA nodes, and what follows from those,"
+    return f"{resource}: the device plugin chooses among the free devices, so their {effect} may differ."
+
+
+def _device_resources(pod: Pod) -> list[str]:
+    asked = {name for each in pod.containers for name, size in each.resources.limits.items() if size}
+    return sorted(filter(is_extended, asked))
+
+
+@contextmanager
+def _within_budget() -> Iterator[None]:
+    try:
+        yield
+    except BudgetExceeded as error:
+        raise ResourceExhausted(str(error)) from None

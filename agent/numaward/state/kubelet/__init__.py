@@ -1,0 +1,1 @@
+"""Rebuilds the kubelet's settings and assignments from what it tells."""

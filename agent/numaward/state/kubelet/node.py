@@ -1,0 +1,164 @@
+"""The kubelet's live state, rebuilt from what it tells. What it does not tell goes into `unchecked`. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from numaward.model.decision import PlacedPod, PluginDevice
+from numaward.model.idset import EMPTY
+from numaward.model.kubelet import KubeletFacts, minor_version
+from numaward.model.machine import Machine
+from numaward.model.settings import KubeletSettings, MemoryCheckpoint
+from numaward.placement.memory_pools import MemoryPools
+from numaward.placement.policy import MODELLED_VERSION
+from numaward.placement.startup import StartupRefusal, check_cpu_checkpoint, start_viewed_node
+from numaward.placement.state import NodeState
+from numaward.placement.view import kubelet_view
+from numaward.state.agent import gpus_of, without_absent_gpus
+from numaward.state.decisions import DeviceOffer
+from numaward.state.given_pods import TAKEN_AS_EMPTY, UNKNOWN_REQUESTS
+from numaward.state.kubelet.pods import ActivePods, active_pods, without_outdated
+from numaward.state.kubelet.settings import settings_in_force
+
+
+@dataclass(frozen=True)
+class KubeletState:
+    settings: KubeletSettings  # those taken to be in force
+    node: NodeState | StartupRefusal
+    devices: DeviceOffer
+    complete: bool = False  # what pods hold of the CPUs could be read
+
+
+def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
+    view = kubelet_view(machine)
+    settings, settings_gaps = settings_in_force(view, kubelet)
+    offer = DeviceOffer.KUBELET if kubelet.resources else DeviceOffer.GUESSED
+    node = start_viewed_node(view, settings, devices_of(machine, kubelet))
+    if isinstance(node, StartupRefusal):
+        return KubeletState(settings, node, offer)
+
+    kubelet = _with_usable_checkpoints(kubelet, node)
+    active = active_pods(kubelet)
+    node = _with_pods(without_absent_gpus(node, machine), active, kubelet.memory_checkpoint)
+    if kubelet.resources:
+        node, holding_gaps = _with_hidden_holdings(node, kubelet)
+    else:
+        holding_gaps = tuple(_unlisted_gaps(node, kubelet))
+    unchecked = (
+        *version_gaps(kubelet),
+        *settings_gaps,
+        *holding_gaps,
+        *active.unchecked,
+        *([UNKNOWN_REQUESTS] if node.pods or not (kubelet.resources or kubelet.census) else []),
+        *node.unchecked,
+    )
+    complete = bool(kubelet.resources or kubelet.cpu_checkpoint)
+    return KubeletState(settings, replace(node, unchecked=unchecked), offer, complete)
+
+
+def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, ...]:
+    """The advertised ones, else the machine's GPUs. One that is held goes by its plugin's id, as its holder has it."""
+    if kubelet.resources:
+        return kubelet.resources.allocatable.devices
+    entries = kubelet.device_checkpoint.entries.values() if kubelet.device_checkpoint else ()
+    held = list(dict.fromkeys(device for containers in entries for each in containers.values() for device in each))
+    owners = {name: each.address for each in machine.devices for name in (each.address, each.uuid)}
+    named = {owners[each.id]: each for each in held if each.id in owners}
+    strangers = [each for each in held if each.id not in owners]
+    devices: list[PluginDevice] = []
+    for gpu in gpus_of(machine):
+        twins = (d for d in strangers if d.resource == gpu.resource and d.numa_nodes in (gpu.numa_nodes, EMPTY))
+        devices.append(named.get(gpu.id) or next((twin for twin in twins if twin not in devices), gpu))
+    return tuple(devices)
+
+
+def version_gaps(kubelet: KubeletFacts) -> tuple[str, ...]:
+    if not kubelet.version or minor_version(kubelet.version) == MODELLED_VERSION:
+        return ()
+    return (f"The kubelet is {kubelet.version}, and its decisions are modelled on {MODELLED_VERSION}.",)
+
+
+def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> KubeletFacts:
+    """A kubelet cannot be running on a checkpoint that does not suit its settings."""
+    kubelet = without_outdated(kubelet)
+    cpus, memory = kubelet.cpu_checkpoint, kubelet.memory_checkpoint
+    return replace(
+        kubelet,
+        cpu_checkpoint=cpus if cpus and not check_cpu_checkpoint(empty.setup, cpus, running=True) else None,
+        memory_checkpoint=memory if memory and memory.nodes and empty.setup.policy.static_memory else None,
+    )
+
+
+def _with_pods(node: NodeState, active: ActivePods, checkpoint: MemoryCheckpoint | None) -> NodeState:
+    for pod in active.pods:
+        node = node.with_pod(pod)
+    return replace(node, memory=_pools(checkpoint).returning(active.stale_memory)) if checkpoint else node
+
+
+def _pools(checkpoint: MemoryCheckpoint) -> MemoryPools:
+    allocatable: dict[str, dict[int, int]] = {}
+    free: dict[str, dict[int, int]] = {}
+    for node, books in checkpoint.nodes.items():
+        for resource, table in books.tables.items():
+            allocatable.setdefault(resource, {})[node] = table.allocatable
+            free.setdefault(resource, {})[node] = table.free
+    in_use = {node: books for node, books in checkpoint.nodes.items() if books.blocks > 0}
+    counts = {node: books.blocks for node, books in in_use.items()}
+    return MemoryPools(allocatable, free, counts, {node: books.group for node, books in in_use.items()})
+
+
+def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[str]:
+    """Without the socket."""
+    policy = node.setup.policy
+    if unread := _unread(node, kubelet, devices=False):
+        yield (
+            f"The {unread} that pods hold: {kubelet.resources_problem}, and it has no usable checkpoint. "
+            f"{TAKEN_AS_EMPTY}"
+        )
+    in_force = kubelet.census and kubelet.census.shared_cpus
+    if policy.static_cpus and kubelet.cpu_checkpoint and in_force and in_force != node.shared_cpus:
+        yield f"Whether the CPU checkpoint is current: its pool is {node.shared_cpus}, and pods run on {in_force}."
+
+
+def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[str, ...]]:
+    """With the socket. Failing the CPU checkpoint, a shared container's cpuset shows the pool, up to 10 s late."""
+    gaps = []
+    suspects = _may_have_init_containers(list(node.pods.values()), kubelet)
+    guaranteed = any(suspects.values())
+    in_force = kubelet.census and kubelet.census.shared_cpus
+    missing = node.free_cpus - in_force if in_force and not kubelet.cpu_checkpoint else EMPTY
+    if missing and guaranteed:
+        node = replace(node, shared_cpus=node.shared_cpus - missing)
+    if missing:
+        taken = "held by init containers" if guaranteed else "just freed"
+        gaps.append(f"CPUs {missing}: no listed container has them, nor the shared pool. They are taken to be {taken}.")
+    unread = _unread(node, kubelet, cpus=guaranteed and not missing, memory=guaranteed, devices=bool(suspects))
+    if unread:
+        gaps.append(f"The {unread} that init containers may still hold: only the kubelet's checkpoints tell.")
+    spans = {block.numa_nodes for pod in node.pods.values() for each in pod.containers for block in each.memory}
+    if not kubelet.memory_checkpoint and any(one & other for one in spans for other in spans - {one}):
+        gaps.append("How memory that spans NUMA nodes is split: only the kubelet's checkpoint tells.")
+    return node, tuple(gaps)
+
+
+def _may_have_init_containers(pods: Sequence[PlacedPod], kubelet: KubeletFacts) -> dict[str, bool]:
+    """By name, whether each may be Guaranteed. A pod has none if just its listed containers have logs."""
+    seen = {pod.ref.uid: pod for pod in kubelet.census.pods} if kubelet.census else {}
+    return {
+        str(pod.ref): not found or found.guaranteed
+        for pod in pods
+        if not (found := seen.get(pod.ref.uid)) or found.started != {each.name for each in pod.containers}
+    }
+
+
+def _unread(node: NodeState, kubelet: KubeletFacts, *, cpus: bool = True, memory: bool = True, devices: bool) -> str:
+    """Of the kinds asked about, those that the kubelet hands out and that no checkpoint accounts for."""
+    policy = node.setup.policy
+    kinds = {
+        "CPUs": cpus and policy.static_cpus and not kubelet.cpu_checkpoint,
+        "memory": memory and policy.static_memory and not kubelet.memory_checkpoint,
+        "devices": devices and bool(node.setup.devices) and not kubelet.device_checkpoint,
+    }
+    names = [name for name, unread in kinds.items() if unread]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,118 @@
+"""The settings that the running kubelet has in force: its configuration, corrected by what it tells. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from numaward.model.idset import IdSet
+from numaward.model.kubelet import KubeletFacts
+from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
+from numaward.model.quantity import Quantity
+from numaward.model.settings import DEFAULT_POLICY, KubeletSettings, MemoryReservation
+from numaward.placement.capacity import huge_page_bytes
+from numaward.placement.memory_pools import ByNode
+from numaward.placement.policy import CpuOption
+from numaward.placement.startup import start_viewed_node
+from numaward.placement.state import NodeState
+from numaward.placement.view import KubeletView
+
+_ASSUMED = KubeletSettings(cpu_policy="static", kube_reserved=DEFAULT_POLICY.kube_reserved)
+
+
+def settings_in_force(view: KubeletView, kubelet: KubeletFacts) -> tuple[KubeletSettings, tuple[str, ...]]:
+    """The settings, and what is not known of them."""
+    if not kubelet.settings:
+        settings = _inferred(view, kubelet, _ASSUMED)
+        unknown = "topology policy, options and " + ("limit of pods" if kubelet.resources else "reservations")
+        return settings, (f"The kubelet's {unknown}: {kubelet.settings_problem}.",)
+    if _agrees(start_viewed_node(view, kubelet.settings), kubelet):
+        return kubelet.settings, ()
+    gap = "The kubelet's settings: its configuration contradicts it, and may have been edited since it started."
+    return _inferred(view, kubelet, kubelet.settings) if kubelet.resources else kubelet.settings, (gap,)
+
+
+def offered_memory(kubelet: KubeletFacts) -> ByNode:
+    """What the Static memory manager may hand out. Empty under the other policy, and where it is not known."""
+    pools: dict[str, dict[int, int]] = {}
+    if kubelet.resources:
+        for block in kubelet.resources.allocatable.memory:
+            for node in block.numa_nodes:
+                pools.setdefault(block.resource, {})[node] = block.size
+    elif kubelet.memory_checkpoint:
+        for node, books in kubelet.memory_checkpoint.nodes.items():
+            for resource, table in books.tables.items():
+                pools.setdefault(resource, {})[node] = table.allocatable
+    return pools
+
+
+def _agrees(node: object, kubelet: KubeletFacts) -> bool:
+    if not isinstance(node, NodeState):
+        return not kubelet.resources
+    cpus, memory = kubelet.cpu_checkpoint, kubelet.memory_checkpoint
+    if (kubelet.resources or memory) and _sizes(offered_memory(kubelet)) != _sizes(node.memory.allocatable):
+        return False
+    if kubelet.resources:
+        return node.free_cpus == kubelet.resources.allocatable.cpus
+    return not cpus or cpus.policy == node.setup.settings.cpu_policy
+
+
+def _sizes(pools: ByNode) -> set[tuple[str, int, int]]:
+    return {(resource, node, size) for resource, pool in pools.items() for node, size in pool.items() if size}
+
+
+def _inferred(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettings) -> KubeletSettings:
+    return _with_memory(view, offered_memory(kubelet), _with_cpus(view, kubelet, settings))
+
+
+def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettings) -> KubeletSettings:
+    everything, checkpoint = IdSet.union(view.cores.values()), kubelet.cpu_checkpoint
+    offered = kubelet.resources.allocatable.cpus if kubelet.resources else None
+    if not offered and (kubelet.resources or (checkpoint and checkpoint.policy == "none")):
+        kept = {} if settings is _ASSUMED else settings.kube_reserved
+        return replace(settings, cpu_policy="none", cpu_options={}, kube_reserved=kept)
+    options = dict(settings.cpu_options)
+    if checkpoint and checkpoint.shared_cpus:
+        pinned = IdSet.union(cpus for containers in checkpoint.entries.values() for cpus in containers.values())
+        if (pool := checkpoint.shared_cpus | pinned) < everything and (offered or pool) == pool:
+            options[CpuOption.STRICT_RESERVATION], offered = "true", pool
+    if not offered:
+        return settings
+    return replace(
+        settings,
+        cpu_policy="static",
+        cpu_options=options,
+        reserved_cpus=everything - offered,
+        kube_reserved={name: size for name, size in settings.kube_reserved.items() if name != CPU},
+        kube_reserved_cgroup="",  # the kubelet allows neither beside a list of reserved CPUs
+        system_reserved_cgroup="",
+    )
+
+
+def _with_memory(view: KubeletView, offered: ByNode, settings: KubeletSettings) -> KubeletSettings:
+    """The kubelet starts only if the nodes' reservations add up to the machine's, so the ones give the other."""
+    if not offered:
+        return replace(settings, memory_policy="None")
+    reservations, totals = [], Counter[str]()
+    for node_id, node in view.nodes.items():
+        pages = huge_page_bytes(node.huge_pages)
+        sizes = {MEMORY: node.memory_bytes - sum(pages.values())} | pages
+        kept = +Counter({name: size - offered.get(name, {}).get(node_id, 0) for name, size in sizes.items()})
+        reservations += [MemoryReservation(node_id, _amounts(kept))] if kept else []
+        totals += kept
+    return replace(
+        settings,
+        memory_policy="Static",
+        reserved_memory=tuple(reservations),
+        kube_reserved=_without_memory(settings.kube_reserved),
+        system_reserved=_without_memory(settings.system_reserved) | _amounts(totals),
+        eviction_hard={},
+    )
+
+
+def _amounts(sizes: Counter[str]) -> dict[str, Quantity]:
+    return {name: Quantity.of(size) for name, size in sizes.items()}
+
+
+def _without_memory(amounts: Amounts) -> dict[str, Quantity]:
+    return {name: size for name, size in amounts.items() if not is_memory(name)}

@@ -1,0 +1,130 @@
+"""The figures that the metrics give of an allocator's state: who holds what, and what would still fit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from numaward.model.allocation import Owner
+from numaward.model.decision import ContainerPlacement, PluginDevice
+from numaward.model.idset import IdSet
+from numaward.model.machine import Machine
+from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod, PodRef, Resources
+from numaward.model.quantity import Quantity
+from numaward.model.samples import ContainerKey, CpuPools, DeviceStock, HeldDevices
+from numaward.placement.admission import Admitted, admit
+from numaward.placement.search import Budget, BudgetExceeded
+from numaward.placement.state import NodeState
+from numaward.state.decisions import DeviceOffer
+from numaward.state.published import AllocatorState
+
+_PROBE = PodRef("", "probe")
+_PROBE_STEPS = 100_000  # for one resource; a scrape waits for it
+
+_Containers = Mapping[ContainerKey, ContainerPlacement]
+
+
+class PoolFigures:
+    """Works them out at the first scrape of each state."""
+
+    def __init__(self) -> None:
+        self._last: tuple[AllocatorState, Machine, CpuPools] | None = None
+
+    def of(self, state: AllocatorState, machine: Machine) -> CpuPools:
+        last = self._last
+        if not last or last[0] is not state or last[1] is not machine:
+            last = self._last = state, machine, _figures(state, machine)
+        return last[2]
+
+
+def _figures(state: AllocatorState, machine: Machine) -> CpuPools:
+    node = state.node if state.complete else None
+    containers = _containers(state, state.owner) if node else {}
+    books, keeper = _device_books(state)
+    holders = _containers(state, keeper) if books else {}
+    # Where the policy pins nothing, a container may run anywhere.
+    pool = (books.shared_cpus if books else None) or machine.online_cpus
+    free = {node_id: len(each.cpus & node.free_cpus) for node_id, each in machine.numa_nodes.items()} if node else None
+    return CpuPools(
+        owner=state.owner,
+        free_exclusive=free,
+        shared_cpus=len(state.shared_cpus) if state.shared_cpus else None,
+        allocations=len(state.allocations) if state.allocations or not state.ledger_problem else None,
+        ledger_usable=not state.ledger_problem,
+        exclusive_cpus={key: _by_node(machine, each.cpus) for key, each in containers.items() if each.cpus},
+        held_devices={
+            key: _held(each.devices, IdSet(_by_node(machine, each.cpus or pool)))
+            for key, each in holders.items()
+            if each.devices
+        },
+        devices=tuple(_stocks(books)) if books else (),
+        largest_pod_cpus=_largest(node, CPU, max(node.free_cpus_by_node().values())) if node else None,
+        largest_pod_devices={name: _largest(books, name, len(books.free_devices(name))) for name in books.setup.devices}
+        if books
+        else {},
+    )
+
+
+def _device_books(state: AllocatorState) -> tuple[NodeState | None, Owner]:
+    """A kubelet hands out its plugins' devices whoever owns the CPUs."""
+    kubelet = state.kubelet
+    if kubelet and kubelet.devices is DeviceOffer.GUESSED:
+        return None, Owner.KUBELET
+    if kubelet and isinstance(kubelet.node, NodeState) and kubelet.node.setup.devices:
+        return kubelet.node, Owner.KUBELET
+    return state.node if state.complete else None, state.owner
+
+
+def _containers(state: AllocatorState, keeper: Owner) -> _Containers:
+    """The lasting containers of pods that have a name. Of two allocations with one name, the newer."""
+    if keeper is Owner.AGENT:
+        pods = [(each.pod, each.containers) for each in state.allocations if each.pod]
+    else:
+        node = state.kubelet and state.kubelet.node
+        placed = node.pods if isinstance(node, NodeState) else {}
+        pods = [(ref, pod.containers) for ref, pod in placed.items() if ref.namespace]
+    return {
+        (ref.namespace, ref.name, each.name): each
+        for ref, containers in pods
+        for each in containers
+        if each.kind is not ContainerKind.INIT
+    }
+
+
+def _by_node(machine: Machine, cpus: IdSet) -> dict[int, int]:
+    return {node_id: count for node_id, node in machine.numa_nodes.items() if (count := len(node.cpus & cpus))}
+
+
+def _held(devices: Sequence[PluginDevice], cpu_nodes: IdSet) -> dict[str, HeldDevices]:
+    held = {}
+    for resource in sorted({device.resource for device in devices}):
+        places = Counter(device.numa_nodes for device in devices if device.resource == resource)
+        aligned = all(place & cpu_nodes for place in places) and cpu_nodes <= IdSet.union(places)
+        held[resource] = HeldDevices(places, aligned if all(places) else None)
+    return held
+
+
+def _stocks(node: NodeState) -> Iterator[DeviceStock]:
+    for resource, devices in node.setup.devices.items():
+        free = Counter(device.numa_nodes for device in node.free_devices(resource))
+        for place, total in Counter(device.numa_nodes for device in devices).items():
+            yield DeviceStock(resource, place, total, free[place])
+
+
+def _largest(node: NodeState, resource: str, most: int) -> int | None:
+    """Counts down, since a size can fit where a smaller one does not (full-pcpus-only). None past the budget."""
+    budget = Budget(_PROBE_STEPS)
+    for count in range(most, 0, -1):
+        amounts = {resource: Quantity.of(count)} | ({MEMORY: Quantity.of(1)} if resource == CPU else {})
+        try:
+            outcome = admit(node, Pod(_PROBE, (Container("probe", Resources(amounts, amounts)),)), budget)
+        except BudgetExceeded:
+            return None
+        if isinstance(outcome, Admitted):
+            (placed,) = outcome.pod.containers
+            nodes = node.setup.nodes_of(placed.cpus) if placed.cpus else node.setup.all_nodes
+            for device in placed.devices:
+                nodes &= device.numa_nodes or nodes
+            if len(nodes) == 1 or (nodes and placed.devices):
+                return count
+    return 0

@@ -1,0 +1,150 @@
+"""The history of findings on disk: one small file beside the ledger, replaced whole, so anyone may read it any time."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import logging
+import math
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numaward.host import snapshot
+from numaward.host.root import Root
+from numaward.model.errors import InputError
+from numaward.model.findings import Diagnosis, Rule
+from numaward.model.history import Episode, extended, seen_since
+from numaward.paths import default_state_dir
+from numaward.store.atomic import replace_file
+from numaward.store.codec import from_json, to_json
+
+FORMAT = 1
+FILE_NAME = "history.json.gz"
+SNAPSHOT_PART = "history"
+
+_NEWS_SECONDS = 60  # between writes, when an episode has begun or grown graver
+_PROGRESS_SECONDS = 600  # when episodes only go on
+
+_log = logging.getLogger(__name__)
+
+
+class History:
+    """Threads may share it. It never raises: without its file it carries on in memory, and `problem` says why."""
+
+    def __init__(
+        self,
+        state_dir: Path,
+        on_error: Callable[[str], None] = lambda source: None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.problem: str | None = None
+        self._path = state_dir.absolute() / FILE_NAME
+        self._on_error = on_error
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._may_write = True
+        self._tried_at = -math.inf
+        self._written: tuple[Episode, ...] | None = None
+        self._recorded = False
+        try:
+            self._written = read_history(state_dir)
+        except InputError as error:
+            self._may_write = False
+            self._report(str(error))
+        self._episodes = self._written or ()
+
+    def record(self, diagnosis: Diagnosis) -> None:
+        """Add a window that has just ended."""
+        with self._lock:
+            now, self._recorded = self._clock(), True
+            self._episodes = extended(self._episodes, diagnosis, now)
+            pause = _NEWS_SECONDS if _outline(self._episodes) != _outline(self._written or ()) else _PROGRESS_SECONDS
+            if abs(now - self._tried_at) >= pause:  # the clock may have been set back
+                self._write()
+
+    def since(self, unix_time: float) -> tuple[Episode, ...]:
+        return seen_since(self._episodes, unix_time)
+
+    def close(self) -> None:
+        with self._lock:
+            self._write()
+
+    def _write(self) -> None:
+        if not (self._may_write and self._recorded) or self._episodes == self._written:
+            return
+        self._tried_at = self._clock()
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_file(self._path, gzip.compress(json.dumps(history_document(self._episodes)).encode(), 3))
+        except OSError as error:
+            self._report(
+                f"{self._path}: the history cannot be saved ({error.strerror}); "
+                "make its folder writable and give it free space, or choose another --state-dir"
+            )
+        else:
+            self._written, self.problem = self._episodes, None
+
+    def _report(self, problem: str) -> None:
+        self._on_error("history")
+        if problem != self.problem:
+            _log.warning("%s", problem)
+        self.problem = problem
+
+
+def stored_episodes(root: Root, state_dir: Path | None, seconds: float) -> tuple[Episode, ...]:
+    """Those of a snapshot's last `seconds`, or else the state folder's. It changes nothing. Raises InputError."""
+    if (taken_at := snapshot.taken_at(root)) is not None:
+        episodes = snapshot.read_part(root, SNAPSHOT_PART, lambda document: _episodes_in(document, root.name))
+        if episodes is None:
+            raise InputError(f"{root.name}: the snapshot holds no history; take one where `numaward serve` has run")
+        return seen_since(episodes, taken_at - seconds)
+    if state_dir is None and not root.live:
+        raise InputError(f"{root.name}: it is no snapshot, so it holds no history; name the agent's --state-dir")
+    folder = state_dir or default_state_dir()
+    if (episodes := read_history(folder)) is None:
+        raise InputError(
+            f"{folder}: there is no history here; `numaward serve` keeps one, so name its --socket or --state-dir"
+        )
+    return seen_since(episodes, time.time() - seconds)
+
+
+def read_history(state_dir: Path) -> tuple[Episode, ...] | None:
+    """None where there is none. Raises InputError."""
+    path = state_dir / FILE_NAME
+    try:
+        return _episodes_in(json.loads(gzip.decompress(path.read_bytes())), str(path))
+    except FileNotFoundError:
+        return None
+    except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(
+            f"{path}: the history is damaged and was left as it is; move it elsewhere and restart the agent"
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: the history cannot be read ({error.strerror}); run as the agent's user, or check --state-dir"
+        ) from None
+
+
+def history_document(episodes: tuple[Episode, ...]) -> dict[str, object]:
+    return {"format": FORMAT, "episodes": to_json(episodes)}
+
+
+def _episodes_in(document: Any, place: str) -> tuple[Episode, ...]:
+    """Episodes of a rule that only a newer numaward has are left out."""
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"{place}: the history has format {document['format']}, and this numaward reads up to {FORMAT}; "
+            "run the newer numaward that wrote it"
+        )
+    rules = set(Rule)
+    known = [each for each in document["episodes"] if each["finding"]["rule"] in rules]
+    times = ("first_seen", "last_seen")
+    return tuple(from_json(Episode, each | {key: snapshot.unix_time(each[key]) for key in times}) for each in known)
+
+
+def _outline(episodes: tuple[Episode, ...]) -> list[object]:
+    return [(each.first_seen, each.finding.severity) for each in episodes]

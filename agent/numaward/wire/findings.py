@@ -1,0 +1,133 @@
+"""Diagnoses and episodes, to protobuf and back. Rules that only a newer agent knows are left out on the way back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict, Verdicts
+from numaward.model.history import Episode
+from numaward.model.idset import IdSet
+from numaward.v1 import agent_pb2 as pb
+from numaward.wire.times import duration, seconds_of
+
+_RULES = frozenset(Rule)
+
+
+def encode_diagnosis(diagnosis: Diagnosis) -> pb.DiagnoseResponse:
+    return pb.DiagnoseResponse(
+        window=None if diagnosis.window_seconds is None else duration(diagnosis.window_seconds),
+        findings=map(_encode_finding, diagnosis.findings),
+        ruled_out=map(_encode_verdict, diagnosis.ruled_out),
+        not_measurable=map(_encode_verdict, diagnosis.not_measurable),
+    )
+
+
+def decode_diagnosis(message: pb.DiagnoseResponse) -> Diagnosis:
+    return Diagnosis(
+        seconds_of(message.window) if message.HasField("window") else None,
+        tuple(_decode_finding(each) for each in message.findings if each.rule in _RULES),
+        Verdicts.of(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
+        Verdicts.of(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
+    )
+
+
+def encode_episodes(episodes: Iterable[Episode], problem: str | None = None) -> pb.ListFindingsResponse:
+    return pb.ListFindingsResponse(
+        episodes=[
+            pb.Episode(
+                finding=_encode_finding(each.finding),
+                first_seen=_timestamp(each.first_seen),
+                last_seen=_timestamp(each.last_seen),
+            )
+            for each in episodes
+        ],
+        history_problem=problem and _text(problem),
+    )
+
+
+def decode_episodes(message: pb.ListFindingsResponse) -> tuple[Episode, ...]:
+    return tuple(
+        Episode(
+            _decode_finding(each.finding), each.first_seen.ToMilliseconds() / 1e3, each.last_seen.ToMilliseconds() / 1e3
+        )
+        for each in message.episodes
+        if each.finding.rule in _RULES
+    )
+
+
+def _timestamp(unix_time: float) -> Timestamp:
+    seconds, millis = divmod(round(unix_time * 1000), 1000)
+    return Timestamp(seconds=seconds, nanos=millis * 1_000_000)
+
+
+def _encode_finding(finding: Finding) -> pb.Finding:
+    advice = finding.advice
+    return pb.Finding(
+        rule=finding.rule,
+        severity=finding.severity,
+        subject=_encode_subject(finding.subject),
+        summary=_text(finding.summary),
+        evidence=[_encode_evidence(name, value) for name, value in finding.evidence.items()],
+        sources=map(_text, finding.sources),
+        advice=pb.Advice(text=_text(advice.text), change=map(_text, advice.change), price=_text(advice.price)),
+        weight=finding.weight,
+        numa_map=[
+            pb.NodePresence(
+                numa_node=each.numa_node, cpus=str(each.cpus), anon_bytes=each.anon_bytes, devices=each.devices
+            )
+            for each in finding.numa_map
+        ],
+    )
+
+
+def _decode_finding(message: pb.Finding) -> Finding:
+    return Finding(
+        Rule(message.rule),
+        Severity(message.severity),
+        _decode_subject(message.subject),
+        message.summary,
+        {each.name: getattr(each, kind) for each in message.evidence if (kind := each.WhichOneof("value"))},
+        tuple(message.sources),
+        Advice(message.advice.text, tuple(message.advice.change), message.advice.price),
+        message.weight,
+        tuple(map(_decode_presence, message.numa_map)),
+    )
+
+
+def _encode_evidence(name: str, value: float | str) -> pb.Evidence:
+    if isinstance(value, str):
+        return pb.Evidence(name=name, text=_text(value))
+    if isinstance(value, int) and value.bit_length() < 64:
+        return pb.Evidence(name=name, integer=int(value))
+    return pb.Evidence(name=name, number=value)
+
+
+def _decode_presence(message: pb.NodePresence) -> NodePresence:
+    anon_bytes = message.anon_bytes if message.HasField("anon_bytes") else None
+    return NodePresence(message.numa_node, IdSet.parse(message.cpus), anon_bytes, tuple(message.devices))
+
+
+def _encode_verdict(verdict: Verdict) -> pb.Verdict:
+    subject = _encode_subject(verdict.subject)
+    return pb.Verdict(rule=verdict.rule, subject=subject, reason=_text(verdict.reason), noteworthy=verdict.noteworthy)
+
+
+def _decode_verdict(message: pb.Verdict) -> Verdict:
+    return Verdict(Rule(message.rule), _decode_subject(message.subject), message.reason, message.noteworthy)
+
+
+def _encode_subject(subject: Subject) -> pb.Subject:
+    names = (subject.namespace, subject.pod, subject.container, subject.cgroup)
+    namespace, pod, container, cgroup = (name and _text(name) for name in names)
+    return pb.Subject(namespace=namespace, pod=pod, container=container, cgroup=cgroup)
+
+
+def _decode_subject(message: pb.Subject) -> Subject:
+    return Subject(**{field.name: value for field, value in message.ListFields()})
+
+
+def _text(text: str) -> str:
+    """A cgroup's name need not be UTF-8, and a protobuf string must."""
+    return text.encode(errors="replace").decode()

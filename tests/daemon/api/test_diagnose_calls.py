@@ -1,0 +1,116 @@
+"""Diagnose and ListFindings over a real socket. The measurement is a stand-in that the tests hold up."""
+
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from grpc import StatusCode
+
+from numaward.client import AgentError, Client
+from numaward.daemon.api.grpc_server import GrpcServer
+from numaward.daemon.api.interceptor import MAX_MEASUREMENTS
+from numaward.daemon.api.service import AgentService
+from numaward.daemon.metrics.own import AgentMetrics
+from numaward.host.topology import read_machine
+from numaward.model.findings import NODE, Diagnosis, Rule, Verdict, Verdicts
+from numaward.store.history import History
+from numaward.wire.findings import decode_diagnosis, decode_episodes
+from tests.support.agent import PATIENCE, wait_until
+from tests.support.findings import diagnosis, finding
+from tests.support.nodes import Node
+
+LATEST = Diagnosis(
+    29.97,
+    (finding(), finding("web")),
+    Verdicts.of([Verdict(Rule.LIMIT_TOO_LOW, finding().subject, "it has no limit", noteworthy=True)]),
+    Verdicts.of([Verdict(Rule.NUMA_NODE_FULL, NODE, "the counters are off")]),
+)
+
+
+class HeldMonitor:
+    def __init__(self):
+        self.latest, self.asked, self.go_on = LATEST, [], threading.Event()
+
+    def fresh(self, seconds):
+        self.asked.append(seconds)
+        self.go_on.wait(PATIENCE)
+        return replace(LATEST, window_seconds=seconds)
+
+
+@pytest.fixture
+def served():
+    with tempfile.TemporaryDirectory(prefix="numaward-") as folder:
+        root, metrics, socket = Node().root(), AgentMetrics(), Path(folder, "query.sock")
+        monitor, history = HeldMonitor(), History(Path(folder), clock=lambda: time.time() - 1800)
+        server = GrpcServer(socket, 0o600, "--socket", metrics)
+        parts = {"writable": False, "monitor": monitor, "history": history}
+        server.start(AgentService(root, lambda: read_machine(root), None, metrics, **parts))
+        with Client(socket) as client:
+            yield SimpleNamespace(client=client, monitor=monitor, history=history)
+        monitor.go_on.set()
+        server.stop().wait()
+
+
+def code_of(call, *arguments, **options):
+    with pytest.raises(AgentError) as caught:
+        call(*arguments, **options)
+    return caught.value.code
+
+
+def test_the_latest_diagnosis_arrives_whole(served):
+    arrived = decode_diagnosis(served.client.diagnose())
+    assert arrived == LATEST
+    assert [type(value) for value in arrived.findings[0].evidence.values()] == [float, int, str]
+
+
+def test_a_target_narrows_it_and_must_exist(served):
+    assert decode_diagnosis(served.client.diagnose("shop/web")).findings == (finding("web"),)
+    assert code_of(served.client.diagnose, "shop/none") is StatusCode.NOT_FOUND
+
+
+def test_a_name_that_is_not_utf_8_costs_only_its_odd_bytes(served):
+    served.monitor.latest = diagnosis(finding(cgroup="/a\udcff"))
+    assert served.client.diagnose().findings[0].subject.cgroup == "/a?"
+
+
+def test_spans_out_of_range_are_refused(served):
+    for window in (0, -1, 60.5):
+        assert code_of(served.client.diagnose, window=window) is StatusCode.INVALID_ARGUMENT
+    assert code_of(served.client.findings, since=0) is StatusCode.INVALID_ARGUMENT
+    for span in (float("nan"), float("inf"), 1e30):
+        with pytest.raises(ValueError, match="out of range"):
+            served.client.findings(since=span)
+
+
+def test_an_agent_that_has_just_started_measures_first(served):
+    served.monitor.latest = None
+    served.monitor.go_on.set()
+    assert [served.client.diagnose().window.seconds] == served.monitor.asked
+
+
+def test_waiting_calls_starve_no_others(served):
+    client = served.client
+    with ThreadPoolExecutor(MAX_MEASUREMENTS) as pool:
+        waiting = [pool.submit(client.diagnose, window=60) for _ in range(MAX_MEASUREMENTS)]
+        wait_until(lambda: len(served.monitor.asked) == MAX_MEASUREMENTS)
+        assert code_of(client.diagnose, window=1) is StatusCode.RESOURCE_EXHAUSTED
+        assert client.topology().online_cpus
+        assert decode_diagnosis(client.diagnose()) == LATEST
+        served.monitor.go_on.set()
+        assert {call.result().window.seconds for call in waiting} == {60}
+    assert client.diagnose(window=1).window.seconds == 1
+
+
+def test_the_history_names_a_pod_that_has_gone(served):
+    served.history.record(diagnosis(finding("gone"), finding()))
+    (episode,) = decode_episodes(served.client.findings("shop/gone", since=3600))
+    assert episode.finding == finding("gone")
+    assert episode.last_seen - episode.first_seen == pytest.approx(30, abs=0.002)
+    assert len(served.client.findings().episodes) == 2
+    assert not served.client.findings(since=600).episodes
+    assert not served.client.findings("shop/never").episodes

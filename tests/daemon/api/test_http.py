@@ -1,0 +1,116 @@
+import contextlib
+import gzip
+import http.client
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from numaward.daemon.api import http as agent_http
+from numaward.daemon.api.http import HttpServer, parse_address
+from numaward.model.errors import InputError
+from tests.support.machines import machine_root
+from tests.support.nodes import Scrape, exporter_of
+
+
+@contextlib.contextmanager
+def serving(address="127.0.0.1:0", healthy=lambda: True, ready=lambda: False):
+    server = HttpServer(address, exporter_of(machine_root()), healthy, ready)
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
+def ask(server, path, method="GET", headers=None):
+    with contextlib.closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=30)) as connection:
+        connection.request(method, path, headers=headers or {})
+        response = connection.getresponse()
+        response.body = response.read()
+        return response
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=30)
+
+
+def test_paths_and_compression():
+    with serving() as server:
+        statuses = [ask(server, path).status for path in ("/metrics?x=1", "/healthz", "/readyz", "/")]
+        plain, packed = ask(server, "/metrics"), ask(server, "/metrics", headers={"Accept-Encoding": "br, gzip"})
+        assert ask(server, "/healthz", "HEAD").status == 200
+    assert statuses == [200, 200, 503, 404]
+    assert plain.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    assert (plain.headers["Content-Encoding"], packed.headers["Content-Encoding"]) == (None, "gzip")
+    for body in (plain.body, gzip.decompress(packed.body)):
+        assert Scrape(body).by("numa_node", "numa_cpus") == {"0": 8, "1": 8}
+
+
+@pytest.mark.parametrize(("address", "parts"), [(":80", ("", 80)), ("[::1]:0", ("::1", 0)), ("a.b:1", ("a.b", 1))])
+def test_addresses(address, parts):
+    assert parse_address(address) == parts
+
+
+@pytest.mark.parametrize("address", ["", "9747", "host", "host:", "host:65536", "::1:80", "http://host:80", "h:-1"])
+def test_a_malformed_address_is_refused(address):
+    with pytest.raises(InputError, match="is not HOST:PORT"):
+        parse_address(address)
+
+
+def test_a_taken_port_is_refused_and_free_again_after_stop():
+    with serving() as server:
+        address = f"127.0.0.1:{server.port}"
+        ask(server, "/healthz")
+        with pytest.raises(InputError, match=f"{address}: Address already in use; choose"):
+            HttpServer(address, None, bool, bool)
+    HttpServer(address, None, bool, bool).stop()  # never started
+
+
+def test_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+    with serving("[::1]:0") as server:
+        assert (server.url, ask(server, "/healthz").status) == (f"http://[::1]:{server.port}", 200)
+
+
+def test_idle_clients_make_room_for_a_health_check(monkeypatch):
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
+    with serving() as server, connect(server) as oldest, connect(server):
+        assert ask(server, "/healthz").status == 200
+        assert oldest.recv(1) == b""
+
+
+def test_clients_that_never_read_make_room_for_a_health_check(monkeypatch):
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr(agent_http.Exporter, "scrape", lambda self: bytes(32 << 20))  # more than a socket holds
+    with serving() as server, connect(server) as first, connect(server) as second:
+        for scraper in (first, second):
+            scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            assert scraper.recv(1)
+        assert ask(server, "/healthz").status == 200
+
+
+def test_past_the_cap_a_request_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 1)
+    entered, release = threading.Event(), threading.Event()
+    with serving(healthy=lambda: entered.set() or release.wait(30)) as server, ThreadPoolExecutor(1) as pool:
+        held = pool.submit(ask, server, "/healthz")
+        assert entered.wait(30)
+        with connect(server) as extra:
+            assert extra.recv(100).startswith(b"HTTP/1.0 503")
+        release.set()
+        assert held.result().status == 200
+
+
+def test_a_request_that_trickles_in_is_cut_off(monkeypatch):
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 0.3)
+    with serving() as server, connect(server) as slow, pytest.raises(ConnectionError):
+        for _ in range(600):
+            slow.sendall(b"G")
+            threading.Event().wait(0.05)

@@ -1,0 +1,97 @@
+import gzip
+import json
+import time
+
+import pytest
+
+from numaward.host.root import MemoryRoot
+from numaward.model.errors import InputError
+from numaward.model.history import Episode
+from numaward.store.history import FILE_NAME, History, read_history, stored_episodes
+from tests.support.findings import diagnosis, finding
+from tests.support.needs import REPOSITORY
+
+FORMAT_1 = REPOSITORY / "tests/data/history/format-1.json"
+ROOT = MemoryRoot({})
+
+
+def test_it_outlives_a_restart_and_the_episode_goes_on(tmp_path):
+    for now in (1000, 1060):
+        history = History(tmp_path, clock=lambda now=now: now)
+        history.record(diagnosis(finding()))
+        history.close()
+    assert History(tmp_path).since(0) == (Episode(finding(), 970, 1060),)
+
+
+def test_an_hour_of_one_finding_takes_few_writes_and_a_new_one_is_saved_at_once(tmp_path):
+    now, saved = 0, set()
+    history = History(tmp_path, clock=lambda: now)
+    for now in range(1000, 4600, 30):  # noqa: B007 - the clock reads it
+        history.record(diagnosis(finding()))
+        saved.add((tmp_path / FILE_NAME).read_bytes())
+    assert len(saved) == 6
+    history.record(diagnosis(finding("web")))
+    assert len(read_history(tmp_path)) == 2
+
+
+def test_a_healthy_node_has_an_empty_history_and_an_agent_that_never_measured_has_none(tmp_path):
+    history = History(tmp_path)
+    history.close()
+    with pytest.raises(InputError, match="there is no history here"):
+        stored_episodes(ROOT, tmp_path, 60)
+    history.record(diagnosis())
+    assert stored_episodes(ROOT, tmp_path, 60) == ()
+
+
+def test_the_state_folder_is_counted_back_from_now(tmp_path):
+    History(tmp_path, clock=lambda: time.time() - 1800).record(diagnosis(finding()))
+    assert [len(stored_episodes(ROOT, tmp_path, seconds)) for seconds in (600, 3600)] == [0, 1]
+    with pytest.raises(InputError, match="no snapshot"):
+        stored_episodes(ROOT, None, 3600)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "damaged"),
+        (b"text", "damaged"),
+        (gzip.compress(b'{"format": 1, "episodes": []}')[:-6], "damaged"),
+        (gzip.compress(b"[]"), "damaged"),
+        (gzip.compress(b'{"format": 1, "episodes": [{"finding": {"rule": "remote-memory"}}]}'), "damaged"),
+        (gzip.compress(b'{"format": 2}'), "format 2"),
+    ],
+    ids=["empty", "foreign", "cut", "other-json", "fields-missing", "newer"],
+)
+def test_an_unusable_file_is_left_alone_and_the_history_goes_on_in_memory(tmp_path, content, cause):
+    (tmp_path / FILE_NAME).write_bytes(content)
+    errors = []
+    history = History(tmp_path, errors.append)
+    history.record(diagnosis(finding()))
+    history.close()
+    assert cause in history.problem
+    assert (errors, len(history.since(0))) == (["history"], 1)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
+
+
+def test_a_failed_write_is_reported_and_tried_again(tmp_path):
+    history = History(tmp_path)
+    (tmp_path / FILE_NAME).mkdir()
+    history.record(diagnosis(finding()))
+    assert "cannot be saved" in history.problem
+    (tmp_path / FILE_NAME).rmdir()
+    history.close()
+    assert (history.problem, len(read_history(tmp_path))) == (None, 1)
+    assert [file.name for file in tmp_path.iterdir()] == [FILE_NAME]
+
+
+def test_format_1_opens_whole(tmp_path):
+    (tmp_path / FILE_NAME).write_bytes(gzip.compress(FORMAT_1.read_bytes()))
+    assert read_history(tmp_path) == (Episode(finding(), 970, 1000),)
+
+
+def test_what_a_later_release_adds_to_format_1_is_passed_over(tmp_path):
+    document = json.loads(FORMAT_1.read_text())
+    document["episodes"][0]["novelty"] = 1
+    document["episodes"].append({"finding": {"rule": "novel-rule"}})
+    (tmp_path / FILE_NAME).write_bytes(gzip.compress(json.dumps(document).encode()))
+    assert read_history(tmp_path) == (Episode(finding(), 970, 1000),)
