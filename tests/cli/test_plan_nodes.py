@@ -66,7 +66,7 @@ def test_nodes_are_named_after_their_files_and_joined_with_manifests(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("cut.tar.xz", "xz", "not a tar archive.*--node takes"),
+        ("cut.tar.xz", "xz", "not a tar archive.*give a folder"),
         ("pod.yaml", "kind: Service", "holds no Node"),
         ("absent.yaml", None, "cannot be read"),
     ],

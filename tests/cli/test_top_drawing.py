@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from numaward.cli.render.top.drawing import draw
-from numaward.diagnosis.overview import CpuUse, Gap, Overview, Pool, Row
+from numaward.diagnosis.overview import CpuUse, NoFigure, Overview, Pool, Row
 from numaward.model.findings import NODE, Advice, Finding, Rule, Severity, Subject
 from numaward.model.idset import IdSet
 
@@ -53,7 +53,18 @@ def test_a_view_printed_once_has_every_row():
 
 
 def test_unknown_is_not_zero():
-    gaps = Row(Subject(cgroup="/a"), Gap.UNKNOWN, Gap.DOES_NOT_APPLY, 0, 0.001, Gap.UNKNOWN, None, None, False, ())
+    gaps = Row(
+        Subject(cgroup="/a"),
+        NoFigure.UNKNOWN,
+        NoFigure.DOES_NOT_APPLY,
+        0,
+        0.001,
+        NoFigure.UNKNOWN,
+        None,
+        None,
+        False,
+        (),
+    )
     lines = lines_of(Overview(None, (CpuUse(0, 0, Pool.SHARED, None, None),), (gaps,), (), None))
     assert ["/a", "?", "-", "0%", "<1%", "?", "?", "?"] in [line.split() for line in lines]
     assert " node 0 ???" in lines

@@ -1,6 +1,6 @@
 import pytest
 
-from numaward.diagnosis.overview import Gap, Pool, overview
+from numaward.diagnosis.overview import NoFigure, Pool, overview
 from numaward.model.idset import IdSet
 from numaward.model.thresholds import Thresholds
 from tests.support.stories import Story
@@ -19,7 +19,7 @@ def test_rows_follow_the_diagnosis_and_then_their_use():
     rows = seen(story).rows
     assert [row.subject.pod for row in rows] == ["starved", "bursty", "busy", "calm"]
     assert tuple(finding for row in rows for finding in row.findings) == story.diagnosis().findings
-    assert [row.throttled_ratio for row in rows] == [0.9, 0.1, Gap.DOES_NOT_APPLY, Gap.DOES_NOT_APPLY]
+    assert [row.throttled_ratio for row in rows] == [0.9, 0.1, NoFigure.DOES_NOT_APPLY, NoFigure.DOES_NOT_APPLY]
 
 
 def test_a_pod_s_quota_shows_as_its_container_s_throttling():
@@ -27,7 +27,7 @@ def test_a_pod_s_quota_shows_as_its_container_s_throttling():
     story.container(used=5)
     story.pod("web", limit=0.5, used=5, periods=100, throttled=40)
     (row,) = seen(story).rows
-    assert (row.limit_cores, row.throttled_ratio) == (Gap.DOES_NOT_APPLY, 0.4)
+    assert (row.limit_cores, row.throttled_ratio) == (NoFigure.DOES_NOT_APPLY, 0.4)
 
 
 def test_what_is_unknown_is_told_from_what_does_not_apply():
@@ -39,9 +39,9 @@ def test_what_is_unknown_is_told_from_what_does_not_apply():
     story.threads(pinned, [(0.95, 0.05, 0, 1)])
     story.threads(roaming, [(0, 0, 0, 3)])
     assert [(row.wait_ratio, row.remote_ratio) for row in seen(story).rows] == [
-        (Gap.UNKNOWN, Gap.UNKNOWN),
+        (NoFigure.UNKNOWN, NoFigure.UNKNOWN),
         (pytest.approx(0.05), 0.25),
-        (Gap.DOES_NOT_APPLY, Gap.DOES_NOT_APPLY),
+        (NoFigure.DOES_NOT_APPLY, NoFigure.DOES_NOT_APPLY),
     ]
 
 

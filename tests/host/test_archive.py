@@ -38,7 +38,7 @@ def test_an_archive_cut_anywhere_is_refused(tmp_path):
 )
 def test_what_is_no_root_is_refused_with_the_way_out(tmp_path, name, cause):
     (tmp_path / "text").write_text("hello")
-    with pytest.raises(InputError, match=f"{cause}.*--root takes a folder"):
+    with pytest.raises(InputError, match=f"{cause}.*give a folder"):
         open_root(tmp_path / name)
 
 

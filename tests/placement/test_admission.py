@@ -79,7 +79,7 @@ def test_pods_that_the_kubelet_takes_minutes_over(trace, numa_node):
 def test_an_unknown_disk_size_is_not_passed_off_as_checked():
     decision = admit(node(), pod("p", container(1, **{"ephemeral-storage": "1Ti"}))).decision
     assert decision.admitted
-    assert "ephemeral-storage" in decision.unchecked[0]
+    assert "ephemeral-storage" in str(decision.unchecked[0])
 
 
 def test_hints_are_bounded_on_many_nodes():

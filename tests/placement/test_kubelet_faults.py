@@ -11,15 +11,15 @@ def test_a_pod_that_crashes_the_kubelet_is_flagged():
     assert "panic" in trace["cut_short"]["why"]
     scenario = parse_scenario(trace | {"steps": [trace["cut_short"]["step"]]})
     (warning,) = admit(start_node(machine(), scenario.settings), scenario.steps[0]).decision.unchecked
-    assert "crashes the kubelet" in warning
-    assert "hugepages-32Mi" in warning
+    assert "crashes the kubelet" in str(warning)
+    assert "hugepages-32Mi" in str(warning)
     assert not admit(node(**STATIC_MEMORY), pod("known", container(1, **{"hugepages-2Mi": "2Mi"}))).decision.unchecked
 
 
 def test_reserving_more_memory_than_a_node_has():
     settings = parse_scenario(recorded("corner-cases.reserved-memory-beyond-its-node-best-effort")).settings
     (warning,) = start_node(machine(), settings).unchecked
-    assert "memory of NUMA node 0" in warning
+    assert "memory of NUMA node 0" in str(warning)
     assert start_node(machine(), settings, kubelet_limits=False).memory.free["memory"][0] == 0
 
 

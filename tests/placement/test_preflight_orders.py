@@ -85,7 +85,7 @@ def test_the_shared_pool_is_set_against_what_runs_in_it():
 
 def test_a_device_that_was_not_found_is_unchecked():
     (gap,) = judged(node(), pod("a", container(2, gpus=1))).unchecked
-    assert "nvidia.com/gpu" in gap
+    assert "nvidia.com/gpu" in str(gap)
 
 
 @pytest.mark.parametrize("seed", range(25))

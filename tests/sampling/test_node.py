@@ -11,12 +11,13 @@ import pytest
 from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.kubernetes.kubelet import podresources
+from numaward.model.gaps import UNKNOWN_REQUESTS
 from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SOCKET
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.pod import NVIDIA_GPU, PodRef
 from numaward.model.settings import DEFAULT_POLICY
 from numaward.sampling.node import read_node
-from numaward.state.given_pods import UNKNOWN_REQUESTS, with_requests
+from numaward.state.given_pods import with_requests
 from numaward.state.kubelet.node import kubelet_state
 from tests.support.allocating import live_root, machine
 from tests.support.machines import machine_root, write_tree
@@ -73,7 +74,7 @@ def listing(reading, *names):
 
 
 def doubts(node):
-    return " ".join(gap for gap in node.unchecked if gap != UNKNOWN_REQUESTS)
+    return " ".join(str(gap) for gap in node.unchecked if gap != UNKNOWN_REQUESTS)
 
 
 @pytest.mark.parametrize("node", [None, running()], ids=["alone", "with-cgroups"])
@@ -134,7 +135,7 @@ def test_the_socket_tells_the_reservations_that_the_configuration_would():
         told.setup.reserved_cpus,
     )
     assert (inferred.memory.allocatable, inferred.memory.free) == (told.memory.allocatable, told.memory.free)
-    assert "topology policy" in inferred.unchecked[0]
+    assert "topology policy" in str(inferred.unchecked[0])
 
 
 def test_a_checkpoint_tells_of_a_strict_reservation():
@@ -152,7 +153,7 @@ def test_a_plugins_choice_is_doubted_only_where_it_has_one():
     one = pod("new", container(1, gpus=1))
     assert reading.explain(one).decision.unchecked == (UNKNOWN_REQUESTS,)
     decision = replace(reading, found=reading.found.emptied()).explain(one).decision
-    assert "their ids and NUMA nodes" in decision.unchecked[-1]
+    assert "their ids and NUMA nodes" in str(decision.unchecked[-1])
 
 
 def test_requests_join_by_uid_or_name_and_the_pod_asked_about_is_not_counted():
@@ -205,7 +206,7 @@ def test_a_bare_machine_is_judged_by_the_policy_and_lacks_gpus():
 
 def test_an_archive_is_read_without_grpc():
     program = (
-        "import sys, pathlib, numaward.daemon.node_reading as n, numaward.host.archive as a;"
+        "import sys, pathlib, numaward.sampling.node as n, numaward.host.archive as a;"
         "n.read_node(a.open_root(pathlib.Path(sys.argv[1]))); sys.exit('grpc' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, CAPTURES / "v2-systemd-t1.tar.xz"], check=True, cwd=REPOSITORY)

@@ -6,6 +6,7 @@ from numaward.host.example import example_root
 from numaward.host.topology import read_machine
 from numaward.model.allocation import Allocation, Holder, HolderKind, ProcessId
 from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, MemoryBlock, PluginDevice
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import ContainerKind, Pod, PodRef
 from numaward.v1 import agent_pb2 as pb
@@ -30,7 +31,14 @@ CONTAINERS = (
 @pytest.mark.parametrize(
     "decision",
     [
-        Decision(True, IdSet.parse("0-1"), CONTAINERS, unchecked=("One.", "Two."), allocation_id="a1", enforced=True),
+        Decision(
+            True,
+            IdSet.parse("0-1"),
+            CONTAINERS,
+            unchecked=(Gap("a_newer_code", sentence="One."),),
+            allocation_id="a1",
+            enforced=True,
+        ),
         Decision(False, EMPTY, reason="OutOfcpu", message="too big", cause=Cause(CauseCode.INSUFFICIENT, "cpu", "app")),
         Decision(False, EMPTY, reason="invalid", cause=Cause(CauseCode.INVALID)),
     ],

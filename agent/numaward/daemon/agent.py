@@ -36,7 +36,8 @@ from numaward.model.observation import PlacementFacts
 from numaward.model.samples import NodeSample
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
-from numaward.placement.startup import StartupRefusal, start_node
+from numaward.placement.startup import StartupRefusal
+from numaward.state.agent import agent_state
 from numaward.state.kubelet.node import KubeletState
 from numaward.state.pins import placement_facts, with_enforced
 from numaward.state.pools import PoolFigures
@@ -205,6 +206,6 @@ def _check(config: AgentConfig, machine: Machine) -> None:
     if config.enforcement:
         check_allowed(config.enforcement, config.root, config.kubelet_config, config.owner, config.policy)
     if config.policy:
-        node = start_node(machine, config.policy, (), kubelet_limits=False)
+        node, _ = agent_state(machine, config.policy, ())
         if isinstance(node, StartupRefusal):
             raise InputError(f"--policy: it does not suit this machine: {node.message}")

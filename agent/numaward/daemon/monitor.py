@@ -19,7 +19,6 @@ from numaward.model.observation import LimitAdvice, Observation, PlacementFacts,
 from numaward.model.samples import NodeSample
 from numaward.model.thresholds import Thresholds
 from numaward.sampling.bursts import BurstSampler
-from numaward.sampling.pacing import giving_way
 from numaward.sampling.sampler import Sampler
 from numaward.sampling.threads import ThreadCounters
 from numaward.sampling.windows import observation_of, window_of
@@ -175,6 +174,6 @@ class Monitor:
             window = window_of(root, 0)
         else:
             window = Window(before, after, self._threads.activity, limit_advice=advice)
-        diagnosis = diagnose(window, self._thresholds, giving_way)
+        diagnosis = diagnose(window, self._thresholds)
         self.signals = Signals(diagnosis, self._threads.totals, window.limit_advice)
         self._on_diagnosis(diagnosis)

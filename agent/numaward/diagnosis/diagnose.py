@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -36,8 +36,8 @@ _ORDER = {each: place for place, each in enumerate((*Severity, *Rule))}
 _Judged = TypeVar("_Judged", Case, Scene)
 
 
-def diagnose(window: Window, thresholds: Thresholds, pace: Callable[[list[Case]], Iterable[Case]] = iter) -> Diagnosis:
-    """`pace` may hold the work up between two workloads."""
+def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
+    """Every rule's finding or verdict for every workload, with the findings ranked."""
     scene = Scene(window, thresholds)
     findings: list[Finding] = []
     ruled_out: list[object] = []  # the fields of Verdicts
@@ -57,7 +57,7 @@ def diagnose(window: Window, thresholds: Thresholds, pace: Callable[[list[Case]]
             else:
                 ruled_out.extend((rule, subject, outcome.reason, outcome.noteworthy))
 
-    for case in pace(scene.cases):
+    for case in scene.cases:
         for rule, test in _WORKLOAD_RULES.items():
             judge(rule, case.subject, test, case)
     judge(Rule.NUMA_NODE_FULL, NODE, locality.numa_node_full, scene)

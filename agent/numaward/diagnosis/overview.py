@@ -19,14 +19,14 @@ from numaward.model.observation import Window
 from numaward.model.thresholds import Thresholds
 
 
-class Gap(StrEnum):
+class NoFigure(StrEnum):
     """Why there is no number."""
 
     UNKNOWN = "unknown"
     DOES_NOT_APPLY = "does not apply"
 
 
-Figure = float | Gap
+Figure = float | NoFigure
 
 
 class Pool(StrEnum):
@@ -75,7 +75,7 @@ def overview(window: Window, thresholds: Thresholds, reserved: IdSet = EMPTY) ->
     ranks = {subject: rank for rank, subject in enumerate(findings)}
 
     def badness(row: Row) -> tuple[int, float, str]:
-        used = 0 if isinstance(row.used_cores, Gap) else row.used_cores
+        used = 0 if isinstance(row.used_cores, NoFigure) else row.used_cores
         return ranks.get(row.subject, len(ranks)), -used, str(row.subject)
 
     rows = sorted((_row(case, tuple(findings[case.subject])) for case in scene.cases), key=badness)
@@ -91,13 +91,17 @@ def _row(case: Case, findings: tuple[Finding, ...]) -> Row:
         try:
             return figure(case)
         except Unknown:
-            return Gap.UNKNOWN
+            return NoFigure.UNKNOWN
 
     group = case.group
     return Row(
         subject=case.subject,
-        used_cores=Gap.UNKNOWN if case.used_cores is None else case.used_cores,
-        limit_cores=group.quota.cores if group.quota else Gap.DOES_NOT_APPLY if group.unlimited else Gap.UNKNOWN,
+        used_cores=NoFigure.UNKNOWN if case.used_cores is None else case.used_cores,
+        limit_cores=group.quota.cores
+        if group.quota
+        else NoFigure.DOES_NOT_APPLY
+        if group.unlimited
+        else NoFigure.UNKNOWN,
         throttled_ratio=measured(_throttled),
         wait_ratio=measured(_waited),
         remote_ratio=measured(_remote),
@@ -110,21 +114,21 @@ def _row(case: Case, findings: tuple[Finding, ...]) -> Row:
 
 def _throttled(case: Case) -> Figure:
     levels = case.scene.throttled(case.group), worst_above(case)
-    return max((level.of_wall for level in levels if level), default=Gap.DOES_NOT_APPLY)
+    return max((level.of_wall for level in levels if level), default=NoFigure.DOES_NOT_APPLY)
 
 
 def _waited(case: Case) -> Figure:
     waiting = waiting_of(case)
-    return waiting.ratio if waiting.run else Gap.DOES_NOT_APPLY
+    return waiting.ratio if waiting.run else NoFigure.DOES_NOT_APPLY
 
 
 def _remote(case: Case) -> Figure:
     machine = case.scene.machine
     if len(machine.numa_nodes) == 1:
-        return Gap.DOES_NOT_APPLY
+        return NoFigure.DOES_NOT_APPLY
     anon = known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
     share = remote_share(anon, local_nodes(machine, case.cpus))
-    return Gap.DOES_NOT_APPLY if share is None or not any(anon.values()) else share
+    return NoFigure.DOES_NOT_APPLY if share is None or not any(anon.values()) else share
 
 
 def _cpus(scene: Scene, reserved: IdSet) -> Iterator[CpuUse]:

@@ -1,4 +1,4 @@
-"""Opens what `--root` names. An archive is read into memory, so nothing in it ever reaches the disk."""
+"""Opens a folder or an archive as a root. An archive is read into memory, so nothing in it ever reaches the disk."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MAX_ARCHIVE_DEPTH = 100  # walking a tree costs more than the square of its dept
 _PADDING_BYTES = 1 << 20
 _ENTRIES_BEFORE_COUNTING = 20_000
 _HEADER_MARKS = tuple(kind + bytes(tarfile.LENGTH_LINK) + b"ustar" for kind in (tarfile.REGTYPE, tarfile.DIRTYPE))
-_WAY_OUT = "--root takes a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
+_WAY_OUT = "give a folder that holds sys/ and proc/, a tar archive of one, or a snapshot"
 
 
 def open_root(path: Path) -> Root:

@@ -29,7 +29,7 @@ def read_machine(root: Root) -> Machine:
     online_list = read_list(root, f"{CPU_FOLDER}/online")
     online = online_list or IdSet(cpu for cpu in present if read_number(root, f"{CPU_FOLDER}/cpu{cpu}/online") != 0)
     if not online:
-        raise InputError(f"{root.name}: {CPU_FOLDER} lists no online CPU; give --root a Linux machine's whole sys/")
+        raise InputError(f"{root.name}: {CPU_FOLDER} lists no online CPU; give a Linux machine's whole sys/")
 
     cpus = {cpu: _read_cpu(root, cpu) for cpu in present}
     nodes = _read_nodes(root, online)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import CPU, PODS, Amounts, ContainerKind, PodRef, charged
 
@@ -96,7 +97,7 @@ class Decision:
     reason: str | None = None  # the kubelet's word, such as TopologyAffinityError
     message: str | None = None
     cause: Cause | None = None
-    unchecked: tuple[str, ...] = ()  # checks that lacked their input, a sentence each
+    unchecked: tuple[Gap, ...] = ()
     allocation_id: str | None = None
     enforced: bool = False
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from numaward.model.decision import Decision, PluginDevice
 from numaward.model.explanation import PinFault
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod, PodRef
@@ -99,7 +100,7 @@ class Preflight:
     starts: bool
     blockers: tuple[Concern, ...]
     warnings: tuple[Concern, ...]
-    unchecked: tuple[str, ...]
+    unchecked: tuple[Gap, ...]
     pods: tuple[PodForecast, ...]
     order_search: OrderSearch | None  # None where no pods were judged
     shared_pool: SharedPool | None  # None without the static policy, or where the settings are refused

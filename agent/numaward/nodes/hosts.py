@@ -15,6 +15,7 @@ from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests import nodes
 from numaward.kubernetes.manifests.objects import objects
 from numaward.model.errors import InputError
+from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
@@ -23,7 +24,7 @@ Snapshot = tuple[NodeState, Qualify | None]
 
 _ARCHIVE_SUFFIX = re.compile(r"(?<=.)\.(tar(\.\w+)?|tgz|txz)$")
 _WAY_OUT = "--node takes a snapshot, a folder that holds sys/ and proc/, or `kubectl get nodes -o yaml`"
-_UNSEEN_PODS = "The pods that may already run on a node: add `kubectl get pods -A -o yaml` to -f."
+_UNSEEN_PODS = Gap("residents_unknown")
 
 
 def read_hosts(paths: Sequence[Path], found: Sequence[tuple[str, Field]]) -> list[Host]:
@@ -64,13 +65,11 @@ def _read_root(path: Path) -> Snapshot:
     from numaward.host.archive import open_root
     from numaward.sampling.node import read_node
     from numaward.state.decisions import qualified
-    from numaward.state.given_pods import UNKNOWN_REQUESTS
 
     try:
         reading = read_node(open_root(path))
     except InputError as error:
-        cause = str(error).replace("--root", "--node")
-        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
+        raise InputError(f"--node {path}: {str(error).removeprefix(f'{path}: ')}") from None
     state = reading.found
     if isinstance(state, StartupRefusal):
         raise InputError(f"{path}: its settings cannot be in force on this machine: {state.message}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, Qos
 from numaward.placement import capacity, cpu_manager, device_manager, memory_manager
@@ -133,8 +134,8 @@ def _reject(draft: Draft, refused: Refused, container: Container | None) -> Reje
     return Rejected(node, decision, draft)
 
 
-def _unchecked(draft: Draft) -> tuple[str, ...]:
+def _unchecked(draft: Draft) -> tuple[Gap, ...]:
     gaps = draft.before.unchecked + memory_manager.crash_warnings(draft)
     if draft.pod.effective_request.get(EPHEMERAL_STORAGE) and EPHEMERAL_STORAGE not in draft.setup.allocatable:
-        return (*gaps, "OutOfephemeral-storage: the size of the node's disk is not known")
+        return (*gaps, Gap("disk_size_unknown"))
     return gaps

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from numaward.model.decision import CauseCode, ContainerPlacement, Hint, MemoryBlock
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import Amounts, Container, ContainerKind, is_memory
 from numaward.placement.demand import Demand, Need, fewest_nodes
@@ -51,11 +52,11 @@ def after_init_containers(draft: Draft) -> MemoryPools:
     return draft.memory.returning(replace(b, size=left.pop((b.resource, b.numa_nodes), 0)) for b in blocks)
 
 
-def crash_warnings(draft: Draft) -> tuple[str, ...]:
+def crash_warnings(draft: Draft) -> tuple[Gap, ...]:
     """The kubelet looks up each size of huge page on every node, and panics where a node has no such pool."""
     named = {name for each in draft.pod.containers for name in _wanted(draft, each.resources.requests)}
     return tuple(
-        f"the Static memory manager crashes the kubelet on this pod, since not every NUMA node knows {name}"
+        Gap("page_size_crash", name)
         for name in sorted(named)
         if draft.setup.kubelet_limits and len(draft.memory.allocatable.get(name, ())) < len(draft.setup.view.nodes)
     )

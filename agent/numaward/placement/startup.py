@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from numaward.model.decision import PluginDevice
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
 from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
@@ -219,15 +220,14 @@ def _distances(view: KubeletView, quirks: bool) -> Distances:
     return table
 
 
-def _warnings(setup: NodeSetup, memory: MemoryPools) -> tuple[str, ...]:
+def _warnings(setup: NodeSetup, memory: MemoryPools) -> tuple[Gap, ...]:
     found = [
-        f"reservedMemory is more than the {resource} of NUMA node {node}, so the kubelet takes that node for "
-        "boundless; a pod that spans it and other nodes may be judged differently"
+        Gap("reserved_memory_wraps", resource, str(node))
         for resource, pool in memory.allocatable.items()
         for node, size in pool.items()
         if size > _BYTE_COUNTS // 2
     ]
     compares = setup.policy.prefer_closest and setup.policy.topology is not TopologyPolicy.SINGLE_NUMA_NODE
     if setup.kubelet_limits and compares and max(setup.view.nodes) >= len(setup.view.nodes):
-        found.append(f"the NUMA node ids have gaps, so {PREFER_CLOSEST} can crash the kubelet while it admits a pod")
+        found.append(Gap("sparse_nodes_crash", PREFER_CLOSEST))
     return tuple(found)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from numaward.model.decision import ContainerPlacement, MemoryBlock, PlacedPod, PluginDevice
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import Amounts, ContainerKind, Pod, PodRef
 from numaward.model.settings import KubeletSettings
@@ -48,7 +49,7 @@ class NodeState:
     shared_cpus: IdSet
     memory: MemoryPools
     pods: Mapping[PodRef, PlacedPod] = field(default_factory=dict)
-    unchecked: tuple[str, ...] = ()  # what is not known of this node; every decision repeats it
+    unchecked: tuple[Gap, ...] = ()  # what is not known of this node; every decision repeats it
 
     @property
     def free_cpus(self) -> IdSet:

@@ -11,6 +11,7 @@ from operator import countOf
 
 from numaward.model.cluster.nodes import Scoring
 from numaward.model.cluster.plan import Placement
+from numaward.model.gaps import Gap
 from numaward.model.pod import PodRef
 from numaward.model.wording import some
 from numaward.planning import filters, kubelets
@@ -120,5 +121,5 @@ def _pending(shape: Shape, hosts: list[Host]) -> Placement:
         for host, found in zip(hosts, reasons, strict=True)
         if filters.NOT_SELECTED in found and not host.node.has_manifest
     ]
-    gap = f"The labels of {some(unlabelled)}: a snapshot has none; add a Node manifest of the same name."
+    gap = Gap("node_labels_unknown", some(unlabelled))
     return Placement(None, False, PENDING, filters.tally(reasons), unchecked=(gap,) if unlabelled else ())

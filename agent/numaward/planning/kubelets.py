@@ -6,17 +6,13 @@ from dataclasses import replace
 
 from numaward.model.cluster.plan import Placement
 from numaward.model.decision import PlacedPod
+from numaward.model.gaps import Gap
 from numaward.model.pod import EPHEMERAL_STORAGE, PodRef
 from numaward.model.wording import some
 from numaward.placement.admission import admit
 from numaward.placement.refusal import OUT_OF
 from numaward.planning import filters
 from numaward.planning.hosts import Host, Shape
-
-UNKNOWN_KUBELET = "The kubelet's answer and the CPUs: a Node manifest does not tell; give --node a snapshot."
-
-_REPLAYED = "Where it really runs: the snapshot does not show it, so it was placed afresh."
-_UNKNOWN_DISK = "Insufficient ephemeral-storage: the Node manifest gives no size."
 
 
 def receive(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
@@ -26,7 +22,7 @@ def receive(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
         if short := filters.lacking(host, shape):
             return Placement(name, False, OUT_OF + short[0], f"the node has too little of {short[0]} left"), host
         disk = EPHEMERAL_STORAGE in shape.requests and EPHEMERAL_STORAGE not in host.allocatable
-        answer = Placement(name, True, unchecked=(UNKNOWN_KUBELET, *[_UNKNOWN_DISK] * disk))
+        answer = Placement(name, True, unchecked=(Gap("node_manifest_only"), *[Gap("node_disk_unknown")] * disk))
         return answer, host.charged(shape.requests, shape.scored, None)
     pod = replace(shape.pod, ref=ref)
     outcome = admit(host.kubelet, pod)
@@ -59,9 +55,11 @@ def seat(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
     """For a running pod that the node's state does not show. It is admitted afresh, and counts even if that fails."""
     answer, after = receive(host, shape, ref)
     if answer.admitted:
-        return replace(answer, unchecked=(*answer.unchecked, *[_REPLAYED] * bool(host.kubelet))), after
+        return replace(
+            answer, unchecked=(*answer.unchecked, *[Gap("resident_placed_afresh")] * bool(host.kubelet))
+        ), after
     kubelet = host.kubelet and host.kubelet.with_pod(PlacedPod(ref, (), shape.pod.effective_request))
-    gap = f"Where it runs: the node would now refuse it ({answer.reason}), so only its requests count."
+    gap = Gap("resident_refused", str(answer.reason))
     return Placement(host.node.name, True, unchecked=(gap,)), host.charged(shape.requests, shape.scored, kubelet)
 
 
@@ -76,8 +74,5 @@ def with_unknown_requests(host: Host) -> Host:
     """Every answer of the node then says whose requests are missing from its books."""
     if not host.kubelet or not (unknown := [ref for ref, pod in host.kubelet.pods.items() if pod.requests is None]):
         return host
-    gap = (
-        f"The requests of {some(unknown)} on {host.node.name}: only what they hold was counted; "
-        "add `kubectl get pods -A -o yaml` to -f."
-    )
+    gap = Gap("resident_requests_unknown", some(unknown), host.node.name)
     return replace(host, kubelet=replace(host.kubelet, unchecked=(*host.kubelet.unchecked, gap)))

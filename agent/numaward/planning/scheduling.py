@@ -9,6 +9,7 @@ from numaward.model.cluster.constraints import Constraints, Toleration
 from numaward.model.cluster.nodes import Scoring
 from numaward.model.cluster.plan import Admission, Placement, Trap
 from numaward.model.cluster.workloads import Workload
+from numaward.model.gaps import Gap
 from numaward.planning import filters, kubelets
 from numaward.planning.cluster import Cluster
 from numaward.planning.hosts import Host, Shape, recounted, shape_of
@@ -90,7 +91,7 @@ class Schedule:
             by_node.setdefault(workload.constraints.node_name, []).append(workload)
         for name, residents in by_node.items():
             if (index := cluster.positions.get(name)) is None:
-                elsewhere = Placement(name, True, unchecked=(f"It runs on {name}, which is not among the nodes.",))
+                elsewhere = Placement(name, True, unchecked=(Gap("node_not_given", name),))
                 seated.update({each: [elsewhere] for each in residents})
                 continue
             host = cluster.hosts[index]

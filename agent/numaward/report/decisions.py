@@ -8,7 +8,7 @@ from numaward.model.decision import ContainerPlacement, Decision, PluginDevice
 from numaward.model.explanation import Explanation, Fix, Supply
 from numaward.model.quantity import Quantity
 from numaward.placement.policy import MODELLED_VERSION
-from numaward.report.values import cause_json, kernel_list, rfc3339
+from numaward.report.values import cause_json, kernel_list, rfc3339, unchecked_json
 from numaward.wire.allocations import ListedAllocation, Listing
 
 
@@ -26,7 +26,7 @@ def decision_json(decision: Decision) -> dict[str, object]:
         "shared_cpus": str(decision.shared_cpus),
         "allocation_id": decision.allocation_id,
         "enforced": decision.enforced,
-        "unchecked": list(decision.unchecked),
+        **unchecked_json(decision.unchecked),
     }
 
 

@@ -18,7 +18,7 @@ from numaward.model.cluster.plan import (
 from numaward.model.cluster.queues import to_quantity
 from numaward.model.quantity import Quantity
 from numaward.report.decisions import containers_json
-from numaward.report.values import amounts_json, cause_json, resources_json
+from numaward.report.values import amounts_json, cause_json, resources_json, unchecked_json
 
 
 def plan_json(plan: Plan) -> dict[str, object]:
@@ -80,7 +80,7 @@ def _placement(placement: Placement) -> dict[str, object]:
         "message": placement.message,
         "cause": cause_json(placement.cause),
         "containers": None if placement.containers is None else containers_json(placement.containers),
-        "unchecked": list(placement.unchecked),
+        **unchecked_json(placement.unchecked),
         "score": placement.score,
         "ties": placement.ties,
         "alternative": placement.alternative,

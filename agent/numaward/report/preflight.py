@@ -6,6 +6,7 @@ import shlex
 from dataclasses import asdict
 
 from numaward.model.preflight import PodForecast, Preflight
+from numaward.report.values import unchecked_json
 
 
 def preflight_json(verdict: Preflight) -> dict[str, object]:
@@ -16,7 +17,7 @@ def preflight_json(verdict: Preflight) -> dict[str, object]:
         "starts": verdict.starts,
         "blockers": [asdict(blocker) for blocker in verdict.blockers],
         "warnings": [asdict(warning) for warning in verdict.warnings],
-        "unchecked": list(verdict.unchecked),
+        **unchecked_json(verdict.unchecked),
         "pods": [_pod_json(pod) for pod in verdict.pods],
         "order_search": verdict.order_search and asdict(verdict.order_search),
         "shared_pool": pool

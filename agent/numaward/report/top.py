@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from numaward.diagnosis.overview import Gap, Overview, Row
+from numaward.diagnosis.overview import NoFigure, Overview, Row
 from numaward.model.findings import Finding
 from numaward.report.values import kernel_list
 
@@ -39,8 +39,8 @@ def _row_json(row: Row) -> dict[str, object]:
     }
     return {
         **asdict(row.subject),
-        **{name: None if isinstance(figure, Gap) else _rounded(figure) for name, figure in figures.items()},
-        "not_measurable": [name for name, figure in figures.items() if figure is Gap.UNKNOWN],
+        **{name: None if isinstance(figure, NoFigure) else _rounded(figure) for name, figure in figures.items()},
+        "not_measurable": [name for name, figure in figures.items() if figure is NoFigure.UNKNOWN],
         "cpus": kernel_list(row.cpus),
         "numa_nodes": kernel_list(row.numa_nodes),
         "pinned": row.pinned,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from numaward.model.decision import Cause
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import Amounts, Resources
 
@@ -23,6 +25,10 @@ def amounts_json(amounts: Amounts) -> dict[str, str]:
 
 def resources_json(resources: Resources) -> dict[str, dict[str, str]]:
     return {"requests": amounts_json(resources.requests), "limits": amounts_json(resources.limits)}
+
+
+def unchecked_json(gaps: Sequence[Gap]) -> dict[str, object]:
+    return {"unchecked": [str(gap) for gap in gaps], "unchecked_codes": [gap.code for gap in gaps]}
 
 
 def cause_json(cause: Cause | None) -> dict[str, object] | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from numaward.model.allocation import Allocation
 from numaward.model.decision import PluginDevice
+from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import DeviceKind, Machine
 from numaward.model.pod import NVIDIA_GPU
@@ -41,8 +42,8 @@ def without_absent_gpus(node: NodeState, machine: Machine) -> NodeState:
 
 def agent_state(
     machine: Machine, policy: KubeletSettings, allocations: Iterable[Allocation]
-) -> tuple[NodeState | StartupRefusal, dict[str, tuple[str, ...]]]:
-    """The node, and by allocation id what is amiss. Rows are restored as they are, never decided again."""
+) -> tuple[NodeState | StartupRefusal, dict[str, tuple[Gap, ...]]]:
+    """The node, and by allocation id what it holds that is no longer to be had. Rows are never decided again."""
     gpus = gpus_of(machine)
     node = start_node(machine, policy, gpus, kubelet_limits=False)
     node = node if isinstance(node, StartupRefusal) else without_absent_gpus(node, machine)
@@ -52,18 +53,17 @@ def agent_state(
     for allocation in allocations:
         if not isinstance(node, StartupRefusal):
             node = node.with_pod(allocation.placed)
-        if amiss := tuple(_amiss(allocation, machine.online_cpus, offered, addresses)):
-            warnings[allocation.id] = amiss
+        if gaps := tuple(_unavailable(allocation, machine.online_cpus, offered, addresses)):
+            warnings[allocation.id] = gaps
     return node, warnings
 
 
-def _amiss(allocation: Allocation, online: IdSet, offered: IdSet | None, gpus: set[str]) -> Iterable[str]:
+def _unavailable(allocation: Allocation, online: IdSet, offered: IdSet | None, gpus: set[str]) -> Iterable[Gap]:
     subject = f"Allocation {allocation.id}" + (f" of {allocation.pod}" if allocation.pod else "")
-    advice = "it is kept until it is released."
     cpus = allocation.placed.cpus
     if offline := cpus - online:
-        yield f"{subject} holds CPUs that are offline ({offline}); {advice}"
+        yield Gap("held_cpus_offline", subject, str(offline))
     if offered is not None and (withdrawn := (cpus & online) - offered):
-        yield f"{subject} holds CPUs that the policy no longer hands out ({withdrawn}); {advice}"
+        yield Gap("held_cpus_withdrawn", subject, str(withdrawn))
     if gone := {device.id for container in allocation.containers for device in container.devices} - gpus:
-        yield f"{subject} holds GPUs that the machine no longer has ({', '.join(sorted(gone))}); {advice}"
+        yield Gap("held_gpus_missing", subject, ", ".join(sorted(gone)))

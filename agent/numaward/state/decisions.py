@@ -10,6 +10,7 @@ from enum import Enum, auto
 from numaward.model.decision import Decision, ResourceHints
 from numaward.model.errors import ResourceExhausted
 from numaward.model.explanation import Explanation
+from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.model.pod import Pod, is_extended
 from numaward.model.quantity import ZERO
 from numaward.placement.admission import Admitted, admit, list_hints
@@ -18,7 +19,6 @@ from numaward.placement.merge import BudgetExceeded
 from numaward.placement.policy import TopologyPolicy
 from numaward.placement.refusal import OUT_OF
 from numaward.placement.state import NodeState
-from numaward.state.given_pods import UNKNOWN_REQUESTS
 
 
 class DeviceOffer(Enum):
@@ -76,29 +76,28 @@ def qualified(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod)
     return with_unchecked(decision, *filter(None, gaps))
 
 
-def device_gaps(node: NodeState, offer: DeviceOffer, pod: Pod) -> Iterator[str]:
+def device_gaps(node: NodeState, offer: DeviceOffer, pod: Pod) -> Iterator[Gap]:
     return filter(None, (_gap(node, offer, pod, resource) for resource in _device_resources(pod)))
 
 
-def with_unchecked(decision: Decision, *gaps: str) -> Decision:
+def with_unchecked(decision: Decision, *gaps: Gap) -> Decision:
     return replace(decision, unchecked=(*decision.unchecked, *gaps)) if gaps else decision
 
 
-def _gap(node: NodeState, offer: DeviceOffer, pod: Pod, resource: str) -> str | None:
+def _gap(node: NodeState, offer: DeviceOffer, pod: Pod, resource: str) -> Gap | None:
     if resource not in node.setup.devices:
-        return f"{resource}: the agent knows of no such devices here, so none were assigned or aligned."
+        return Gap("devices_unknown", resource)
     if offer is DeviceOffer.AGENT_BESIDE_KUBELET:
-        return f"{resource}: the kubelet gives its pods GPUs by its own books, which the agent does not follow."
+        return Gap("devices_not_followed", resource)
     if offer is DeviceOffer.GUESSED:
-        return f"{resource}: the kubelet's devices could not be asked for, so the machine's GPUs stand in."
+        return Gap("devices_guessed", resource)
     free = node.free_devices(resource)
     asked = min(size.units for each in pod.containers if (size := each.resources.limits.get(resource)))
     if offer is DeviceOffer.AGENT or len(free) <= asked:
         return None
     places = {device.numa_nodes for device in free}
     confined = node.setup.policy.topology is TopologyPolicy.SINGLE_NUMA_NODE and all(len(p) == 1 for p in places)
-    effect = "ids" if confined or len(places) == 1 else "ids and NUMA nodes, and what follows from those,"
-    return f"{resource}: the device plugin chooses among the free devices, so their {effect} may differ."
+    return Gap("device_ids_may_differ" if confined or len(places) == 1 else "device_nodes_may_differ", resource)
 
 
 def _device_resources(pod: Pod) -> list[str]:

@@ -6,23 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numaward.model.decision import PlacedPod
+from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.model.pod import Pod, PodRef
 from numaward.model.wording import some
 from numaward.placement.admission import Admitted, admit
 from numaward.placement.state import NodeState
 
-UNKNOWN_REQUESTS = "The requests of the other pods, which the kubelet's OutOf checks add up: give them with --pods."
-
-TAKEN_AS_EMPTY = "The node is taken to be empty."  # how a gap ends when the kubelet's holdings cannot be read
-
-_REPLAYED = "The pods of --pods were placed in the order given, and may really be elsewhere."
+# The gaps of a node that is taken to be empty, and what each becomes once the given pods have been placed on it.
+_ONCE_REPLAYED = {"holdings_unknown": "holdings_replayed", "ledger_unreadable": "ledger_replayed"}
 
 
 def with_requests(node: NodeState, running: Sequence[Pod] | None, asked: PodRef | None = None) -> NodeState:
     """Joins by UID, else by name: a static pod has another UID on its node. `asked` is never added."""
     if running is None:
         return node
-    if any(gap.endswith(TAKEN_AS_EMPTY) for gap in node.unchecked) and not any(p.cpus for p in node.pods.values()):
+    if any(gap.code in _ONCE_REPLAYED for gap in node.unchecked) and not any(p.cpus for p in node.pods.values()):
         node = with_replayed(node, running, asked)
     by_uid = {ref.uid: ref for ref in node.pods if ref.uid}
     by_name = {str(ref): ref for ref in node.pods}
@@ -36,7 +34,7 @@ def with_requests(node: NodeState, running: Sequence[Pod] | None, asked: PodRef 
             pods[pod.ref] = PlacedPod(pod.ref, (), pod.effective_request)
     unchecked = [gap for gap in node.unchecked if gap != UNKNOWN_REQUESTS]
     if missing := [str(ref) for ref, pod in pods.items() if pod.requests is None and str(ref) != str(asked)]:
-        unchecked.append(f"The requests of {some(missing)}, which --pods does not list.")
+        unchecked.append(Gap("requests_unlisted", some(missing)))
     return replace(node, pods=pods, unchecked=tuple(unchecked))
 
 
@@ -55,9 +53,9 @@ def with_replayed(node: NodeState, running: Sequence[Pod], asked: PodRef | None)
             refused.append(str(pod.ref))
     gaps = list(node.unchecked)
     if holding:
-        gaps = [gap.replace(TAKEN_AS_EMPTY, _REPLAYED) for gap in gaps]
-        if not any(gap.endswith(_REPLAYED) for gap in gaps):
-            gaps.append(f"What the other pods hold: there is no kubelet to tell. {_REPLAYED}")
+        gaps = [replace(gap, code=_ONCE_REPLAYED.get(gap.code, gap.code)) for gap in gaps]
+        if not any(gap.code in _ONCE_REPLAYED.values() for gap in gaps):
+            gaps.append(Gap("pods_replayed"))
     if refused:
-        gaps.append(f"Where {some(refused)} of --pods would run: refused in that order, so only the requests count.")
+        gaps.append(Gap("replay_refused", some(refused)))
     return replace(node, unchecked=tuple(gaps))

@@ -12,6 +12,10 @@ from numaward.model.kubelet import KubeletFacts
 class Ownership:
     owner: Owner
     reason: str
+    cure: str = ""  # where the owner is only assumed
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.cure}" if self.cure else self.reason
 
 
 def detect_owner(kubelet: KubeletFacts) -> Ownership:
@@ -35,7 +39,8 @@ def detect_owner(kubelet: KubeletFacts) -> Ownership:
     return Ownership(
         Owner.KUBELET,
         f"there is a kubelet, and its CPU policy is unknown: {kubelet.resources_problem}, and "
-        f"{kubelet.settings_problem}; name its configuration with --kubelet-config, or pass --owner",
+        f"{kubelet.settings_problem}",
+        "name its configuration with --kubelet-config, or pass --owner",
     )
 
 
@@ -43,7 +48,7 @@ def choose_owner(kubelet: KubeletFacts, override: Owner | None) -> Ownership:
     detected = detect_owner(kubelet)
     if override is None or override is detected.owner:
         return detected
-    return Ownership(override, f"--owner {override} was given, although {detected.reason.partition(';')[0]}")
+    return Ownership(override, f"--owner {override} was given, although {detected.reason}")
 
 
 def known_static(kubelet: KubeletFacts) -> str | None:
@@ -61,4 +66,4 @@ def known_static(kubelet: KubeletFacts) -> str | None:
 def enforcement_bar(kubelet: KubeletFacts, override: Owner | None) -> str | None:
     """Why no container may be changed. `--owner agent` settles a doubt, but not a fact or an answer under way."""
     ownership = choose_owner(kubelet, None if kubelet.unasked else override)
-    return known_static(kubelet) or (ownership.reason if ownership.owner is Owner.KUBELET else None)
+    return known_static(kubelet) or (str(ownership) if ownership.owner is Owner.KUBELET else None)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from numaward.model.allocation import Allocation, HolderKind, Owner
 from numaward.model.decision import ContainerPlacement
 from numaward.model.errors import FailedPrecondition
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
@@ -18,7 +19,6 @@ from numaward.placement.startup import StartupRefusal
 from numaward.placement.state import NodeState
 from numaward.state.agent import agent_state
 from numaward.state.decisions import DeviceOffer
-from numaward.state.given_pods import TAKEN_AS_EMPTY
 from numaward.state.kubelet.node import KubeletState, kubelet_state, version_gaps
 from numaward.state.ownership import choose_owner, enforcement_bar, known_static
 
@@ -47,8 +47,8 @@ class AllocatorState:
     ledger_problem: str | None  # why real allocations fail
     complete: bool  # everything that holds CPUs is known; if not, `node` overstates what is free
     devices: DeviceOffer
-    amiss: Mapping[str, tuple[str, ...]]  # by allocation id, such as CPUs that have gone offline
-    version_warnings: tuple[str, ...] = ()
+    allocation_gaps: Mapping[str, tuple[Gap, ...]]  # by allocation id, such as CPUs that have gone offline
+    version_warnings: tuple[Gap, ...] = ()
     kubelet: KubeletState | None = field(default=None, compare=False)  # whoever the owner is; None without one
     enforcement_bar: str | None = field(default=None, compare=False)  # why no container may be changed
     static_kubelet: bool = field(default=False, compare=False)  # known to be, and not only feared
@@ -61,8 +61,8 @@ class AllocatorState:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        amiss = (warning for warnings in self.amiss.values() for warning in warnings)
-        return (*self.version_warnings, *amiss, *self.enforcement.warnings)
+        gaps = (gap for gaps in self.allocation_gaps.values() for gap in gaps)
+        return (*map(str, (*self.version_warnings, *gaps)), *self.enforcement.warnings)
 
     def enforces(self, allocation: Allocation) -> bool:
         """What a caller holds is advice."""
@@ -89,7 +89,12 @@ class AllocatorState:
                 if allocation.id in ids:
                     node = node.without_pod(allocation.request.ref)
         kept = tuple(each for each in self.allocations if each.id not in ids)
-        return replace(self, node=node, allocations=kept, amiss={k: v for k, v in self.amiss.items() if k not in ids})
+        return replace(
+            self,
+            node=node,
+            allocations=kept,
+            allocation_gaps={k: v for k, v in self.allocation_gaps.items() if k not in ids},
+        )
 
     def updated(self, changed: Collection[Allocation]) -> AllocatorState:
         """For changes of lifetime or holder, which leave the node as it is."""
@@ -106,8 +111,8 @@ class AllocatorState:
                 node = node.with_pod(allocation.placed)
         by_id = {each.id: each for each in changed}
         allocations = {each.id: each for each in self.allocations} | by_id
-        amiss = {k: v for k, v in self.amiss.items() if k not in by_id}
-        return replace(self, node=node, allocations=tuple(allocations.values()), amiss=amiss)
+        allocation_gaps = {k: v for k, v in self.allocation_gaps.items() if k not in by_id}
+        return replace(self, node=node, allocations=tuple(allocations.values()), allocation_gaps=allocation_gaps)
 
 
 def build_state(
@@ -119,7 +124,7 @@ def build_state(
 ) -> AllocatorState:
     """The state at revision 0. `allocations` is None while the ledger cannot be read."""
     ownership = choose_owner(kubelet, override)
-    node, amiss = agent_state(machine, policy, allocations or ())
+    node, allocation_gaps = agent_state(machine, policy, allocations or ())
     live = kubelet_state(machine, kubelet) if kubelet.present or ownership.owner is Owner.KUBELET else None
     if live and ownership.owner is Owner.KUBELET:
         settings, node, complete, devices = live.settings, live.node, live.complete, live.devices
@@ -129,12 +134,11 @@ def build_state(
         devices = DeviceOffer.AGENT_BESIDE_KUBELET if kubelet.present else DeviceOffer.AGENT
         problem = "the agent's --policy does not suit this machine: {}"
         if not complete and isinstance(node, NodeState):
-            gap = f"What is already allocated: the ledger cannot be read. {TAKEN_AS_EMPTY}"
-            node = replace(node, unchecked=(gap, *node.unchecked))
+            node = replace(node, unchecked=(Gap("ledger_unreadable"), *node.unchecked))
     return AllocatorState(
         revision=0,
         owner=ownership.owner,
-        owner_reason=ownership.reason,
+        owner_reason=str(ownership),
         settings=settings,
         allocations=allocations or (),
         node=None if isinstance(node, StartupRefusal) else node,
@@ -142,7 +146,7 @@ def build_state(
         ledger_problem=None,
         complete=complete,
         devices=devices,
-        amiss=amiss,
+        allocation_gaps=allocation_gaps,
         version_warnings=version_gaps(kubelet),
         kubelet=live,
         enforcement_bar=enforcement_bar(kubelet, override),

@@ -1336,6 +1336,7 @@ class Decision(_message.Message):
     ALLOCATION_ID_FIELD_NUMBER: _builtins.int
     ENFORCED_FIELD_NUMBER: _builtins.int
     UNCHECKED_FIELD_NUMBER: _builtins.int
+    UNCHECKED_CODES_FIELD_NUMBER: _builtins.int
     admitted: _builtins.bool
     reason: _builtins.str
     """Of a refusal: the kubelet's own word, such as "TopologyAffinityError", "OutOfcpu" or "OutOfhugepages-2Mi", or
@@ -1361,6 +1362,10 @@ class Decision(_message.Message):
     def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Checks that lacked their input, a sentence each. The real verdict may differ because of them."""
 
+    @_builtins.property
+    def unchecked_codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A code for each sentence of `unchecked`, in the same order, such as "requests_unknown". Match on these."""
+
     def __init__(
         self,
         *,
@@ -1373,10 +1378,11 @@ class Decision(_message.Message):
         allocation_id: _builtins.str | None = ...,
         enforced: _builtins.bool = ...,
         unchecked: _abc.Iterable[_builtins.str] | None = ...,
+        unchecked_codes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_allocation_id", b"_allocation_id", "_message", b"_message", "_reason", b"_reason", "allocation_id", b"allocation_id", "cause", b"cause", "message", b"message", "reason", b"reason"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allocation_id", b"_allocation_id", "_message", b"_message", "_reason", b"_reason", "admitted", b"admitted", "allocation_id", b"allocation_id", "cause", b"cause", "containers", b"containers", "enforced", b"enforced", "message", b"message", "reason", b"reason", "shared_cpus", b"shared_cpus", "unchecked", b"unchecked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allocation_id", b"_allocation_id", "_message", b"_message", "_reason", b"_reason", "admitted", b"admitted", "allocation_id", b"allocation_id", "cause", b"cause", "containers", b"containers", "enforced", b"enforced", "message", b"message", "reason", b"reason", "shared_cpus", b"shared_cpus", "unchecked", b"unchecked", "unchecked_codes", b"unchecked_codes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allocation_id: _TypeAlias = _typing.Literal["allocation_id"]  # noqa: Y015
     _WhichOneofArgType__allocation_id: _TypeAlias = _typing.Literal["_allocation_id", b"_allocation_id"]  # noqa: Y015

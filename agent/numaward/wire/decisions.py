@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
 from numaward.model.decision import (
     Cause,
     CauseCode,
@@ -11,6 +13,7 @@ from numaward.model.decision import (
     PluginDevice,
     ResourceHints,
 )
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import ContainerKind, PodRef
 from numaward.v1 import agent_pb2 as pb
@@ -46,11 +49,13 @@ def encode_decision(decision: Decision) -> pb.Decision:
         shared_cpus=str(decision.shared_cpus),
         allocation_id=decision.allocation_id,
         enforced=decision.enforced,
-        unchecked=decision.unchecked,
+        unchecked=map(str, decision.unchecked),
+        unchecked_codes=[gap.code for gap in decision.unchecked],
     )
 
 
 def decode_decision(message: pb.Decision) -> Decision:
+    gaps = zip_longest(message.unchecked, message.unchecked_codes, fillvalue="unknown")  # an older agent has no codes
     return Decision(
         admitted=message.admitted,
         reason=message.reason or None,
@@ -60,7 +65,7 @@ def decode_decision(message: pb.Decision) -> Decision:
         shared_cpus=IdSet.parse(message.shared_cpus),
         allocation_id=message.allocation_id or None,
         enforced=message.enforced,
-        unchecked=tuple(message.unchecked),
+        unchecked=tuple(Gap(code, sentence=sentence) for sentence, code in gaps),
     )
 
 

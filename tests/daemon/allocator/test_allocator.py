@@ -143,7 +143,7 @@ def test_devices_that_the_agent_lacks(tmp_path):
         assert (len(hints["cpu"]), hints["nvidia.com/gpu"]) == (3, ())
         admitted = allocator.allocate(request(devices={"amd.com/gpu": 1, "example.com/nic": 1, "nvidia.com/gpu": 0}))
         assert [device.id for device in admitted.containers[0].devices] == [GPU.address]
-        assert [gap.partition(":")[0] for gap in admitted.unchecked] == ["example.com/nic"]
+        assert [gap.subject for gap in admitted.unchecked] == ["example.com/nic"]
 
 
 def test_cpus_that_go_offline_stay_allocated_and_are_reported(tmp_path):
@@ -154,7 +154,7 @@ def test_cpus_that_go_offline_stay_allocated_and_are_reported(tmp_path):
         (warning,) = allocator.state.warnings
         assert "default/web holds CPUs that are offline (9)" in warning
         again = allocator.allocate(request())
-        assert (again.containers, again.unchecked) == (held.containers, (warning,))
+        assert (again.containers, *map(str, again.unchecked)) == (held.containers, warning)
         allocator.set_machine(machine())
         assert (allocator.state.warnings, allocator.state.shared_cpus) == ((), held.shared_cpus)
         allocator.set_machine(without_cpu_9())
@@ -190,7 +190,7 @@ def test_a_damaged_ledger_fails_allocation_only_until_it_is_moved_away(tmp_path,
         for call in (lambda: allocator.allocate(request()), lambda: allocator.release("any")):
             with pytest.raises(FailedPrecondition, match="damaged"):
                 call()
-        assert "ledger cannot be read" in allocator.allocate(request(dry_run=True)).unchecked[0]
+        assert "ledger cannot be read" in str(allocator.allocate(request(dry_run=True)).unchecked[0])
         assert (allocator.state.shared_cpus, allocator.advancing(), errors[0]) == (None, True, "ledger")
         (tmp_path / "ledger.db").rename(tmp_path / "damaged")
         until(allocator, lambda state: not state.ledger_problem)

@@ -69,7 +69,7 @@ def test_a_configuration_that_is_named(tmp_path):
     with running_allocator(tmp_path, MemoryRoot({CONFIG: NONE}), kubelet_config=[tmp_path / "kubelet.yaml"]) as agent:
         assert (agent.state.owner, str(agent.state.settings.reserved_cpus)) == (Owner.KUBELET, "0,8")
         assert agent.state.shared_cpus is None
-        assert "taken to be empty" in agent.allocate(request(dry_run=True)).unchecked[0]
+        assert "taken to be empty" in str(agent.allocate(request(dry_run=True)).unchecked[0])
 
 
 def test_dry_runs_go_against_the_static_kubelets_live_state(tmp_path, root, kubelet):
@@ -80,9 +80,9 @@ def test_dry_runs_go_against_the_static_kubelets_live_state(tmp_path, root, kube
             allocator.allocate(request())
         fits = allocator.allocate(request("new", devices={"nvidia.com/gpu": 1}, dry_run=True))
         assert (str(cpus_of(fits)), fits.containers[0].devices[0].id, fits.allocation_id) == ("6,14", "gpu3", None)
-        assert ["init containers" in fits.unchecked[0], "--pods" in fits.unchecked[1]] == [True, True]
+        assert ["init containers" in str(fits.unchecked[0]), "--pods" in str(fits.unchecked[1])] == [True, True]
         assert allocator.allocate(request("new", 6, dry_run=True)).reason == "TopologyAffinityError"
-        assert "already runs here" in allocator.allocate(request("train", dry_run=True)).unchecked[-1]
+        assert "already runs here" in str(allocator.allocate(request("train", dry_run=True)).unchecked[-1])
 
 
 def test_a_dry_run_does_not_wait_for_the_next_poll(tmp_path, root, kubelet, monkeypatch):
@@ -102,7 +102,7 @@ def test_the_running_kubelet_outranks_its_configuration(tmp_path, root, kubelet,
     with running_allocator(tmp_path, root) as allocator:
         state = told(allocator, "PodResources")
         assert (state.owner, str(state.settings.reserved_cpus)) == (Owner.KUBELET, "0,8")
-        assert gap in allocator.allocate(request("new", dry_run=True)).unchecked[0]
+        assert gap in str(allocator.allocate(request("new", dry_run=True)).unchecked[0])
 
 
 def test_rows_stay_while_the_kubelet_owns_the_cpus(tmp_path, root, kubelet, quick_polls, monkeypatch):
@@ -147,7 +147,7 @@ def test_a_kubelet_that_begins_to_hang_is_admitted_to(tmp_path, root, kubelet, m
     with running_allocator(tmp_path, root) as allocator:
         told(allocator, "PodResources")
         kubelet.hung = True
-        assert "slow to answer" in allocator.allocate(request("new", dry_run=True)).unchecked[-1]
+        assert "slow to answer" in str(allocator.allocate(request("new", dry_run=True)).unchecked[-1])
 
 
 def test_an_unchanged_kubelet_makes_no_new_revision(tmp_path, root, kubelet, quick_polls):

@@ -14,7 +14,7 @@ from numaward.model.decision import ContainerPlacement, Decision
 
 def decision_text(subject: str, decision: Decision, *, pool: bool = True) -> RenderableType:
     """What could not be checked comes first, since it qualifies all that follows."""
-    lines: list[RenderableType] = [Text.assemble(("Not checked: ", "yellow"), gap) for gap in decision.unchecked]
+    lines: list[RenderableType] = [Text.assemble(("Not checked: ", "yellow"), str(gap)) for gap in decision.unchecked]
     if decision.admitted:
         verdict = "admitted, as far as checked" if decision.unchecked else "admitted"
         lines += [Text.assemble((subject, "bold"), ": ", (verdict, "green")), containers_table(decision.containers)]

@@ -28,7 +28,7 @@ _OUTCOMES = {
 def preflight_text(verdict: Preflight) -> Iterator[RenderableType]:
     """What could not be checked comes first, since it qualifies all that follows."""
     for gap in verdict.unchecked:
-        yield _hanging(Text("Not checked:", "yellow"), gap)
+        yield _hanging(Text("Not checked:", "yellow"), str(gap))
     yield _headline(verdict)
     yield from _concerns("Blockers", "red", verdict.blockers)
     yield from _concerns("Warnings", "yellow", verdict.warnings)

@@ -20,6 +20,7 @@ from numaward.model.allocation import Allocation, AllocationRequest, HolderKind,
 from numaward.model.decision import Decision, ResourceHints
 from numaward.model.errors import FailedPrecondition, InputError, InvalidRequest
 from numaward.model.explanation import Explanation
+from numaward.model.gaps import Gap
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod, PodRef
@@ -193,11 +194,9 @@ class Allocator:
         slowest = min(self._ticked_at, max(self._watch.polled_at, self._started_at) + POLL_SECONDS)
         return not self._stopped.is_set() and time.monotonic() - slowest < STALL_SECONDS
 
-    def catch_up(self) -> tuple[str, ...]:
+    def catch_up(self) -> tuple[Gap, ...]:
         """Ask the kubelet again, briefly. What comes back is for `unchecked`."""
-        return (
-            () if self._watch.refresh() else ("What changed in the last few seconds: the kubelet is slow to answer.",)
-        )
+        return () if self._watch.refresh() else (Gap("kubelet_slow"),)
 
     def _dry_run(self, request: AllocationRequest) -> Decision:
         gaps = self.catch_up() if self.state.owner is Owner.KUBELET else ()
@@ -208,7 +207,7 @@ class Allocator:
         pod = rules.keyed(request, _new_id())
         decision, _ = decisions.decide(with_requests(node, request.running, pod.ref), state.devices, pod)
         if state.owner is Owner.KUBELET and any(str(ref) == str(pod.ref) for ref in node.pods):
-            gaps += (f"Whether this is the {pod.ref} that already runs here: it was judged as one more pod.",)
+            gaps += (Gap("pod_already_runs", str(pod.ref)),)
         return decisions.with_unchecked(decision, *gaps)
 
     def _grant(self, state: AllocatorState, request: AllocationRequest) -> Decision:
@@ -330,7 +329,11 @@ def _new_id() -> str:
 
 def _repeat(state: AllocatorState, held: Allocation) -> Decision:
     node = state.usable_node()
-    gaps = (*node.unchecked, *decisions.device_gaps(node, state.devices, held.request), *state.amiss.get(held.id, ()))
+    gaps = (
+        *node.unchecked,
+        *decisions.device_gaps(node, state.devices, held.request),
+        *state.allocation_gaps.get(held.id, ()),
+    )
     enforced = state.enforces(held)
     return Decision(True, node.shared_cpus, held.containers, unchecked=gaps, allocation_id=held.id, enforced=enforced)
 

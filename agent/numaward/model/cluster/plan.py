@@ -10,6 +10,7 @@ from numaward.model.cluster.constraints import Constraints
 from numaward.model.cluster.queues import Pair
 from numaward.model.cluster.workloads import Workload
 from numaward.model.decision import Cause, ContainerPlacement
+from numaward.model.gaps import Gap
 from numaward.model.pod import Amounts, Pod
 from numaward.model.quantity import Quantity
 
@@ -77,7 +78,7 @@ class Placement:
     message: str | None = None
     cause: Cause | None = None
     containers: tuple[ContainerPlacement, ...] | None = None  # None where no kubelet's answer is known
-    unchecked: tuple[str, ...] = ()
+    unchecked: tuple[Gap, ...] = ()
     score: int | None = None  # the node's; None where the scheduler had no choice to make
     ties: int = 0  # how many other nodes score the same
     alternative: str | None = None  # where the node refuses it: the best one that would not

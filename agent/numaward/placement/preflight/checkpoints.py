@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.preflight import Concern, PresentNode
@@ -23,7 +24,7 @@ CPU_FILE, MEMORY_FILE = "cpu_manager_state", "memory_manager_state"
 class CheckpointVerdict:
     file: str
     blocker: Concern | None = None
-    unchecked: str | None = None
+    unchecked: Gap | None = None
     must_go: bool = False
 
 
@@ -38,12 +39,10 @@ def judge_checkpoints(present: PresentNode, wanted: KubeletSettings, setup: Node
             blocker = Concern("checkpoint_malformed", f"{file} is damaged", _way_out(file))
         if found or blocker:
             edited = not blocker and isinstance(found, CpuCheckpoint) and not found.checksum_holds
-            doubt = (
-                f"{file} does not match its checksum; if it was edited, the kubelet will refuse it" if edited else None
-            )
-            yield CheckpointVerdict(file, blocker, unchecked=doubt, must_go=blocker is not None)
+            gap = Gap("checkpoint_edited", file) if edited else None
+            yield CheckpointVerdict(file, blocker, unchecked=gap, must_go=blocker is not None)
         elif present.has_kubelet:
-            gap = f"{file} is missing or unreadable, and a stale one stops the kubelet; run as root on the node"
+            gap = Gap("checkpoint_unreadable", file)
             changes = present.settings is None or bearing(present.settings) != bearing(wanted)
             yield CheckpointVerdict(file, unchecked=gap, must_go=changes)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from numaward.model.decision import PlacedPod, invalid_pod
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, PODS, Container, ContainerKind, Pod, is_extended
 from numaward.model.preflight import Concern, NodePods, OrderSearch, PodForecast, PodOutcome, SharedPool
@@ -26,7 +27,7 @@ class PodsVerdict:
     search: OrderSearch
     shared_pool: SharedPool | None
     blockers: tuple[Concern, ...]
-    unchecked: tuple[str, ...]
+    unchecked: tuple[Gap, ...]
 
 
 def judge_pods(node: NodeState, given: NodePods, pinning_expected: bool) -> PodsVerdict:
@@ -128,7 +129,7 @@ def _blockers(
         yield Concern("pods_do_not_fit", problem, "move some to another node, shrink them, or loosen the settings")
 
 
-def _unknown_devices(node: NodeState, pods: Sequence[Pod]) -> Iterator[str]:
+def _unknown_devices(node: NodeState, pods: Sequence[Pod]) -> Iterator[Gap]:
     asked = {resource for pod in pods for resource, size in pod.effective_request.items() if size}
     for resource in sorted(filter(is_extended, asked - set(node.setup.devices))):
-        yield f"pods ask for {resource}, and no such device was found on the node, so they were judged without it"
+        yield Gap("devices_not_found", resource)

@@ -20,9 +20,9 @@ def traps(node: NodeState, pool: SharedPool | None) -> Iterator[Concern]:
     setup = node.setup
     yield from _slow_admission(setup)
     yield from _split_cores(setup)
-    for doubt in node.unchecked:
-        if PREFER_CLOSEST in doubt:
-            yield Concern("kubelet_may_crash", doubt, f"remove {PREFER_CLOSEST}")
+    for gap in node.unchecked:
+        if gap.code == "sparse_nodes_crash":
+            yield Concern("kubelet_may_crash", str(gap), f"remove {PREFER_CLOSEST}")
     if setup.policy.topology is not TopologyPolicy.NONE and not setup.policy.static_cpus:
         problem = f"{setup.policy.topology} aligns no CPUs, since cpuManagerPolicy is none"
         yield Concern("topology_without_static", problem, "set cpuManagerPolicy: static")

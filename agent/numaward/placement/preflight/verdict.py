@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from numaward.model.gaps import Gap
 from numaward.model.preflight import Concern, NodePods, Preflight, PresentNode, Proposal
 from numaward.placement.policy import MODELLED_VERSION, TopologyPolicy
 from numaward.placement.preflight.checkpoints import judge_checkpoints
@@ -32,7 +33,7 @@ def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, n
     stale = tuple(each.blocker for each in checkpoints if each.blocker)
     unchecked += [each.unchecked for each in checkpoints if each.unchecked]
     if refused:
-        unchecked += ["the pods, since the kubelet refuses the settings"] if pods else []
+        unchecked += [Gap("pods_not_judged")] if pods else []
         return Preflight(False, faults + stale, proposal.warnings, tuple(unchecked), (), None, None, ())
 
     judged = judge_pods(node, pods, _pinning_expected(node, present)) if pods else None
@@ -40,7 +41,7 @@ def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, n
     refusals = judged.blockers if judged else ()
     warnings = (*proposal.warnings, *traps(node, pool))
     gaps = dict.fromkeys((*node.unchecked, *(judged.unchecked if judged else ())))
-    unchecked += [gap for gap in gaps if all(gap != warning.problem for warning in warnings)]
+    unchecked += [gap for gap in gaps if gap.code != "sparse_nodes_crash"]  # that one is among the warnings
     threat = threat_to_running_pods(present.settings, node.setup.policy)
     steps = rollout([each.file for each in checkpoints if each.must_go], threat, node_name)
     return Preflight(
@@ -75,9 +76,9 @@ def _cgroup_v1(proposal: Proposal, present: PresentNode) -> Iterator[Concern]:
         yield Concern("cgroup_v1", problem, "move the node to cgroup v2, or set failCgroupV1: false")
 
 
-def _version_gaps(proposal: Proposal, present: PresentNode) -> Iterator[str]:
+def _version_gaps(proposal: Proposal, present: PresentNode) -> Iterator[Gap]:
     version = present.kubelet_version
     if version is None and present.cgroup_version == 1 and proposal.fail_cgroup_v1 is None:
-        yield "the node has cgroup v1, which kubelets from 1.35 refuse; give --kubelet-version"
+        yield Gap("version_unknown")
     if version not in (None, MODELLED_VERSION):
-        yield f"the kubelet is {version}, and its options and decisions are judged as in {MODELLED_VERSION}"
+        yield Gap("version_not_modelled", str(version), MODELLED_VERSION)

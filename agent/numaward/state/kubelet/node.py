@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from numaward.model.decision import PlacedPod, PluginDevice
+from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.model.idset import EMPTY
 from numaward.model.kubelet import KubeletFacts, minor_version
 from numaward.model.machine import Machine
@@ -17,7 +18,6 @@ from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
 from numaward.state.agent import gpus_of, without_absent_gpus
 from numaward.state.decisions import DeviceOffer
-from numaward.state.given_pods import TAKEN_AS_EMPTY, UNKNOWN_REQUESTS
 from numaward.state.kubelet.pods import ActivePods, active_pods, without_outdated
 from numaward.state.kubelet.settings import settings_in_force
 
@@ -73,10 +73,10 @@ def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, .
     return tuple(devices)
 
 
-def version_gaps(kubelet: KubeletFacts) -> tuple[str, ...]:
+def version_gaps(kubelet: KubeletFacts) -> tuple[Gap, ...]:
     if not kubelet.version or minor_version(kubelet.version) == MODELLED_VERSION:
         return ()
-    return (f"The kubelet is {kubelet.version}, and its decisions are modelled on {MODELLED_VERSION}.",)
+    return (Gap("version_not_modelled", kubelet.version, MODELLED_VERSION),)
 
 
 def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> KubeletFacts:
@@ -108,20 +108,17 @@ def _pools(checkpoint: MemoryCheckpoint) -> MemoryPools:
     return MemoryPools(allocatable, free, counts, {node: books.group for node, books in in_use.items()})
 
 
-def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[str]:
+def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[Gap]:
     """Without the socket."""
     policy = node.setup.policy
     if unread := _unread(node, kubelet, devices=False):
-        yield (
-            f"The {unread} that pods hold: {kubelet.resources_problem}, and it has no usable checkpoint. "
-            f"{TAKEN_AS_EMPTY}"
-        )
+        yield Gap("holdings_unknown", unread, kubelet.resources_problem)
     in_force = kubelet.census and kubelet.census.shared_cpus
     if policy.static_cpus and kubelet.cpu_checkpoint and in_force and in_force != node.shared_cpus:
-        yield f"Whether the CPU checkpoint is current: its pool is {node.shared_cpus}, and pods run on {in_force}."
+        yield Gap("checkpoint_stale", str(node.shared_cpus), str(in_force))
 
 
-def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[str, ...]]:
+def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[Gap, ...]]:
     """With the socket. Failing the CPU checkpoint, a shared container's cpuset shows the pool, up to 10 s late."""
     gaps = []
     suspects = _may_have_init_containers(list(node.pods.values()), kubelet)
@@ -132,13 +129,13 @@ def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeS
         node = replace(node, shared_cpus=node.shared_cpus - missing)
     if missing:
         taken = "held by init containers" if guaranteed else "just freed"
-        gaps.append(f"CPUs {missing}: no listed container has them, nor the shared pool. They are taken to be {taken}.")
+        gaps.append(Gap("cpus_unaccounted", str(missing), taken))
     unread = _unread(node, kubelet, cpus=guaranteed and not missing, memory=guaranteed, devices=bool(suspects))
     if unread:
-        gaps.append(f"The {unread} that init containers may still hold: only the kubelet's checkpoints tell.")
+        gaps.append(Gap("init_holdings_unknown", unread))
     spans = {block.numa_nodes for pod in node.pods.values() for each in pod.containers for block in each.memory}
     if not kubelet.memory_checkpoint and any(one & other for one in spans for other in spans - {one}):
-        gaps.append("How memory that spans NUMA nodes is split: only the kubelet's checkpoint tells.")
+        gaps.append(Gap("memory_split_unknown"))
     return node, tuple(gaps)
 
 

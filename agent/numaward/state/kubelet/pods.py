@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from numaward.model.decision import ContainerPlacement, MemoryBlock, PlacedPod
+from numaward.model.gaps import Gap
 from numaward.model.kubelet import KubeletFacts, SeenPod
 from numaward.model.pod import ContainerKind, PodRef
 
@@ -22,7 +23,7 @@ _Containers = dict[str, ContainerPlacement]
 class ActivePods:
     pods: tuple[PlacedPod, ...]
     stale_memory: tuple[MemoryBlock, ...] = ()  # what the next admission will give back
-    unchecked: tuple[str, ...] = ()
+    unchecked: tuple[Gap, ...] = ()
 
 
 def without_outdated(kubelet: KubeletFacts) -> KubeletFacts:
@@ -52,9 +53,9 @@ def active_pods(kubelet: KubeletFacts) -> ActivePods:
     pods = tuple(_from_books(uid, books.pop(uid, {}), seen.get(uid)) for uid in list(uids))
     unchecked = []
     if pods and not kubelet.census:
-        unchecked.append("Whether the pods in the kubelet's checkpoints still run: their cgroups cannot be seen.")
+        unchecked.append(Gap("cgroups_unseen"))
     if books:
-        unchecked.append("Pods that are in the kubelet's checkpoints and have no cgroup: they are taken to have gone.")
+        unchecked.append(Gap("pods_taken_as_gone"))
     return ActivePods(pods, _memory_of(books), tuple(unchecked))
 
 
@@ -80,14 +81,14 @@ def _by_list(
     pods += [_from_books(uid, books.pop(uid), pod) for pod in unlisted if (uid := pod.ref.uid) in books]
     unchecked = []
     if len(alive) > len(listed) or any(pod.ref.name and replace(pod.ref, uid="") not in names for pod in unlisted):
-        unchecked.append("Pods that run but that the kubelet does not list: it has just started, or they are ending.")
+        unchecked.append(Gap("pods_unlisted"))
 
     # A pod of which only an init container is pinned matches nothing until it has a cgroup.
     unmatched = [containers for containers, uid in zip(shown, uids, strict=True) if not uid]
     for uid, containers in list(books.items()):
         if not any(each.memory for each in containers.values()) and any(_fits(c, containers) for c in unmatched):
             pods.append(_from_books(uid, books.pop(uid), None))
-            unchecked.append(f"Whether pod {uid} of the kubelet's checkpoints is starting or has gone: it was counted.")
+            unchecked.append(Gap("pod_may_be_gone", uid))
     return ActivePods(tuple(pods), _memory_of(books), tuple(unchecked))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
+from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
@@ -20,15 +21,15 @@ from numaward.placement.view import KubeletView
 _ASSUMED = KubeletSettings(cpu_policy="static", kube_reserved=DEFAULT_POLICY.kube_reserved)
 
 
-def settings_in_force(view: KubeletView, kubelet: KubeletFacts) -> tuple[KubeletSettings, tuple[str, ...]]:
+def settings_in_force(view: KubeletView, kubelet: KubeletFacts) -> tuple[KubeletSettings, tuple[Gap, ...]]:
     """The settings, and what is not known of them."""
     if not kubelet.settings:
         settings = _inferred(view, kubelet, _ASSUMED)
-        unknown = "topology policy, options and " + ("limit of pods" if kubelet.resources else "reservations")
-        return settings, (f"The kubelet's {unknown}: {kubelet.settings_problem}.",)
+        unknown = "limit of pods" if kubelet.resources else "reservations"
+        return settings, (Gap("settings_unknown", unknown, kubelet.settings_problem),)
     if _agrees(start_viewed_node(view, kubelet.settings), kubelet):
         return kubelet.settings, ()
-    gap = "The kubelet's settings: its configuration contradicts it, and may have been edited since it started."
+    gap = Gap("settings_outdated")
     return _inferred(view, kubelet, kubelet.settings) if kubelet.resources else kubelet.settings, (gap,)
 
 

@@ -21,7 +21,7 @@ def unchecked_lines(workloads: Sequence[WorkloadPlan]) -> list[Text]:
     """Each gap once, since most are a node's and would repeat for every workload."""
     placements = [each for planned in workloads for each in planned.placements or ()]
     gaps = dict.fromkeys(gap for each in placements for gap in each.unchecked)
-    return _few([Text.assemble(("Not checked: ", "yellow"), gap) for gap in gaps])
+    return _few([Text.assemble(("Not checked: ", "yellow"), str(gap)) for gap in gaps])
 
 
 def placement_lines(placements: Sequence[Placement]) -> Iterator[Text]:

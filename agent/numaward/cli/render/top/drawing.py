@@ -13,11 +13,11 @@ from rich.text import Text
 from numaward.cli.output import printable
 from numaward.cli.render.top.map import Marks, busy_percent, draw_map, pod_marks
 from numaward.cli.render.topology.words import cpu_list
-from numaward.diagnosis.overview import Figure, Gap, Overview, Row, pod_name
+from numaward.diagnosis.overview import Figure, NoFigure, Overview, Row, pod_name
 from numaward.model.findings import Finding, Severity, Subject
 from numaward.model.wording import counted
 
-_GAPS = {Gap.UNKNOWN: "?", Gap.DOES_NOT_APPLY: "-"}
+_GAPS = {NoFigure.UNKNOWN: "?", NoFigure.DOES_NOT_APPLY: "-"}
 _SIGNS = {Severity.SEVERE: ("!!", "bold red"), Severity.WARNING: ("!", "yellow"), Severity.INFO: ("i", "cyan")}
 _USUAL_HEIGHT = 24
 _MOST_NODE_FINDINGS = 2
@@ -160,16 +160,16 @@ def _finding(finding: Finding, more: int = 0) -> Text:
 
 
 def _cores(cores: Figure) -> Text:
-    if isinstance(cores, Gap):
+    if isinstance(cores, NoFigure):
         return Text(_GAPS[cores], "dim")
     return Text(f"{cores:.{2 if cores < 9.995 else 1 if cores < 99.95 else 0}f}")
 
 
 def _limit(cores: Figure) -> Text:
-    return _cores(cores) if isinstance(cores, Gap) else Text(f"{cores:.3g}" if cores < 1000 else f"{cores:.0f}")
+    return _cores(cores) if isinstance(cores, NoFigure) else Text(f"{cores:.3g}" if cores < 1000 else f"{cores:.0f}")
 
 
 def _share(ratio: Figure) -> Text:
-    if isinstance(ratio, Gap):
+    if isinstance(ratio, NoFigure):
         return Text(_GAPS[ratio], "dim")
     return Text(f"{ratio:.0%}") if ratio > _NOTABLE_RATIO else Text("<1%" if ratio else "0%", "dim")

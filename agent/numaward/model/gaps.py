@@ -1,0 +1,96 @@
+"""What a decision could not check. Logic looks only at a gap's code; JSON, gRPC and the terminal word it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_TAKEN_AS_EMPTY = "The node is taken to be empty."
+_REPLAYED = "The pods of --pods were placed in the order given, and may really be elsewhere."
+_NO_HOLDINGS = "The {subject} that pods hold: {detail}, and it has no usable checkpoint. "
+_NO_LEDGER = "What is already allocated: the ledger cannot be read. "
+_KEPT = "; it is kept until it is released."
+
+# The codes are public, as `unchecked_codes`. The sentences may change.
+SENTENCES = {
+    # The kubelet
+    "kubelet_slow": "What changed in the last few seconds: the kubelet is slow to answer.",
+    "settings_unknown": "The kubelet's topology policy, options and {subject}: {detail}.",
+    "settings_outdated": "The kubelet's settings: its configuration contradicts it, and may have been edited since it "
+    "started.",
+    "version_not_modelled": "The kubelet is {subject}, and its decisions are modelled on {detail}.",
+    "reserved_memory_wraps": "reservedMemory is more than the {subject} of NUMA node {detail}, so the kubelet takes "
+    "that node for boundless; a pod that spans it and other nodes may be judged differently",
+    "sparse_nodes_crash": "the NUMA node ids have gaps, so {subject} can crash the kubelet while it admits a pod",
+    "page_size_crash": "the Static memory manager crashes the kubelet on this pod, since not every NUMA node knows "
+    "{subject}",
+    # What other pods hold
+    "holdings_unknown": _NO_HOLDINGS + _TAKEN_AS_EMPTY,
+    "holdings_replayed": _NO_HOLDINGS + _REPLAYED,
+    "ledger_unreadable": _NO_LEDGER + _TAKEN_AS_EMPTY,
+    "ledger_replayed": _NO_LEDGER + _REPLAYED,
+    "pods_replayed": "What the other pods hold: there is no kubelet to tell. " + _REPLAYED,
+    "replay_refused": "Where {subject} of --pods would run: refused in that order, so only the requests count.",
+    "checkpoint_stale": "Whether the CPU checkpoint is current: its pool is {subject}, and pods run on {detail}.",
+    "cpus_unaccounted": "CPUs {subject}: no listed container has them, nor the shared pool. They are taken to be "
+    "{detail}.",
+    "init_holdings_unknown": "The {subject} that init containers may still hold: only the kubelet's checkpoints tell.",
+    "memory_split_unknown": "How memory that spans NUMA nodes is split: only the kubelet's checkpoint tells.",
+    "cgroups_unseen": "Whether the pods in the kubelet's checkpoints still run: their cgroups cannot be seen.",
+    "pods_taken_as_gone": "Pods that are in the kubelet's checkpoints and have no cgroup: they are taken to have gone.",
+    "pods_unlisted": "Pods that run but that the kubelet does not list: it has just started, or they are ending.",
+    "pod_may_be_gone": "Whether pod {subject} of the kubelet's checkpoints is starting or has gone: it was counted.",
+    "requests_unknown": "The requests of the other pods, which the kubelet's OutOf checks add up: give them with "
+    "--pods.",
+    "requests_unlisted": "The requests of {subject}, which --pods does not list.",
+    # The pod
+    "pod_already_runs": "Whether this is the {subject} that already runs here: it was judged as one more pod.",
+    "disk_size_unknown": "OutOfephemeral-storage: the size of the node's disk is not known",
+    "devices_unknown": "{subject}: the agent knows of no such devices here, so none were assigned or aligned.",
+    "devices_not_followed": "{subject}: the kubelet gives its pods GPUs by its own books, which the agent does not "
+    "follow.",
+    "devices_guessed": "{subject}: the kubelet's devices could not be asked for, so the machine's GPUs stand in.",
+    "device_ids_may_differ": "{subject}: the device plugin chooses among the free devices, so their ids may differ.",
+    "device_nodes_may_differ": "{subject}: the device plugin chooses among the free devices, so their ids and NUMA "
+    "nodes, and what follows from those, may differ.",
+    # An allocation that the agent holds
+    "held_cpus_offline": "{subject} holds CPUs that are offline ({detail})" + _KEPT,
+    "held_cpus_withdrawn": "{subject} holds CPUs that the policy no longer hands out ({detail})" + _KEPT,
+    "held_gpus_missing": "{subject} holds GPUs that the machine no longer has ({detail})" + _KEPT,
+    # preflight
+    "checkpoint_edited": "{subject} does not match its checksum; if it was edited, the kubelet will refuse it",
+    "checkpoint_unreadable": "{subject} is missing or unreadable, and a stale one stops the kubelet; run as root on "
+    "the node",
+    "version_unknown": "the node has cgroup v1, which kubelets from 1.35 refuse; give --kubelet-version",
+    "pods_not_judged": "the pods, since the kubelet refuses the settings",
+    "devices_not_found": "pods ask for {subject}, and no such device was found on the node, so they were judged "
+    "without it",
+    # plan
+    "node_manifest_only": "The kubelet's answer and the CPUs: a Node manifest does not tell; give --node a snapshot.",
+    "node_disk_unknown": "Insufficient ephemeral-storage: the Node manifest gives no size.",
+    "node_labels_unknown": "The labels of {subject}: a snapshot has none; add a Node manifest of the same name.",
+    "node_not_given": "It runs on {subject}, which is not among the nodes.",
+    "residents_unknown": "The pods that may already run on a node: add `kubectl get pods -A -o yaml` to -f.",
+    "resident_requests_unknown": "The requests of {subject} on {detail}: only what they hold was counted; add "
+    "`kubectl get pods -A -o yaml` to -f.",
+    "resident_placed_afresh": "Where it really runs: the snapshot does not show it, so it was placed afresh.",
+    "resident_refused": "Where it runs: the node would now refuse it ({subject}), so only its requests count.",
+}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A check that lacked its input."""
+
+    code: str
+    subject: str = ""  # what it is about, such as a resource or a pod
+    detail: str = ""
+    sentence: str = ""  # as an agent worded it, whose release may have other codes than ours
+
+    def __post_init__(self) -> None:
+        assert self.sentence or self.code in SENTENCES, f"{self.code} needs an entry in SENTENCES"
+
+    def __str__(self) -> str:
+        return self.sentence or SENTENCES[self.code].format(subject=self.subject, detail=self.detail)
+
+
+UNKNOWN_REQUESTS = Gap("requests_unknown")
