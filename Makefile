@@ -13,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: soak fuzz surface
 .PHONY: container manifest lock e2e
 .PHONY: parity-scheduler bench-plan
-.PHONY: help demo images run test lint format proto tools parity bench bench-admission bench-faults bench-advice bench-nri
+.PHONY: help demo images run test test-all lint format proto tools parity bench bench-admission bench-faults bench-advice bench-nri
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -31,8 +31,11 @@ demo: $(RUNTIME) ## Draw, explain and diagnose a made-up sick node; needs no roo
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
 	@exec $(BIN)/numaward serve $(ARGS)
 
-test: $(DEV) ## Run the tests; ARGS go to pytest
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+test: $(DEV) ## Run the tests but the slow ones, or all with SLOW=1; ARGS go to pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(if $(SLOW),,-m 'not slow') $(ARGS)
+
+test-all: SLOW = 1
+test-all: test ## Run all the tests, as CI does
 
 lint: $(DEV) ## Check style, types, imports and the generated code
 	$(BIN)/ruff check

@@ -11,7 +11,7 @@ import pytest
 from tests.support import needs
 from tests.support.agent import running_agent
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.slow]
 
 NO_CHECKOUT = {"PYTHONPATH": ""}
 

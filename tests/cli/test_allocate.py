@@ -9,7 +9,7 @@ import pytest
 
 from numaward.store import ledger
 from tests.support.agent import emptied_afterwards, pod_manifest, prepared_agent, running_agent
-from tests.support.commands import NUMAWARD, refusal, run, run_json
+from tests.support.commands import NUMAWARD, refusal, run, run_json, spawn
 
 DEPLOYMENT = """
 kind: Deployment
@@ -37,7 +37,7 @@ def agent(shared_agent, monkeypatch):
 
 
 def test_a_pod_is_allocated_listed_and_released(agent):
-    decision = run_json("allocate", "-f", "-", "--ttl", "10m", stdin=DEPLOYMENT)
+    decision = json.loads(spawn("allocate", "-f", "-", "--ttl", "10m", "-o", "json", stdin=DEPLOYMENT).stdout)
     assert {name: each["cpus"] for name, each in decision["containers"].items()} == {"app": "1,9", "logs": None}
     assert (decision["admitted"], decision["reason"], decision["shared_cpus"]) == (True, None, "0,2-8,10-15")
 
@@ -49,7 +49,7 @@ def test_a_pod_is_allocated_listed_and_released(agent):
 
     after = run_json("release", "shop/api")
     assert (after["released"], after["allocations"], after["shared_cpus"]) == ([held], [], "0-15")
-    assert "Nothing is held for shop/api" in run("release", "shop/api").stdout
+    assert "Nothing is held for shop/api" in spawn("release", "shop/api").stdout
 
 
 def test_the_text_shows_what_is_needed_to_release(agent):

@@ -4,10 +4,32 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from numaward.cli.main import COMMANDS, build
-from tests.support.commands import refusal, run
+from tests.support.commands import refusal, run, spawn
 from tests.support.machines import machine_tree, write_tree
-from tests.support.needs import program
+from tests.support.needs import REPOSITORY, program
+
+EXAMPLES = REPOSITORY / "examples"
+SICK_NODE = ("--root", EXAMPLES / "sick-node.tar.xz")
+# Each of the other commands starts as a process in a test of its own.
+WITHOUT_AN_AGENT = [
+    ("diagnose", *SICK_NODE),
+    ("top", *SICK_NODE),
+    ("topology", *SICK_NODE),
+    ("explain", *SICK_NODE, "-f", EXAMPLES / "two-gpu-pod.yaml"),
+    ("preflight", *SICK_NODE, "--kubelet-config", EXAMPLES / "kubelet-config.yaml"),
+    ("plan", "-f", EXAMPLES / "plan" / "quota.yaml"),
+    ("simulate", EXAMPLES / "scenario.yaml", *SICK_NODE),
+]
+
+
+@pytest.mark.parametrize("arguments", WITHOUT_AN_AGENT, ids=lambda arguments: arguments[0])
+def test_a_new_process_prints_what_a_call_of_the_entry_point_does(arguments):
+    process, call = spawn(*arguments), run(*arguments)
+    assert process.stdout, process.stderr
+    assert (process.returncode, process.stdout, process.stderr) == (call.returncode, call.stdout, call.stderr)
 
 
 def test_help_loads_nothing_slow():
@@ -32,7 +54,7 @@ def test_control_characters_in_a_message_stay_text():
 
 
 def test_a_terminal_without_unicode_gets_a_drawing(tmp_path):
-    done = run("topology", "--root", write_tree(tmp_path, *machine_tree()), env={"PYTHONIOENCODING": "ascii"})
+    done = spawn("topology", "--root", write_tree(tmp_path, *machine_tree()), env={"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stderr) == (0, "")
 
 

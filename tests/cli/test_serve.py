@@ -62,6 +62,7 @@ def test_the_commands_that_it_suggests_work_when_pasted(first):
         ("--metrics-address", "address", "Address already in use"),
     ],
 )
+@pytest.mark.slow
 def test_a_second_agent_takes_nothing_from_the_first(first, second, flag, taken, words):
     line = failed_start(second, flag, getattr(first, taken))
     assert words in line
@@ -71,6 +72,7 @@ def test_a_second_agent_takes_nothing_from_the_first(first, second, flag, taken,
     assert first.client(query=True).status().version
 
 
+@pytest.mark.slow
 def test_two_agents_may_keep_their_sockets_in_one_folder(first):
     beside = first.socket.with_name("other.sock")
     with running_agent("--socket", beside) as other, Client(f"{beside}.d/query.sock") as query:
@@ -89,6 +91,7 @@ def test_two_agents_may_keep_their_sockets_in_one_folder(first):
         (["--kubelet-config", "{folder}/none.yaml"], "none.yaml"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_start_is_one_line_and_leaves_nothing(second, options, words):
     assert words in failed_start(second, *(option.format(folder=second.folder) for option in options))
 
@@ -104,6 +107,7 @@ def test_a_policy_is_followed_or_refused_at_the_start(second, tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_ends_it_cleanly_whoever_is_attached(how):
     with running_agent() as agent, contextlib.ExitStack() as attached:
         watches = [agent.client(query=query).watch() for query in (False, True)]
@@ -122,6 +126,7 @@ def test_a_signal_ends_it_cleanly_whoever_is_attached(how):
                 next(watch)
 
 
+@pytest.mark.slow
 def test_without_root_a_client_finds_the_agent_unaided():
     as_user = numaward_after("import os; os.geteuid = lambda: 1000")
     with prepared_agent(command=as_user) as agent:

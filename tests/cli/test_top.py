@@ -103,6 +103,7 @@ def test_the_terminal_is_given_back(ending, status):
         assert termios.tcgetattr(terminal.theirs) == terminal.modes
 
 
+@pytest.mark.slow
 def test_the_live_view_follows_the_size_and_finds_a_real_limit():
     with real_cgroup() as group, in_terminal("--interval", "500ms") as terminal:
         terminal.read_until("q quits")

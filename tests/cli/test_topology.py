@@ -35,6 +35,7 @@ def drawing(machine, width=80):
     return "\n".join(line.rstrip() for line in console.file.getvalue().splitlines())
 
 
+@pytest.mark.slow
 def test_every_captured_machine_matches_its_expected_answer():
     for name, machine, expected in expected_machines():
         document = json.loads(json.dumps(topology_json(machine)))

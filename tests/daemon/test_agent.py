@@ -30,6 +30,7 @@ def answered(call, **options):
     return wait_until(attempt)[0]
 
 
+@pytest.mark.slow
 def test_concurrent_callers_never_share_a_cpu_across_kills():
     holders, grants, done = {}, [], threading.Event()
 
@@ -73,6 +74,7 @@ def test_concurrent_callers_never_share_a_cpu_across_kills():
     assert {each.id: each.containers[0].cpus for each in listed} == kept
 
 
+@pytest.mark.slow
 def test_a_caller_that_dies_with_a_ttl_leaks_nothing():
     renewer = """
 import sys, time
@@ -96,6 +98,7 @@ while True:
         assert client.status().shared_cpus == "0-15"
 
 
+@pytest.mark.slow
 def test_a_damaged_ledger_costs_only_allocation():
     with running_agent() as agent:
         agent.client().allocate(cpus=2)

@@ -77,6 +77,7 @@ def test_callers_share_a_fresh_window_and_a_stop_ends_it():
             waiting.result()
 
 
+@pytest.mark.slow
 def test_the_agent_exports_a_real_fault_and_keeps_it_in_its_history():
     with real_cgroup() as group:
         group.limit(0.02).run()
@@ -96,6 +97,7 @@ def test_the_agent_exports_a_real_fault_and_keeps_it_in_its_history():
             assert (agent.state_dir / "history.json.gz").exists()
 
 
+@pytest.mark.slow
 def test_thresholds_reach_the_agents_rules():
     def rules(*options):
         with running_agent(*options, root=CAPTURES / "v2-systemd-t1.tar.xz") as agent:
@@ -109,6 +111,7 @@ def test_thresholds_reach_the_agents_rules():
     ("option", "value", "cause"),
     [("--threshold", "wait_ration=0.5", "did you mean wait_ratio"), ("--diagnose-interval", "2h", "from 1s to 1h")],
 )
+@pytest.mark.slow
 def test_a_bad_setting_is_refused_before_the_start(tmp_path, option, value, cause):
     places = "--socket", tmp_path / "s", "--state-dir", tmp_path, "--metrics-address", "127.0.0.1:0"
     assert cause in refusal("serve", *places, option, value)

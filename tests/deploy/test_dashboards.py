@@ -207,6 +207,7 @@ export type Checked = Json<Omit<Dashboard, "panels"> & { panels: Known[] }>;
 """
 
 
+@pytest.mark.slow
 def test_grafanas_schema_accepts_the_dashboards_and_refuses_broken_ones(tmp_path):
     if not SCHEMA.exists():
         lacking("needs Grafana's schema; run tools/install-grafana-schema")

@@ -35,6 +35,7 @@ def node_with_one_pod(folder):
 
 
 @pytest.mark.parametrize("detail", ["full", "compact"])
+@pytest.mark.slow
 def test_the_stated_numbers_of_series_are_the_agents(tmp_path, detail):
     with running_agent("--metrics-detail", detail, root=node_with_one_pod(tmp_path)) as agent:
         wait_until(lambda: "numaward_rule_unmeasured_subjects" in agent.get("/metrics"))

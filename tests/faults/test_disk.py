@@ -12,6 +12,8 @@ from tests.support.agent import prepared_agent, wait_until
 from tests.support.commands import NUMAWARD
 from tests.support.needs import lacking, program, superuser
 
+pytestmark = pytest.mark.slow
+
 
 class Disk:
     def __init__(self, folder, holder):

@@ -16,12 +16,16 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from numaward.daemon.allocator import allocator as allocator_module
 from numaward.model.idset import IdSet
 from numaward.model.pod import PodRef
 from numaward.store.ledger import Ledger
 from tests.support.allocating import machine, request, running_allocator
 from tests.support.needs import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 KILLS = 200
 KILLS_FOR_EACH_LEDGER = 20  # so that some fall on a ledger that is being made

@@ -11,6 +11,8 @@ from tests.support.agent import pod_manifest
 from tests.support.commands import NUMAWARD
 from tests.support.needs import REPOSITORY, program
 
+pytestmark = pytest.mark.slow
+
 NODE = ["--root", REPOSITORY / "tests/data/snapshots/format-1.tar.xz"]
 PLAN, SIMULATE, ARCHIVE = ["plan", "-f"], ["simulate", *NODE], ["topology", "--root"]
 CAPS = [f"--as={1 << 30}", "--cpu=8"]  # seconds of CPU, which a busy machine does not use up sooner

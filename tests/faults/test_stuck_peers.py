@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 import grpc
+import pytest
 
 from numaward.model.kubelet import SOCKET
 from numaward.v1 import agent_pb2 as pb
@@ -12,6 +13,8 @@ from numaward.v1.agent_pb2_grpc import AgentServiceStub
 from tests.support.agent import prepared_agent, running_agent, wait_until
 from tests.support.machines import write_tree
 from tests.support.nodes import Node, Scrape
+
+pytestmark = pytest.mark.slow
 
 
 def unsent_bytes(agent):

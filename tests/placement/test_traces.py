@@ -34,6 +34,7 @@ def test_traces_of_made_up_machines(path):
         assert_matches(trace, machine(shape_of(trace)))
 
 
+@pytest.mark.slow
 def test_traces_of_captured_machines():
     paths = [needs.shared(f"kubelet-reference/traces/{theme}.jsonl.gz") for theme in THEMES]
     traces = [trace for path in paths for trace in read_traces(path) if not trace["machine"].startswith("gen-")]

@@ -3,6 +3,8 @@ import functools
 import gzip
 import json
 
+import pytest
+
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import CPU_FOLDER, NODE_FOLDER, read_machine
 from numaward.placement.view import kubelet_view
@@ -38,6 +40,7 @@ def byte_count(quantity):
     return int(number) << 10 * ["", "Ki", "Mi", "Gi", "Ti"].index(unit)
 
 
+@pytest.mark.slow
 def test_cpu_groups_equal_every_recorded_kubelets():
     static = [(name, start, machine) for name, _, start, machine in recorded_starts() if "cpu_topology" in start]
     assert len(static) > 200
@@ -59,6 +62,7 @@ def test_cpu_groups_equal_every_recorded_kubelets():
         }, name
 
 
+@pytest.mark.slow
 def test_memory_gives_every_recorded_kubelets_allocatable():
     for name, config, start, machine in recorded_starts():
         view = kubelet_view(machine)
@@ -69,6 +73,7 @@ def test_memory_gives_every_recorded_kubelets_allocatable():
         assert byte_count(start["allocatable"]["memory"]) == allocatable, name
 
 
+@pytest.mark.slow
 def test_node_memory_gives_every_recorded_kubelets_free_memory():
     static = [each for each in recorded_starts() if "free_memory" in each[2]]
     assert len(static) > 20

@@ -3,8 +3,12 @@
 import gzip
 import json
 
+import pytest
+
 from schedulerref.compare import mismatches
 from tests.support.needs import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def cases():

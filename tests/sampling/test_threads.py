@@ -146,6 +146,7 @@ print(json.dumps([activity.threads, activity.run_ns, activity.wait_ns, used[1] -
 
 
 @pytest.mark.parametrize("namespaces", [(), ("--pid",), ("--pid", "--cgroup")], ids=["host", "pid", "pid and cgroup"])
+@pytest.mark.slow
 def test_real_threads_add_up_to_their_cgroups_usage(namespaces):
     with real_cgroup() as group, real_cgroup() as own:
         unshare = [program("unshare"), "--fork", *namespaces]

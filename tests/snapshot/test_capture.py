@@ -81,6 +81,7 @@ def test_this_machine(tmp_path):
     assert taken.later.files.refused == set()
 
 
+@pytest.mark.slow
 def test_a_really_throttled_cgroup_comes_with_its_threads_and_limit_advice(tmp_path):
     with real_cgroup() as group:
         group.limit(0.02).run()

@@ -31,6 +31,7 @@ def catalogue():
         yield opened
 
 
+@pytest.mark.slow
 def test_a_fresh_scenario_matches_the_real_kubelet(monkeypatch, capsys, tmp_path):
     monkeypatch.setenv("KUBELET", needs.program("kubelet"))
     if problem := sandbox.unavailable():

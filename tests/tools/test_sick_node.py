@@ -5,6 +5,8 @@ import sys
 import tarfile
 from pathlib import Path
 
+import pytest
+
 import sick_node
 from tests.support.commands import run_json
 from tests.support.needs import REPOSITORY, program
@@ -32,6 +34,7 @@ def test_it_has_the_faults_that_the_docs_list_and_no_others():
     assert diagnosis["not_measurable"] == []
 
 
+@pytest.mark.slow
 def test_make_demo():
     installed = f"BIN={Path(sys.executable).parent}", "RUNTIME="
     command = [program("make"), "--silent", "-C", REPOSITORY, "demo", *installed]

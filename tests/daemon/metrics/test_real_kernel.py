@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import yaml
 
 import metrics_reference
@@ -18,6 +19,7 @@ def documented_job(name, agent, **target_labels):
     return job | {"job_name": name, "static_configs": [{"targets": [agent.address], "labels": target_labels}]}
 
 
+@pytest.mark.slow
 def test_prometheus_shows_a_busy_process_throttled(tmp_path):
     with (
         real_cgroup() as group,
