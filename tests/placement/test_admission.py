@@ -9,6 +9,7 @@ from numaward.kubernetes.kubelet.config import parse_kubelet_settings
 from numaward.model.decision import Cause, CauseCode
 from numaward.model.pod import NVIDIA_GPU
 from numaward.placement.admission import admit, list_hints
+from numaward.placement.releases import AGENT_RELEASE, V1_34
 from numaward.placement.startup import start_node
 from tests.support.machines import machine_tree
 from tests.support.placing import STATIC, STATIC_MEMORY, before_step, container, gpus_on, node, pod, recorded
@@ -94,11 +95,11 @@ def test_hints_are_bounded_on_many_nodes():
     ]
 
 
-@pytest.mark.parametrize(("kubelet_limits", "cpus"), [(True, "0,8"), (False, "1,9")])
-def test_only_the_kubelet_gives_away_a_taken_sibling_where_cores_differ_in_size(kubelet_limits, cpus):
+@pytest.mark.parametrize(("release", "cpus"), [(V1_34, "0,8"), (AGENT_RELEASE, "1,9")])
+def test_only_the_kubelet_gives_away_a_taken_sibling_where_cores_differ_in_size(release, cpus):
     files, links = machine_tree()
     files["sys/devices/system/cpu/online"] = "0-11\n"  # node 1 loses its second threads
     hybrid = read_machine(MemoryRoot(files, links))
-    state = start_node(hybrid, parse_kubelet_settings(STATIC), kubelet_limits=kubelet_limits)
+    state = start_node(hybrid, parse_kubelet_settings(STATIC), release=release)
     state = replace(state, shared_cpus=state.shared_cpus & hybrid.numa_nodes[0].cpus)
     assert str(admit(state, pod("p", container(2))).pod.cpus) == cpus

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from numaward.model.allocation import Owner
 from numaward.model.explanation import Change, FixKind, Outlook
 from numaward.model.idset import IdSet
 from numaward.model.pod import NVIDIA_GPU, Container, ContainerKind, Resources
@@ -101,7 +102,7 @@ def test_beside_a_default_kubelet_it_says_what_would_pin():
 @pytest.mark.parametrize("config", [{"cpuManagerPolicy": "none"}, {"topologyManagerPolicy": "single-numa-node"}])
 def test_where_the_agent_places_a_setting_costs_its_restart(config):
     state = node(**config)
-    state = replace(state, setup=replace(state.setup, kubelet_limits=False))
+    state = replace(state, setup=replace(state.setup, owner=Owner.AGENT))
     (price,) = (fix.price for fix in explain(state, pod("p", container(10))).fixes if fix.kind is FixKind.SETTINGS)
     assert "a restart of the agent with another --policy" in price
 
@@ -173,7 +174,7 @@ def applied(state, asked, fix):
                 "cpuManagerPolicyOptions.full-pcpus-only": ("cpu_options", {}),
             }[change.field]
             settings = replace(settings, **{name: value})
-    setup = start_viewed_node(state.setup.view, settings, state.setup.devices[NVIDIA_GPU]).setup
+    setup = start_viewed_node(state.setup.view, settings, state.setup.devices[NVIDIA_GPU], state.setup.release).setup
     return admit(replace(state, setup=setup), replace(asked, containers=tuple(containers))).decision
 
 

@@ -2,6 +2,7 @@
 
 from numaward.kubernetes.manifests.scenario import parse_scenario
 from numaward.placement.admission import admit
+from numaward.placement.releases import AGENT_RELEASE
 from numaward.placement.startup import start_node
 from tests.support.placing import STATIC_MEMORY, container, machine, node, pod, recorded, shape_of
 
@@ -20,7 +21,7 @@ def test_reserving_more_memory_than_a_node_has():
     settings = parse_scenario(recorded("corner-cases.reserved-memory-beyond-its-node-best-effort")).settings
     (warning,) = start_node(machine(), settings).unchecked
     assert "memory of NUMA node 0" in str(warning)
-    assert start_node(machine(), settings, kubelet_limits=False).memory.free["memory"][0] == 0
+    assert start_node(machine(), settings, release=AGENT_RELEASE).memory.free["memory"][0] == 0
 
 
 def test_a_pod_on_which_the_kubelet_hangs_is_refused_only_in_its_name():
@@ -31,13 +32,13 @@ def test_a_pod_on_which_the_kubelet_hangs_is_refused_only_in_its_name():
     predicted = admit(start_node(hardware, scenario.settings), wide).decision
     assert not predicted.admitted
     assert "hangs" in predicted.message
-    assert len(admit(start_node(hardware, scenario.settings, kubelet_limits=False), wide).pod.cpus) == 96
+    assert len(admit(start_node(hardware, scenario.settings, release=AGENT_RELEASE), wide).pod.cpus) == 96
 
 
 def test_the_agent_keeps_to_the_best_spread():
     trace = recorded("corner-cases.spread-turns-to-a-short-node")
     assert not trace["steps"][0]["expect"]["admitted"]
     scenario = parse_scenario(trace)
-    state = start_node(machine(shape_of(trace)), scenario.settings, kubelet_limits=False)
+    state = start_node(machine(shape_of(trace)), scenario.settings, release=AGENT_RELEASE)
     cpus = admit(state, scenario.steps[0]).pod.cpus
     assert [len(cpus & members) for members in state.setup.node_cpus.values() if cpus & members] == [7] * 7

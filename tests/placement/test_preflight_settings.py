@@ -2,10 +2,10 @@ import pytest
 
 from kubeletref.machines import SHAPES
 from numaward.kubernetes.kubelet.config import parse_kubelet_settings
-from numaward.placement.policy import read_policy
 from numaward.placement.preflight.rollout import threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults
 from numaward.placement.preflight.traps import traps
+from numaward.placement.releases import V1_34
 from numaward.placement.startup import StartupRefusal, start_node
 from numaward.placement.view import kubelet_view
 from tests.support.placing import STATIC, STATIC_MEMORY, TRACES, gpus_on, machine, node, read_traces, shape_of
@@ -47,8 +47,8 @@ FULL_CORES = {"cpuManagerPolicyOptions": {"full-pcpus-only": "true"}}
     ],
 )
 def test_every_fault_is_found_and_none_follows_from_another(config, codes):
-    found = settings_faults(kubelet_view(machine()), parse_kubelet_settings(config))
-    assert [blocker.code for blocker in found.blockers] == codes
+    blockers, _ = settings_faults(kubelet_view(machine()), V1_34, parse_kubelet_settings(config))
+    assert [blocker.code for blocker in blockers] == codes
 
 
 def test_there_are_faults_exactly_where_a_recorded_configuration_is_refused():
@@ -58,7 +58,8 @@ def test_there_are_faults_exactly_where_a_recorded_configuration_is_refused():
             continue  # the reader refuses these
         hardware, settings = machine(shape_of(trace)), parse_kubelet_settings(trace["config"])
         outcome = start_node(hardware, settings)
-        codes = {blocker.code for blocker in settings_faults(kubelet_view(hardware), settings).blockers}
+        blockers, _ = settings_faults(kubelet_view(hardware), V1_34, settings)
+        codes = {blocker.code for blocker in blockers}
         refused = isinstance(outcome, StartupRefusal)
         assert outcome.code in codes if refused else not codes, trace["name"]
         verdicts.add(refused)
@@ -100,5 +101,5 @@ def test_known_traps(shape, config, codes):
     ],
 )
 def test_only_stricter_rules_threaten_running_pods(old, new, drains):
-    policy = read_policy(parse_kubelet_settings(STATIC | new))
-    assert bool(threat_to_running_pods(parse_kubelet_settings(STATIC | old), policy)) == drains
+    setup = node(**new).setup
+    assert bool(threat_to_running_pods(parse_kubelet_settings(STATIC | old), setup)) == drains

@@ -97,11 +97,12 @@ class RolloutStep:
 
 @dataclass(frozen=True)
 class Preflight:
+    release: str  # the version of the kubelet whose rules were applied
     starts: bool
     blockers: tuple[Concern, ...]
     warnings: tuple[Concern, ...]
     unchecked: tuple[Gap, ...]
-    pods: tuple[PodForecast, ...]
-    order_search: OrderSearch | None  # None where no pods were judged
-    shared_pool: SharedPool | None  # None without the static policy, or where the settings are refused
-    rollout: tuple[RolloutStep, ...]  # empty while the configuration itself has a blocker
+    pods: tuple[PodForecast, ...] = ()
+    order_search: OrderSearch | None = None  # None where no pods were judged
+    shared_pool: SharedPool | None = None  # None without the static policy, or where the settings are refused
+    rollout: tuple[RolloutStep, ...] = ()  # empty while the configuration itself has a blocker

@@ -117,7 +117,7 @@ def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
 
 def _reject(draft: Draft, refused: Refused, container: Container | None) -> Rejected:
     node = draft.before
-    if node.setup.kubelet_limits and (draft.placed or refused.cpus):
+    if node.setup.release.faults.refusal_is_undone_inexactly and (draft.placed or refused.cpus):
         # The kubelet undoes a refused pod by releasing it, which need not restore the books exactly.
         memory = memory_manager.after_init_containers(draft).returning(lasting_memory(draft.placed))
         cpus = IdSet.union(placed.cpus for placed in draft.placed if placed.cpus)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from numaward.model.idset import IdSet
 from numaward.placement.policy import CpuOption
+from numaward.placement.releases import Faults
 from numaward.placement.search import bits_of
 from numaward.placement.view import KubeletView
 
@@ -35,13 +36,13 @@ class _Level:
 class CpuPacker:
     """Works on plain bit masks. Built once for a node."""
 
-    def __init__(self, view: KubeletView, options: frozenset[CpuOption], quirks: bool) -> None:
+    def __init__(self, view: KubeletView, options: frozenset[CpuOption], faults: Faults) -> None:
         def level(groups: Mapping[int, IdSet], count: int = 0) -> _Level:
             units = tuple(cpus.bits for _, cpus in sorted(groups.items()) if cpus)
-            return _Level(units, view.cpu_count // count if quirks and count else None)
+            return _Level(units, view.cpu_count // count if faults.assumes_average_unit_size and count else None)
 
         self._options = options
-        self.quirks = quirks
+        self.faults = faults
         self.threads_per_core = view.cpu_count // view.core_count
         self._nodes = level({node_id: node.cpus for node_id, node in view.nodes.items()})
         self._sockets = level(view.sockets, view.socket_count)

@@ -46,13 +46,13 @@ def spread(packer: CpuPacker, free: int, count: int, step: int, budget: Budget) 
             if _total(portions) == count:
                 if (unevenness := _unevenness(sizes, portions)) < least:
                     best, least = split, unevenness
-            elif packer.quirks:
+            elif packer.faults.spread_hangs_on_half_cores:
                 raise _fault(count, width, "counts half cores that it cannot take, and hangs")
         if best is None:
             continue
-        portions = _portions(
-            _as_remembered(best, sizes, share + step) if packer.quirks else best, sizes, count, share, step
-        )
+        if packer.faults.spread_overwrites_best_nodes:
+            best = _as_remembered(best, sizes, share + step)
+        portions = _portions(best, sizes, count, share, step)
         if _total(portions) < count:
             raise _fault(count, width, "turns to a node with too few free, and fails or hangs")
         taken = 0

@@ -54,11 +54,13 @@ def after_init_containers(draft: Draft) -> MemoryPools:
 
 def crash_warnings(draft: Draft) -> tuple[Gap, ...]:
     """The kubelet looks up each size of huge page on every node, and panics where a node has no such pool."""
+    if not draft.setup.release.faults.crashes_on_missing_page_size:
+        return ()
     named = {name for each in draft.pod.containers for name in _wanted(draft, each.resources.requests)}
     return tuple(
         Gap("page_size_crash", name)
         for name in sorted(named)
-        if draft.setup.kubelet_limits and len(draft.memory.allocatable.get(name, ())) < len(draft.setup.view.nodes)
+        if len(draft.memory.allocatable.get(name, ())) < len(draft.setup.view.nodes)
     )
 
 

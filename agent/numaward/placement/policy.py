@@ -10,8 +10,8 @@ from enum import StrEnum
 from typing import TypeVar
 
 from numaward.model.settings import KubeletSettings
+from numaward.placement.releases import KubeletRelease, Stage
 
-MODELLED_VERSION = "1.34"
 DEFAULT_MAX_NUMA_NODES = 8
 PREFER_CLOSEST = "prefer-closest-numa-nodes"
 MAX_NUMA_NODES = "max-allowable-numa-nodes"
@@ -44,26 +44,9 @@ class CpuOption(StrEnum):
     STRICT_RESERVATION = "strict-cpu-reservation"
 
 
-_CPU_ALPHA, _CPU_BETA = "CPUManagerPolicyAlphaOptions", "CPUManagerPolicyBetaOptions"
-_CPU_OPTION_GATES: Mapping[str, str | None] = {
-    CpuOption.FULL_CORES: None,
-    CpuOption.ACROSS_NUMA: _CPU_BETA,
-    CpuOption.ACROSS_CORES: _CPU_ALPHA,
-    CpuOption.BY_SOCKET: _CPU_ALPHA,
-    CpuOption.BY_UNCORE_CACHE: _CPU_BETA,
-    CpuOption.STRICT_RESERVATION: _CPU_BETA,
-}
-_TOPOLOGY_OPTION_GATES = {PREFER_CLOSEST: None, MAX_NUMA_NODES: "TopologyManagerPolicyBetaOptions"}
-# Gates that older guides to placement still name. The kubelet stops at any gate that it does not know.
-_REMOVED_GATES = (
-    "CPUManager",
-    "TopologyManager",
-    "DevicePlugins",
-    "KubeletPodResources",
-    "KubeletPodResourcesGetAllocatable",
-)
-_LOCKED_GATES = ("MemoryManager", "CPUManagerPolicyOptions", "SidecarContainers")
 _TOPOLOGY_OPTIONS_GATE = "TopologyManagerPolicyOptions"
+_POD_LEVEL_GATE = "PodLevelResources"
+_ON = (Stage.BETA, Stage.GA)
 _CONFLICTS = (
     (CpuOption.FULL_CORES, CpuOption.ACROSS_CORES),
     (CpuOption.ACROSS_NUMA, CpuOption.ACROSS_CORES),
@@ -89,43 +72,43 @@ class Policy:
     pod_level_resources: bool
 
 
-def read_policy(settings: KubeletSettings) -> Policy:
+def read_policy(settings: KubeletSettings, release: KubeletRelease) -> Policy:
     """Raises `StartupRefusal`."""
-    _check_gates(settings)
+    _check_gates(settings, release)
     topology = _choose("topologyManagerPolicy", settings.topology_policy, {p.value: p for p in TopologyPolicy})
     static_cpus = _choose("cpuManagerPolicy", settings.cpu_policy, {"none": False, "static": True})
     # Without a topology policy the kubelet does not look at its options.
     options = {} if topology is TopologyPolicy.NONE else settings.topology_options
-    _check_options("topologyManagerPolicyOptions", options, _TOPOLOGY_OPTION_GATES, settings)
+    _check_options("Topology", options, release.topology_options, settings, release.version)
     return Policy(
         static_cpus=static_cpus,
         static_memory=_choose("memoryManagerPolicy", settings.memory_policy, {"None": False, "Static": True}),
         topology=topology,
         pod_scope=_choose("topologyManagerScope", settings.topology_scope, {"container": False, "pod": True}),
-        cpu_options=_cpu_options(settings, static_cpus, topology),
+        cpu_options=_cpu_options(settings, release, topology),
         prefer_closest=_is_on(PREFER_CLOSEST, options.get(PREFER_CLOSEST, "false")),
         max_numa_nodes=_max_numa_nodes(options.get(MAX_NUMA_NODES, str(DEFAULT_MAX_NUMA_NODES))),
-        pod_level_resources=settings.feature_gates.get("PodLevelResources", True),
+        pod_level_resources=settings.feature_gates.get(_POD_LEVEL_GATE, release.gates.get(_POD_LEVEL_GATE) in _ON),
     )
 
 
-def _check_gates(settings: KubeletSettings) -> None:
+def _check_gates(settings: KubeletSettings, release: KubeletRelease) -> None:
     for gate, on in settings.feature_gates.items():
-        if gate in _REMOVED_GATES:
-            problem = f"kubelet {MODELLED_VERSION} no longer has the feature gate {gate}"
+        if release.gates.get(gate) is Stage.REMOVED:
+            problem = f"kubelet {release.version} no longer has the feature gate {gate}"
             raise StartupRefusal("bad_feature_gate", problem, "remove it; the feature is always on")
-        if gate in _LOCKED_GATES and not on:
+        if release.gates.get(gate) is Stage.GA and not on:
             raise StartupRefusal("bad_feature_gate", f"the feature gate {gate} cannot be turned off", "remove it")
         if gate == _TOPOLOGY_OPTIONS_GATE and not on and settings.topology_options:
             problem = "topologyManagerPolicyOptions need a feature gate"
             raise StartupRefusal("option_needs_gate", problem, f"set featureGates.{gate}: true")
 
 
-def _cpu_options(settings: KubeletSettings, static: bool, topology: TopologyPolicy) -> frozenset[CpuOption]:
-    if settings.cpu_options and not static:
+def _cpu_options(settings: KubeletSettings, release: KubeletRelease, topology: TopologyPolicy) -> frozenset[CpuOption]:
+    if settings.cpu_options and settings.cpu_policy != "static":
         problem = "cpuManagerPolicyOptions are set, but cpuManagerPolicy is none"
         raise StartupRefusal("options_without_static", problem, "set the policy to static, or remove the options")
-    _check_options("cpuManagerPolicyOptions", settings.cpu_options, _CPU_OPTION_GATES, settings)
+    _check_options("CPU", settings.cpu_options, release.cpu_options, settings, release.version)
     options = frozenset(CpuOption(name) for name, value in settings.cpu_options.items() if _is_on(name, value))
     for first, second in _CONFLICTS:
         if {first, second} <= options:
@@ -137,21 +120,19 @@ def _cpu_options(settings: KubeletSettings, static: bool, topology: TopologyPoli
 
 
 def _check_options(
-    field: str, options: Mapping[str, str], gates: Mapping[str, str | None], settings: KubeletSettings
+    manager: str, options: Mapping[str, str], known: Mapping[str, Stage], settings: KubeletSettings, version: str
 ) -> None:
+    """Refuses an option that is unknown or gated off, as `CheckPolicyOptionAvailable` does in both managers."""
     for name in options:
-        if name not in gates:
-            near = get_close_matches(name, list(gates), n=1)
-            way_out = f"did you mean {near[0]}?" if near else f"kubelet {MODELLED_VERSION} has {', '.join(gates)}"
-            raise StartupRefusal("unknown_option", f'{field} has the unknown option "{name}"', way_out)
-        gate = gates[name]
-        if gate and not settings.feature_gates.get(gate, _gate_default(gate, settings)):
+        if name not in known:
+            near = get_close_matches(name, list(known), n=1)
+            way_out = f"did you mean {near[0]}?" if near else f"kubelet {version} has {', '.join(known)}"
+            problem = f'{manager.lower()}ManagerPolicyOptions has the unknown option "{name}"'
+            raise StartupRefusal("unknown_option", problem, way_out)
+        stage = known[name]
+        gate, default = f"{manager}ManagerPolicy{stage}Options", settings.feature_gates.get(f"All{stage}", stage in _ON)
+        if stage is not Stage.GA and not settings.feature_gates.get(gate, default):
             raise StartupRefusal("option_needs_gate", f"{name} needs a feature gate", f"set featureGates.{gate}: true")
-
-
-def _gate_default(gate: str, settings: KubeletSettings) -> bool:
-    alpha = gate == _CPU_ALPHA
-    return settings.feature_gates.get("AllAlpha" if alpha else "AllBeta", not alpha)
 
 
 def _choose(field: str, value: str, choices: Mapping[str, _Choice]) -> _Choice:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from numaward.model.allocation import Owner
 from numaward.model.decision import PluginDevice
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
@@ -25,6 +26,7 @@ from numaward.placement.policy import (
     read_policy,
 )
 from numaward.placement.refusal import Refused
+from numaward.placement.releases import DEFAULT_RELEASE, Faults, KubeletRelease
 from numaward.placement.search import Budget, Distances
 from numaward.placement.state import NodeSetup, NodeState
 from numaward.placement.view import KubeletView, kubelet_view
@@ -42,10 +44,11 @@ def start_node(
     devices: Sequence[PluginDevice] = (),
     checkpoint: CpuCheckpoint | None = None,
     *,
-    kubelet_limits: bool = True,
+    release: KubeletRelease = DEFAULT_RELEASE,
+    owner: Owner = Owner.KUBELET,
 ) -> NodeState | StartupRefusal:
     """The checkpoint is only checked: the kubelet forgets its pods unless they are sent to it again."""
-    state = start_viewed_node(kubelet_view(machine), settings, devices, kubelet_limits=kubelet_limits)
+    state = start_viewed_node(kubelet_view(machine), settings, devices, release, owner)
     if checkpoint and isinstance(state, NodeState):
         damaged = StartupRefusal("checkpoint_malformed", "the CPU checkpoint's checksum is wrong", _DRAIN)
         return check_cpu_checkpoint(state.setup, checkpoint) or (state if checkpoint.checksum_holds else damaged)
@@ -53,10 +56,14 @@ def start_node(
 
 
 def start_viewed_node(
-    view: KubeletView, settings: KubeletSettings, devices: Sequence[PluginDevice] = (), *, kubelet_limits: bool = True
+    view: KubeletView,
+    settings: KubeletSettings,
+    devices: Sequence[PluginDevice],
+    release: KubeletRelease,
+    owner: Owner = Owner.KUBELET,
 ) -> NodeState | StartupRefusal:
     try:
-        return _start(view, settings, devices, kubelet_limits)
+        return _start(view, settings, devices, release, owner)
     except StartupRefusal as refusal:
         return refusal
 
@@ -87,15 +94,17 @@ def check_cpu_checkpoint(
     return None
 
 
-def _start(view: KubeletView, settings: KubeletSettings, devices: Sequence[PluginDevice], quirks: bool) -> NodeState:
-    policy = read_policy(settings)
+def _start(
+    view: KubeletView, settings: KubeletSettings, devices: Sequence[PluginDevice], release: KubeletRelease, owner: Owner
+) -> NodeState:
+    policy, faults = read_policy(settings, release), release.faults
     if not view.cpu_count or not view.cores:
         raise StartupRefusal("no_cpus", "the kubelet finds no CPUs", "the nodes' cpuN links in sysfs must resolve")
-    if quirks and policy.topology is not TopologyPolicy.NONE:
-        _check_node_ids(view, policy)
+    if policy.topology is not TopologyPolicy.NONE:
+        _check_node_ids(view, policy, faults)
     view = _with_natural_node_ids(view)
     cpus = IdSet.union(view.cores.values())
-    packer = CpuPacker(view, policy.cpu_options, quirks)
+    packer = CpuPacker(view, policy.cpu_options, faults)
     _check_reserved_list(settings, cpus)
     reserved_memory = _reserved_memory(settings)
     kept = capacity.reservation(view, settings)
@@ -113,20 +122,21 @@ def _start(view: KubeletView, settings: KubeletSettings, devices: Sequence[Plugi
         pool_cpus=pool,
         devices=by_resource,
         allocatable=capacity.allocatable(view, settings, kept) | counts,
-        distances=_distances(view, quirks) if policy.prefer_closest else None,
-        kubelet_limits=quirks,
+        distances=_distances(view, faults) if policy.prefer_closest else None,
+        release=release,
+        owner=owner,
     )
-    memory = _memory_pools(view, reserved_memory, kept, quirks) if policy.static_memory else MemoryPools({}, {})
+    memory = _memory_pools(view, reserved_memory, kept, faults) if policy.static_memory else MemoryPools({}, {})
     return NodeState(setup, pool, memory, unchecked=_warnings(setup, memory))
 
 
-def _check_node_ids(view: KubeletView, policy: Policy) -> None:
-    if len(view.nodes) > policy.max_numa_nodes:
+def _check_node_ids(view: KubeletView, policy: Policy, faults: Faults) -> None:
+    if faults.limits_numa_node_count and len(view.nodes) > policy.max_numa_nodes:
         problem = f"the machine has {len(view.nodes)} NUMA nodes, and a topology policy allows {policy.max_numa_nodes}"
         way_out = f'set topologyManagerPolicyOptions.{MAX_NUMA_NODES}: "{len(view.nodes)}"'
         raise StartupRefusal("too_many_numa_nodes", problem, way_out)
     for node in view.nodes:
-        if not 0 <= node <= _HIGHEST_NODE_ID:
+        if faults.crashes_on_large_numa_id and not 0 <= node <= _HIGHEST_NODE_ID:
             problem = f"the kubelet sees a NUMA node {node}, and crashes on an id outside 0-{_HIGHEST_NODE_ID}"
             raise StartupRefusal("numa_id_out_of_range", problem, "set topologyManagerPolicy: none")
 
@@ -181,7 +191,7 @@ def _reserved_memory(settings: KubeletSettings) -> dict[tuple[int, str], Quantit
 
 
 def _memory_pools(
-    view: KubeletView, reserved: Mapping[tuple[int, str], Quantity], kept: Amounts, quirks: bool
+    view: KubeletView, reserved: Mapping[tuple[int, str], Quantity], kept: Amounts, faults: Faults
 ) -> MemoryPools:
     for node_id, _ in reserved:
         if node_id not in view.nodes:
@@ -201,11 +211,13 @@ def _memory_pools(
         pages = capacity.huge_page_bytes(node.huge_pages)
         for resource, total_bytes in ({MEMORY: node.memory_bytes - sum(pages.values())} | pages).items():
             left = total_bytes - reserved.get((node_id, resource), ZERO).units
-            pools.setdefault(resource, {})[node_id] = left % _BYTE_COUNTS if quirks else max(0, left)
+            pools.setdefault(resource, {})[node_id] = (
+                left % _BYTE_COUNTS if faults.reserved_memory_wraps else max(0, left)
+            )
     return MemoryPools(pools, pools)
 
 
-def _distances(view: KubeletView, quirks: bool) -> Distances:
+def _distances(view: KubeletView, faults: Faults) -> Distances:
     """The kubelet looks a distance up by node id in a row that goes by position."""
     table = {}
     for node_id, node in view.nodes.items():
@@ -214,7 +226,7 @@ def _distances(view: KubeletView, quirks: bool) -> Distances:
             problem = f"{PREFER_CLOSEST} needs NUMA distances, and the machine shows none for node {node_id}"
             raise StartupRefusal("option_unfit_for_machine", problem, "remove the option")
         table[1 << node_id] = {
-            1 << other: row[other if quirks and other < len(row) else position]
+            1 << other: row[other if faults.indexes_distances_by_id and other < len(row) else position]
             for position, other in enumerate(view.nodes)
         }
     return table
@@ -228,6 +240,6 @@ def _warnings(setup: NodeSetup, memory: MemoryPools) -> tuple[Gap, ...]:
         if size > _BYTE_COUNTS // 2
     ]
     compares = setup.policy.prefer_closest and setup.policy.topology is not TopologyPolicy.SINGLE_NUMA_NODE
-    if setup.kubelet_limits and compares and max(setup.view.nodes) >= len(setup.view.nodes):
+    if setup.release.faults.indexes_distances_by_id and compares and max(setup.view.nodes) >= len(setup.view.nodes):
         found.append(Gap("sparse_nodes_crash", PREFER_CLOSEST))
     return tuple(found)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from numaward.model.allocation import Owner
 from numaward.model.decision import ContainerPlacement, MemoryBlock, PlacedPod, PluginDevice
 from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
@@ -14,6 +15,7 @@ from numaward.model.settings import KubeletSettings
 from numaward.placement.cpu_packing import CpuPacker
 from numaward.placement.memory_pools import MemoryPools
 from numaward.placement.policy import Policy
+from numaward.placement.releases import KubeletRelease
 from numaward.placement.search import Budget, Distances
 from numaward.placement.view import KubeletView
 
@@ -29,7 +31,8 @@ class NodeSetup:
     devices: Mapping[str, tuple[PluginDevice, ...]]  # by resource, in the plugin's order of preference
     allocatable: Amounts
     distances: Distances | None  # only under prefer-closest-numa-nodes
-    kubelet_limits: bool  # False where the agent itself places pods, and so need not repeat the kubelet's faults
+    release: KubeletRelease  # whose rules and faults apply
+    owner: Owner  # who places the pods, and so whose restart a change of settings takes
 
     @cached_property
     def all_nodes(self) -> IdSet:
@@ -91,7 +94,9 @@ class NodeState:
         if pod is None:
             return self
         # A reserved CPU that the kubelet gave out by mistake joins its pool, even under strict-cpu-reservation.
-        returned = pod.cpus if self.setup.kubelet_limits else pod.cpus & self.setup.pool_cpus
+        returned = (
+            pod.cpus if self.setup.release.faults.returns_reserved_cpus_to_pool else pod.cpus & self.setup.pool_cpus
+        )
         return replace(
             self,
             pods={other: placed for other, placed in self.pods.items() if other != ref},

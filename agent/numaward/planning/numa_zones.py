@@ -56,7 +56,8 @@ def least_numa_nodes(node: NodeState | None, pod: Pod) -> int:
                 zones[number][name] -= part
                 missing -= part
     # The agent's own policy allows any number of NUMA nodes, which would leave no step.
-    step = 100 // (setup.policy.max_numa_nodes if setup.kubelet_limits else max(DEFAULT_MAX_NUMA_NODES, len(zones)))
+    limited = setup.release.faults.limits_numa_node_count
+    step = 100 // (setup.policy.max_numa_nodes if limited else max(DEFAULT_MAX_NUMA_NODES, len(zones)))
     return 100 - widest * step + step // 2 * closest
 
 

@@ -11,8 +11,9 @@ from numaward.model.settings import DEFAULT_POLICY
 from numaward.model.wording import some
 from numaward.placement.explain.pinning import pin_faults
 from numaward.placement.policy import read_policy
+from numaward.placement.releases import DEFAULT_RELEASE
 
-_PINNING = read_policy(DEFAULT_POLICY)
+_PINNING = read_policy(DEFAULT_POLICY, DEFAULT_RELEASE)
 _ONE_CPU = Quantity.of(1)
 
 

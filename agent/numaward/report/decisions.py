@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numaward.model.decision import ContainerPlacement, Decision, PluginDevice
 from numaward.model.explanation import Explanation, Fix, Supply
 from numaward.model.quantity import Quantity
-from numaward.placement.policy import MODELLED_VERSION
+from numaward.placement.releases import DEFAULT_RELEASE
 from numaward.report.values import cause_json, kernel_list, rfc3339, unchecked_json
 from numaward.wire.allocations import ListedAllocation, Listing
 
@@ -53,7 +53,7 @@ def explanation_json(explanation: Explanation) -> dict[str, object]:
             for fault in explanation.pin_faults
         ],
         "fixes": [_fix_json(fix) for fix in explanation.fixes],
-        "kubelet_modelled": MODELLED_VERSION,
+        "kubelet_modelled": DEFAULT_RELEASE.version,
     }
 
 

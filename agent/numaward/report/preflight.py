@@ -10,8 +10,6 @@ from numaward.report.values import unchecked_json
 
 
 def preflight_json(verdict: Preflight) -> dict[str, object]:
-    from numaward.placement.policy import MODELLED_VERSION
-
     pool = verdict.shared_pool
     return {
         "starts": verdict.starts,
@@ -30,7 +28,7 @@ def preflight_json(verdict: Preflight) -> dict[str, object]:
             {"summary": step.summary, "commands": [shlex.join(words) for words in step.commands]}
             for step in verdict.rollout
         ],
-        "kubelet_modelled": MODELLED_VERSION,
+        "kubelet_modelled": verdict.release,
     }
 
 

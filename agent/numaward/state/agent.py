@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from numaward.model.allocation import Allocation
+from numaward.model.allocation import Allocation, Owner
 from numaward.model.decision import PluginDevice
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
@@ -13,6 +13,7 @@ from numaward.model.machine import DeviceKind, Machine
 from numaward.model.pod import NVIDIA_GPU
 from numaward.model.quantity import ZERO
 from numaward.model.settings import KubeletSettings
+from numaward.placement.releases import AGENT_RELEASE
 from numaward.placement.startup import StartupRefusal, start_node
 from numaward.placement.state import NodeState
 
@@ -45,7 +46,7 @@ def agent_state(
 ) -> tuple[NodeState | StartupRefusal, dict[str, tuple[Gap, ...]]]:
     """The node, and by allocation id what it holds that is no longer to be had. Rows are never decided again."""
     gpus = gpus_of(machine)
-    node = start_node(machine, policy, gpus, kubelet_limits=False)
+    node = start_node(machine, policy, gpus, release=AGENT_RELEASE, owner=Owner.AGENT)
     node = node if isinstance(node, StartupRefusal) else without_absent_gpus(node, machine)
     offered = None if isinstance(node, StartupRefusal) else node.free_cpus
     addresses = {gpu.id for gpu in gpus}

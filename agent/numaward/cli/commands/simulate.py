@@ -31,27 +31,28 @@ def simulate(
     from numaward.host.archive import open_root
     from numaward.host.topology import read_machine
     from numaward.kubernetes.manifests.scenario import read_scenario
-    from numaward.placement.policy import MODELLED_VERSION
+    from numaward.placement.releases import DEFAULT_RELEASE
     from numaward.placement.replay import replay
     from numaward.placement.startup import StartupRefusal, start_node
     from numaward.report.decisions import decision_json
 
-    played = read_scenario(scenario)
-    node = start_node(read_machine(open_root(root)), played.settings, played.devices, played.checkpoint)
+    played, release = read_scenario(scenario), DEFAULT_RELEASE
+    machine = read_machine(open_root(root))
+    node = start_node(machine, played.settings, played.devices, played.checkpoint, release=release)
     if isinstance(node, StartupRefusal):
         if output is Format.JSON:
-            show_json({"steps": [], "startup_error": node.message, "kubelet_modelled": MODELLED_VERSION})
+            show_json({"steps": [], "startup_error": node.message, "kubelet_modelled": release.version})
         else:
-            show(f"Kubelet {MODELLED_VERSION} would not start: {node.message}")
+            show(f"Kubelet {release.version} would not start: {node.message}")
         raise typer.Exit(EXIT_NO)
     decisions = [decision for decision, _ in replay(node, played.steps)]
     if output is Format.JSON:
         steps = [decision_json(decision) for decision in decisions]
-        show_json({"steps": steps, "startup_error": None, "kubelet_modelled": MODELLED_VERSION})
+        show_json({"steps": steps, "startup_error": None, "kubelet_modelled": release.version})
         return
     for gap in dict.fromkeys(gap for decision in decisions for gap in decision.unchecked):
         show(f"Not checked: {gap}")
-    show(f"As kubelet {MODELLED_VERSION} would decide:", _steps_table(zip(played.steps, decisions, strict=True)))
+    show(f"As kubelet {release.version} would decide:", _steps_table(zip(played.steps, decisions, strict=True)))
     if pool := decisions[-1].shared_cpus if decisions else node.shared_cpus:
         show(f"Shared pool at the end: {pool}")
 

@@ -12,8 +12,8 @@ from rich.text import Text
 from numaward.cli.render.decisions import decision_text
 from numaward.model.explanation import Explanation, Fix, Outlook, Supply
 from numaward.model.wording import some
-from numaward.placement.policy import MODELLED_VERSION
 from numaward.placement.refusal import spelled
+from numaward.placement.releases import DEFAULT_RELEASE
 
 _MOST_ROWS = 8  # of each list; -o json has all
 _OUTLOOKS = {
@@ -38,7 +38,9 @@ def explanation_text(subject: str, explanation: Explanation) -> RenderableType:
     if explanation.fixes:
         parts += ["", Text.assemble(("What would work", "bold"), (" (each was simulated)", "dim"))]
         parts.append(_fixes_table(explanation.fixes))
-    parts += [Text(note, "dim") for note in ("", *explanation.notes, f"Decided as kubelet {MODELLED_VERSION} does.")]
+    parts += [
+        Text(note, "dim") for note in ("", *explanation.notes, f"Decided as kubelet {DEFAULT_RELEASE.version} does.")
+    ]
     return Group(*parts)
 
 

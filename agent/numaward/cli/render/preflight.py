@@ -12,7 +12,6 @@ from rich.text import Text
 
 from numaward.model.preflight import Concern, OrderSearch, PodForecast, PodOutcome, Preflight, RolloutStep, SharedPool
 from numaward.model.wording import counted
-from numaward.placement.policy import MODELLED_VERSION
 
 _MOST_PODS = 8  # of one outcome
 _MOST_ARRIVALS = 12
@@ -41,7 +40,7 @@ def preflight_text(verdict: Preflight) -> Iterator[RenderableType]:
 
 
 def _headline(verdict: Preflight) -> Text:
-    kubelet = f"Kubelet {MODELLED_VERSION}"
+    kubelet = f"Kubelet {verdict.release}"
     if not verdict.starts:
         return Text.assemble(("Not safe.", "bold red"), f" {kubelet} would not start.")
     if verdict.blockers:

@@ -45,7 +45,7 @@ def under_settings(node: NodeState, settings: KubeletSettings) -> NodeState | No
     """The node after a restart with other settings, its pods where they were. None if it would not start."""
     setup = node.setup
     devices = [device for members in setup.devices.values() for device in members]
-    state = start_viewed_node(setup.view, settings, devices, kubelet_limits=setup.kubelet_limits)
+    state = start_viewed_node(setup.view, settings, devices, setup.release, setup.owner)
     if not isinstance(state, NodeState):
         return None
     state = replace(state, setup=replace(state.setup, allocatable={**setup.allocatable, **state.setup.allocatable}))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from numaward.model.allocation import Owner
 from numaward.model.decision import PlacedPod
 from numaward.model.explanation import Change, Fix, FixKind, Supply
 from numaward.model.pod import Pod, PodRef
@@ -72,8 +73,8 @@ def _without(node: NodeState, refs: Iterable[PodRef]) -> NodeState:
 
 
 def restart_price(setup: NodeSetup) -> str:
-    restart = "a restart of the kubelet" if setup.kubelet_limits else "a restart of the agent with another --policy"
-    return f"it takes {restart}, and applies to every later pod"
+    restarted = "the kubelet" if setup.owner is Owner.KUBELET else "the agent with another --policy"
+    return f"it takes a restart of {restarted}, and applies to every later pod"
 
 
 def _alternatives(setup: NodeSetup) -> Iterator[_Alternative]:
@@ -91,5 +92,5 @@ def _alternatives(setup: NodeSetup) -> Iterator[_Alternative]:
         yield replace(settings, cpu_options=options), change, f"pods can share a core; {restart}"
     if policy.static_memory:
         drain = "the node must be drained and its memory checkpoint removed"
-        price = f"memory is no longer kept local; {drain if setup.kubelet_limits else restart}"
+        price = f"memory is no longer kept local; {drain if setup.owner is Owner.KUBELET else restart}"
         yield replace(settings, memory_policy="None"), Change("memoryManagerPolicy", "None"), price

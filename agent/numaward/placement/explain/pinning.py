@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from numaward.model.allocation import Owner
 from numaward.model.explanation import Change, Fix, FixKind, PinFault, PinFaultCode
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, Pod
@@ -63,7 +64,7 @@ def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
             reserving = "".join(f' with {each.field}: "{each.value}"' for each in setting_changes[1:])
             steps.insert(0, f"turn on the static CPU manager{reserving}")
             drain = "the node must be drained and its CPU checkpoint removed (check with `numaward preflight`)"
-            prices.insert(0, drain if node.setup.kubelet_limits else restart_price(node.setup))
+            prices.insert(0, drain if node.setup.owner is Owner.KUBELET else restart_price(node.setup))
         summary = ", and ".join(steps)
         kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
         changes = (*setting_changes, *changes_between(pod, edited))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from numaward.model.preflight import RolloutStep
 from numaward.model.settings import KubeletSettings
-from numaward.placement.policy import CpuOption, Policy, StartupRefusal, TopologyPolicy, read_policy
+from numaward.placement.policy import CpuOption, StartupRefusal, TopologyPolicy, read_policy
+from numaward.placement.state import NodeSetup
 
 KUBELET_FOLDER = "/var/lib/kubelet"
 UNKNOWN_NODE = "NODE_NAME"
@@ -32,12 +33,13 @@ def rollout(stale_files: Sequence[str], drain_because: str | None, node_name: st
     return (*steps, RolloutStep("Once the node is Ready, let pods back.", (("kubectl", "uncordon", node),)))
 
 
-def threat_to_running_pods(current: KubeletSettings | None, new: Policy) -> str | None:
+def threat_to_running_pods(current: KubeletSettings | None, setup: NodeSetup) -> str | None:
     """A restarted kubelet admits its running pods again, where they are, under the new rules."""
     try:
-        old = read_policy(current or KubeletSettings())  # where the present rules are unknown, all may be new
+        old = read_policy(current or KubeletSettings(), setup.release)  # where the old rules are unknown, all are new
     except StartupRefusal:
-        old = read_policy(KubeletSettings())
+        old = read_policy(KubeletSettings(), setup.release)
+    new = setup.policy
     was, becomes = _STRICTNESS.get(old.topology, 0), _STRICTNESS.get(new.topology, 0)
     if becomes > was or (becomes and new.pod_scope and not old.pod_scope):
         return f"a restart can refuse running pods that {new.topology} finds misplaced"

@@ -8,24 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.preflight import Concern
 from numaward.model.settings import KubeletSettings
 from numaward.placement.policy import MAX_NUMA_NODES, StartupRefusal
+from numaward.placement.releases import KubeletRelease
 from numaward.placement.startup import start_viewed_node
 from numaward.placement.view import KubeletView
 
 
-class SettingsFaults(NamedTuple):
-    blockers: tuple[Concern, ...]
-    nearest: KubeletSettings  # without what was refused
-
-
-def settings_faults(view: KubeletView, wanted: KubeletSettings) -> SettingsFaults:
-    trial = _Trial(view, KubeletSettings(eviction_hard={}))
+def settings_faults(
+    view: KubeletView, release: KubeletRelease, wanted: KubeletSettings
+) -> tuple[tuple[Concern, ...], KubeletSettings]:
+    """The blockers, and the settings without what was refused."""
+    trial = _Trial(view, release)
     if trial.add():
         trial.add_entries("feature_gates", wanted.feature_gates)
         memory_is_sound = _add_reservations(trial, wanted)
@@ -36,7 +35,7 @@ def settings_faults(view: KubeletView, wanted: KubeletSettings) -> SettingsFault
             trial.add(memory_policy=wanted.memory_policy, reserved_memory=wanted.reserved_memory)
     if not trial.blockers:
         trial.add(**vars(wanted))
-    return SettingsFaults(tuple(dict.fromkeys(trial.blockers)), trial.settings)
+    return tuple(dict.fromkeys(trial.blockers)), trial.settings
 
 
 def as_concern(refusal: StartupRefusal) -> Concern:
@@ -44,9 +43,9 @@ def as_concern(refusal: StartupRefusal) -> Concern:
 
 
 class _Trial:
-    def __init__(self, view: KubeletView, settings: KubeletSettings) -> None:
-        self.view = view
-        self.settings = settings
+    def __init__(self, view: KubeletView, release: KubeletRelease) -> None:
+        self.view, self.release = view, release
+        self.settings = KubeletSettings(eviction_hard={})
         self.blockers: list[Concern] = []
 
     def add(self, **changes: Any) -> bool:
@@ -58,7 +57,7 @@ class _Trial:
     def stand_in(self, **changes: Any) -> StartupRefusal | None:
         """For changes that are not the user's, and so never a blocker."""
         changed = replace(self.settings, **changes)
-        outcome = start_viewed_node(self.view, changed)
+        outcome = start_viewed_node(self.view, changed, (), self.release)
         if isinstance(outcome, StartupRefusal):
             return outcome
         self.settings = changed

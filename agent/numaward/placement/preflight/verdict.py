@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from numaward.model.gaps import Gap
 from numaward.model.preflight import Concern, NodePods, Preflight, PresentNode, Proposal
-from numaward.placement.policy import MODELLED_VERSION, TopologyPolicy
+from numaward.placement.policy import TopologyPolicy
 from numaward.placement.preflight.checkpoints import judge_checkpoints
 from numaward.placement.preflight.pods import judge_pods, shared_pool
 from numaward.placement.preflight.rollout import rollout, threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults
 from numaward.placement.preflight.traps import traps
+from numaward.placement.releases import DEFAULT_RELEASE, RELEASES, release_of
 from numaward.placement.startup import StartupRefusal, start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
@@ -21,20 +22,20 @@ _FAILS_CGROUP_V1_FROM = (1, 35)
 
 def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, node_name: str | None) -> Preflight:
     """Raises `BudgetExceeded`."""
-    view, wanted = kubelet_view(present.machine), proposal.settings
-    refused, nearest = settings_faults(view, wanted)
-    node = start_viewed_node(view, nearest if refused else wanted, present.devices)
+    view, release, wanted = kubelet_view(present.machine), release_of(present.kubelet_version), proposal.settings
+    refused, nearest = settings_faults(view, release, wanted)
+    node = start_viewed_node(view, nearest if refused else wanted, present.devices, release)
     faults = (*proposal.blockers, *refused, *_cgroup_v1(proposal, present))
     unchecked = list(_version_gaps(proposal, present))
     if isinstance(node, StartupRefusal):  # no settings at all would start on this machine
-        return Preflight(False, faults, proposal.warnings, tuple(unchecked), (), None, None, ())
+        return Preflight(release.version, False, faults, proposal.warnings, tuple(unchecked))
 
     checkpoints = list(judge_checkpoints(present, wanted, node.setup))
     stale = tuple(each.blocker for each in checkpoints if each.blocker)
     unchecked += [each.unchecked for each in checkpoints if each.unchecked]
     if refused:
         unchecked += [Gap("pods_not_judged")] if pods else []
-        return Preflight(False, faults + stale, proposal.warnings, tuple(unchecked), (), None, None, ())
+        return Preflight(release.version, False, faults + stale, proposal.warnings, tuple(unchecked))
 
     judged = judge_pods(node, pods, _pinning_expected(node, present)) if pods else None
     pool = judged.shared_pool if judged else shared_pool(node)
@@ -42,9 +43,10 @@ def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, n
     warnings = (*proposal.warnings, *traps(node, pool))
     gaps = dict.fromkeys((*node.unchecked, *(judged.unchecked if judged else ())))
     unchecked += [gap for gap in gaps if gap.code != "sparse_nodes_crash"]  # that one is among the warnings
-    threat = threat_to_running_pods(present.settings, node.setup.policy)
+    threat = threat_to_running_pods(present.settings, node.setup)
     steps = rollout([each.file for each in checkpoints if each.must_go], threat, node_name)
     return Preflight(
+        release=release.version,
         starts=not (faults or stale),
         blockers=faults + stale + refusals,
         warnings=warnings,
@@ -80,5 +82,5 @@ def _version_gaps(proposal: Proposal, present: PresentNode) -> Iterator[Gap]:
     version = present.kubelet_version
     if version is None and present.cgroup_version == 1 and proposal.fail_cgroup_v1 is None:
         yield Gap("version_unknown")
-    if version not in (None, MODELLED_VERSION):
-        yield Gap("version_not_modelled", str(version), MODELLED_VERSION)
+    if version and version not in RELEASES:
+        yield Gap("version_not_modelled", version, DEFAULT_RELEASE.version)

@@ -12,7 +12,7 @@ from numaward.model.kubelet import KubeletFacts, minor_version
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
 from numaward.placement.memory_pools import MemoryPools
-from numaward.placement.policy import MODELLED_VERSION
+from numaward.placement.releases import DEFAULT_RELEASE, RELEASES, release_of
 from numaward.placement.startup import StartupRefusal, check_cpu_checkpoint, start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
@@ -31,10 +31,10 @@ class KubeletState:
 
 
 def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
-    view = kubelet_view(machine)
-    settings, settings_gaps = settings_in_force(view, kubelet)
+    view, release = kubelet_view(machine), release_of(kubelet.version and minor_version(kubelet.version))
+    settings, settings_gaps = settings_in_force(view, kubelet, release)
     offer = DeviceOffer.KUBELET if kubelet.resources else DeviceOffer.GUESSED
-    node = start_viewed_node(view, settings, devices_of(machine, kubelet))
+    node = start_viewed_node(view, settings, devices_of(machine, kubelet), release)
     if isinstance(node, StartupRefusal):
         return KubeletState(settings, node, offer)
 
@@ -74,9 +74,9 @@ def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, .
 
 
 def version_gaps(kubelet: KubeletFacts) -> tuple[Gap, ...]:
-    if not kubelet.version or minor_version(kubelet.version) == MODELLED_VERSION:
+    if not kubelet.version or minor_version(kubelet.version) in RELEASES:
         return ()
-    return (Gap("version_not_modelled", kubelet.version, MODELLED_VERSION),)
+    return (Gap("version_not_modelled", kubelet.version, DEFAULT_RELEASE.version),)
 
 
 def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> KubeletFacts:

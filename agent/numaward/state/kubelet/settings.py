@@ -14,6 +14,7 @@ from numaward.model.settings import DEFAULT_POLICY, KubeletSettings, MemoryReser
 from numaward.placement.capacity import huge_page_bytes
 from numaward.placement.memory_pools import ByNode
 from numaward.placement.policy import CpuOption
+from numaward.placement.releases import KubeletRelease
 from numaward.placement.startup import start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import KubeletView
@@ -21,13 +22,15 @@ from numaward.placement.view import KubeletView
 _ASSUMED = KubeletSettings(cpu_policy="static", kube_reserved=DEFAULT_POLICY.kube_reserved)
 
 
-def settings_in_force(view: KubeletView, kubelet: KubeletFacts) -> tuple[KubeletSettings, tuple[Gap, ...]]:
+def settings_in_force(
+    view: KubeletView, kubelet: KubeletFacts, release: KubeletRelease
+) -> tuple[KubeletSettings, tuple[Gap, ...]]:
     """The settings, and what is not known of them."""
     if not kubelet.settings:
         settings = _inferred(view, kubelet, _ASSUMED)
         unknown = "limit of pods" if kubelet.resources else "reservations"
         return settings, (Gap("settings_unknown", unknown, kubelet.settings_problem),)
-    if _agrees(start_viewed_node(view, kubelet.settings), kubelet):
+    if _agrees(start_viewed_node(view, kubelet.settings, (), release), kubelet):
         return kubelet.settings, ()
     gap = Gap("settings_outdated")
     return _inferred(view, kubelet, kubelet.settings) if kubelet.resources else kubelet.settings, (gap,)
