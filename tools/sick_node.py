@@ -16,7 +16,7 @@ from numaward.model.idset import EMPTY, IdSet
 from numaward.model.kubelet import Allocatable, PodResources
 from numaward.model.observation import LimitAdvice
 from numaward.model.pod import NVIDIA_GPU, PodRef
-from numaward.snapshot.capture import Moment, archive_of, capture_between
+from numaward.snapshot.capture import Moment, archive_of, capture
 from numaward.state.agent import gpus_of
 
 SNAPSHOT = Path(__file__).resolve().parents[1] / "examples" / "sick-node.tar.xz"
@@ -92,7 +92,7 @@ _SHARED = _ONLINE - IdSet.union(each.pinned for each in WORKLOADS)
 
 
 def snapshot() -> bytes:
-    taken = capture_between(node_at(_UPTIME), node_at(_UPTIME + _SECONDS), _TAKEN_AT)
+    taken = replace(capture(node_at(_UPTIME + _SECONDS), 0, earlier=node_at(_UPTIME)), taken_at=_TAKEN_AT)
     periods = _SECONDS * _PERIODS_PER_SECOND
     advice = {each.cgroup: LimitAdvice(*each.demand, periods) for each in WORKLOADS if each.demand}
     earlier, later = taken.earlier and _with_answer(taken.earlier), _with_answer(taken.later)

@@ -77,7 +77,7 @@ class Client:
         self._channel.close()
 
     def status(self) -> pb.GetStatusResponse:
-        """Who owns the CPUs, under which policy, and what is amiss."""
+        """Who owns the CPUs, under which policy, and any problems and warnings."""
         with self._translated():
             return self._stub.GetStatus(pb.GetStatusRequest(), timeout=self._timeout)
 
@@ -146,6 +146,8 @@ class Client:
         """Why the pod is rejected or not pinned, and what would work. The arguments are as for `allocate`."""
         demand = _demand(manifest, cpus, memory, gpus)
         request = pb.ExplainRequest(pod=_named(manifest), running=_running(running), **demand)
+        annotations = ((manifest or {}).get("metadata") or {}).get("annotations") or {}
+        request.annotations.update({key: str(annotations[key]) for key in annotations if key.startswith("numaward/")})
         with self._translated():
             return self._stub.Explain(request, timeout=self._timeout)
 

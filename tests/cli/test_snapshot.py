@@ -6,12 +6,11 @@ import subprocess
 import pytest
 
 from numaward.host.archive import open_root
-from numaward.sampling.windows import window_of
-from numaward.snapshot.capture import archive_of, capture_between
+from numaward.snapshot.capture import archive_of, capture
 from tests.support.agent import running_agent
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 from tests.support.needs import REPOSITORY, shared
-from tests.support.nodes import CAPTURES
+from tests.support.nodes import CAPTURES, window_of
 
 EXAMPLES = REPOSITORY / "examples"
 NODE = CAPTURES / "v2-systemd-t1.tar.xz"
@@ -47,7 +46,7 @@ def test_each_command_answers_as_on_the_root(snapshot, command):
 
 def test_diagnose_answers_as_on_the_two_roots(tmp_path):
     first, second = (shared(f"nodes/v1-cgroupfs-t{n}.tar.xz") for n in (0, 1))
-    (tmp_path / "node").write_bytes(archive_of(capture_between(open_root(first), open_root(second), 1e9)))
+    (tmp_path / "node").write_bytes(archive_of(capture(open_root(second), 0, earlier=open_root(first))))
     expected = run_json("diagnose", "--from", first, "--to", second)
     assert expected["findings"]
     assert run_json("diagnose", "--root", tmp_path / "node") == expected
@@ -79,7 +78,7 @@ def test_an_agent_serves_a_snapshot_with_its_diagnosis_and_history():
 
 def test_the_stored_gpus_and_limit_advice_are_used():
     assert [each["model"] for each in run_json("topology", "--root", FORMAT_1)["devices"]] == ["Example GPU"]
-    assert [each.high_cores for each in window_of(open_root(FORMAT_1), 0).limit_advice.values()] == [4]
+    assert [each.high_cores for each in window_of(open_root(FORMAT_1)).limit_advice.values()] == [4]
 
 
 def test_standard_output_gets_the_archive_and_nothing_else(tmp_path):

@@ -11,11 +11,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from numaward.sampling import windows as top_windows
+from numaward.model.observation import PlacementFacts
+from numaward.sampling.windows import WindowMaker
 from sick_node import SNAPSHOT
 from tests.support.cgroups import real_cgroup
 from tests.support.commands import NUMAWARD, refusal, run, run_json
 from tests.support.machines import write_tree
+from tests.support.nodes import sample_of
 from tests.support.stories import Story
 
 ENTER_SCREEN, LEAVE_SCREEN, SHOW_CURSOR = "\x1b[?1049h", "\x1b[?1049l", "\x1b[?25h"
@@ -118,15 +120,14 @@ def frame(terminal):
     return terminal.read_until("q quits").splitlines()
 
 
-def test_windows_slide_and_each_sample_is_taken_once(monkeypatch):
+def test_windows_slide_and_each_sample_is_taken_once():
     def root_after(seconds):
         story = Story(seconds)
         story.threads(story.container(used=seconds), [(seconds, seconds / 4, 3 * seconds, 1)])
         return story.roots()[1]
 
-    roots, observe = map(root_after, range(0, 12, 2)), top_windows.observe
-    monkeypatch.setattr(top_windows, "observe", lambda root, threads: observe(next(roots), threads))
-    windows = top_windows.sliding_windows(None)
+    maker = WindowMaker(root_after(0), least_seconds=5)
+    windows = (maker.advance(root, sample_of(root), PlacementFacts()) for root in map(root_after, range(0, 12, 2)))
     assert next(windows).before is None
     for seconds in (2, 4, 6, 6, 6):
         window = next(windows)

@@ -1,31 +1,34 @@
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from numaward.daemon import monitor as module
 from numaward.daemon.monitor import Monitor
 from numaward.host.root import DirectoryRoot
-from numaward.host.topology import read_machine
 from numaward.model.errors import FailedPrecondition
-from numaward.model.observation import PlacementFacts
 from numaward.model.thresholds import Thresholds
+from numaward.sampling.collector import Collector
+from numaward.sampling.node import read_node
 from tests.support.agent import running_agent, wait_until
 from tests.support.cgroups import real_cgroup
 from tests.support.commands import refusal
-from tests.support.nodes import CAPTURES, Node, Scrape, sample_of
+from tests.support.nodes import CAPTURES, Node, Scrape
 from tests.support.prometheus import lint
-from tests.support.threads import set_uptime
 
 LIVE = DirectoryRoot(Path("/"))
 
 
 @contextlib.contextmanager
-def monitoring(root, placement=PlacementFacts, **options):
-    machine = read_machine(root)
-    monitor = Monitor(root, lambda: machine, placement, Thresholds(), **options)
+def monitoring(root, before_state=lambda: None, **options):
+    reading = read_node(root)
+    monitor = Monitor(
+        root, Collector(root, lambda: reading.machine), lambda: before_state() or reading.state, Thresholds(), **options
+    )
     monitor.start()
     try:
         yield monitor
@@ -33,28 +36,18 @@ def monitoring(root, placement=PlacementFacts, **options):
         monitor.stop()
 
 
-def test_a_scrapes_sample_is_used_once_a_round_is_about_due(monkeypatch):
-    node, clock = Node(), [0]
-    monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    monkeypatch.setattr(module, "_FIRST_WINDOW_SECONDS", 1000)
-    set_uptime(node, 100)
-    with monitoring(node.root(), interval=1000) as monitor:
-        for clock[0] in (10, 800):
-            later = Node()
-            set_uptime(later, 100 + clock[0])
-            monitor.offer(sample_of(later.root()))
-        assert wait_until(lambda: monitor.latest.window_seconds) == 800
+def test_a_monitor_whose_rounds_stop_is_no_longer_advancing(monkeypatch):
+    with monitoring(Node().root()) as monitor:
         assert monitor.advancing()
-        monitor.stop()
-        clock[0] = 3000
-        assert not monitor.advancing()
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3000))
+    assert not monitor.advancing()
 
 
 def test_a_failed_round_withdraws_the_findings_and_the_next_goes_on():
     broken, errors, results = threading.Event(), [], []
 
     def placement():
-        return 1 / 0 if broken.is_set() else PlacementFacts()
+        return 1 / 0 if broken.is_set() else None
 
     with monitoring(Node().root(), placement, interval=0.02, on_error=errors.append, on_diagnosis=results.append) as m:
         assert results[0].window_seconds is None

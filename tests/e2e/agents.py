@@ -21,11 +21,11 @@ _PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")
 # One process asks every question, since an emulated node is slow to start Python.
 _ASK = f"""
 import json, pathlib, sys, time
-from numaward._wire.decisions import decode_decision
-from numaward.cli.decisions import decision_json
+from numaward.wire.decisions import decode_decision
+from numaward.report.decisions import decision_json
 from numaward.client import Client, Unreachable
 from numaward.host.root import DirectoryRoot
-from numaward.kubernetes.kubelet_version import find_kubelet_version
+from numaward.kubernetes.kubelet.version import find_kubelet_version
 def ask(name, pod, running):
     deadline = time.monotonic() + {PATIENCE_SECONDS}
     while True:

@@ -1,7 +1,7 @@
 import pytest
 
-from numaward.enforcement.booking import Scene, book
-from numaward.enforcement.containers import Live, Obstacle
+from numaward.enforcement.booking import BookingContext, book
+from numaward.enforcement.containers import Obstacle, TrackedContainer
 from numaward.enforcement.gpus import container_gpu_nodes
 from numaward.model.decision import ContainerPlacement, PlacedPod, PluginDevice
 from numaward.model.idset import EMPTY, IdSet
@@ -18,7 +18,9 @@ POD = RuntimePod("p", PodRef("shop", "train", "u1"), qos=Qos.GUARANTEED, totals=
 
 
 def container(name="app", *gpus):
-    return Live(POD, RuntimeContainer(name, "p", name, resources=RuntimeResources(shares=1024), gpus=NamedGpus(gpus)))
+    return TrackedContainer(
+        POD, RuntimeContainer(name, "p", name, resources=RuntimeResources(shares=1024), gpus=NamedGpus(gpus))
+    )
 
 
 def gpu_on(node):
@@ -50,12 +52,12 @@ def booked(name, gpu_nodes):
     )
     kubelet = KubeletFacts(present=True, resources=PodResources(Allocatable(EMPTY, (gpu,)), (listed,)))
     state = build_state(machine(), DEFAULT_POLICY, kubelet, None, ())
-    return book(state, Scene(machine(), [], 0, lambda: "id"), container(name))[1]
+    return book(state, BookingContext(machine(), [], 0, lambda: "id"), container(name))[1]
 
 
 @pytest.mark.parametrize("name", ["first", "app"])
 def test_the_kubelets_list_draws_the_whole_pod_to_its_gpu(name):
-    assert booked(name, IdSet([1])) <= NODES[1]
+    assert booked(name, IdSet([1])).cpus <= NODES[1]
 
 
 def test_a_listed_gpu_without_a_node_leaves_its_container_unpinned():

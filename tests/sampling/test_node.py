@@ -80,7 +80,7 @@ def doubts(node):
 @pytest.mark.parametrize("node", [None, running()], ids=["alone", "with-cgroups"])
 def test_checkpoints_show_what_an_init_container_still_holds(node):
     reading = read(CONFIGURED | CHECKPOINTS, node)
-    state = reading.found
+    state = reading.usable_node()
     assert (str(state.shared_cpus), state.memory.free["memory"], doubts(state)) == (POOL, FREE_MEMORY, "")
     refused = reading.explain(pod("new", container(5)))
     assert (refused.decision.reason, refused.decision.unchecked) == ("TopologyAffinityError", ())
@@ -102,7 +102,7 @@ def test_a_kubelet_that_has_just_started_and_lists_nothing_is_doubted(files):
 
 @pytest.mark.parametrize("text", ['{"policyName":"static","defaultCpuSet":"0-15"}', "{"], ids=["old", "garbled"])
 def test_a_checkpoint_that_cannot_be_right_is_not_used(text):
-    state = read(CONFIGURED | CHECKPOINTS | {CPU_CHECKPOINT: text}).found
+    state = read(CONFIGURED | CHECKPOINTS | {CPU_CHECKPOINT: text}).usable_node()
     assert str(state.shared_cpus) == "0,3,6-8,11-12,14-15"
     assert doubts(state).startswith("The CPUs that init containers may still hold")
 
@@ -111,11 +111,11 @@ def test_checkpoints_that_change_during_the_call_are_read_again(monkeypatch):
     ask = podresources.read_pod_resources
     with live(CONFIGURED | CHECKPOINTS | {CPU_CHECKPOINT: '{"policyName":"static","defaultCpuSet":"0-15"}'}) as root:
         monkeypatch.setattr(podresources, "read_pod_resources", lambda s: write_tree(root.path, CHECKPOINTS) and ask(s))
-        assert str(read_node(root).found.shared_cpus) == POOL
+        assert str(read_node(root).usable_node().shared_cpus) == POOL
 
 
 def test_without_checkpoints_a_shared_containers_cpuset_shows_hidden_cpus():
-    state = read(CONFIGURED, running()).found
+    state = read(CONFIGURED, running()).usable_node()
     assert (str(state.shared_cpus), state.memory.free["memory"]) == (POOL, FREE_MEMORY)
     assert "CPUs 12: " in doubts(state)
     assert "The memory and devices that init containers" in doubts(state)
@@ -123,13 +123,13 @@ def test_without_checkpoints_a_shared_containers_cpuset_shows_hidden_cpus():
 
 def test_without_init_containers_nothing_is_hidden():
     listed = "0,3,6-8,11-12,14-15"
-    assert doubts(read(CONFIGURED, running(pool=listed, init=False)).found) == ""
-    lagging = read(CONFIGURED, running(init=False)).found
+    assert doubts(read(CONFIGURED, running(pool=listed, init=False)).usable_node()) == ""
+    lagging = read(CONFIGURED, running(init=False)).usable_node()
     assert (str(lagging.shared_cpus), "just freed" in doubts(lagging)) == (listed, True)
 
 
 def test_the_socket_tells_the_reservations_that_the_configuration_would():
-    told, inferred = read(CONFIGURED | CHECKPOINTS).found, read({}).found
+    told, inferred = read(CONFIGURED | CHECKPOINTS).usable_node(), read({}).usable_node()
     assert (inferred.setup.allocatable, inferred.setup.reserved_cpus) == (
         told.setup.allocatable,
         told.setup.reserved_cpus,
@@ -140,59 +140,66 @@ def test_the_socket_tells_the_reservations_that_the_configuration_would():
 
 def test_a_checkpoint_tells_of_a_strict_reservation():
     strict = CHECKPOINTS[CPU_CHECKPOINT].replace(POOL, "3,6-7,11,14-15")
-    assert str(read({CPU_CHECKPOINT: strict}).found.shared_cpus) == "3,6-7,11,14-15"
+    assert str(read({CPU_CHECKPOINT: strict}).usable_node().shared_cpus) == "3,6-7,11,14-15"
 
 
 def test_the_checkpoint_gives_the_split_of_memory():
     moved = CHECKPOINTS[MEMORY_CHECKPOINT].replace(str(FREE_MEMORY[0]), "5")
-    assert read(CONFIGURED | CHECKPOINTS | {MEMORY_CHECKPOINT: moved}).found.memory.free["memory"][0] == 5
+    assert read(CONFIGURED | CHECKPOINTS | {MEMORY_CHECKPOINT: moved}).usable_node().memory.free["memory"][0] == 5
 
 
 def test_a_plugins_choice_is_doubted_only_where_it_has_one():
     reading = read({CONFIG: json.dumps(SETTINGS | {"topologyManagerPolicy": "none"})} | CHECKPOINTS, running(["web"]))
     one = pod("new", container(1, gpus=1))
     assert reading.explain(one).decision.unchecked == (UNKNOWN_REQUESTS,)
-    decision = replace(reading, found=reading.found.emptied()).explain(one).decision
+    decision = (
+        replace(
+            reading,
+            state=replace(reading.state, kubelet=replace(reading.state.kubelet, node=reading.usable_node().emptied())),
+        )
+        .explain(one)
+        .decision
+    )
     assert "their ids and NUMA nodes" in str(decision.unchecked[-1])
 
 
 def test_requests_join_by_uid_or_name_and_the_pod_asked_about_is_not_counted():
     renamed = replace(pod("x", container(4)), ref=PodRef("default", "x", UIDS["train"]))
     others = [renamed, pod("serve", container(4)), pod("web", container("250m")), pod("idle", container("3500m"))]
-    reading = read(CONFIGURED | CHECKPOINTS, pods=[*others, pod("new", container(2))])
-    fits = reading.explain(pod("new", container(2))).decision
+    reading, given = read(CONFIGURED | CHECKPOINTS), [*others, pod("new", container(2))]
+    fits = reading.explain(pod("new", container(2)), given).decision
     assert (fits.admitted, fits.unchecked) == (True, ())
-    assert reading.explain(pod("another", container(2))).decision.reason == "OutOfcpu"
-    assert "default/web, which --pods does not list" in doubts(with_requests(reading.found, others[:2]))
+    assert reading.explain(pod("another", container(2)), given).decision.reason == "OutOfcpu"
+    assert "default/web, which --pods does not list" in doubts(with_requests(reading.usable_node(), others[:2]))
 
 
 def test_another_version_is_said():
-    assert doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.34.9").found) == ""
-    assert "v1.31.2" in doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.31.2").found)
+    assert doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.34.9").usable_node()) == ""
+    assert "v1.31.2" in doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.31.2").usable_node())
 
 
 def test_without_the_socket_checkpoints_and_cgroups_serve():
     node = running(["serve", "web"])
     reading = read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS, node.links))
-    assert (str(reading.found.shared_cpus), sorted(map(str, reading.found.pods))) == (
+    assert (str(reading.usable_node().shared_cpus), sorted(map(str, reading.usable_node().pods))) == (
         "0-3,6-11,14-15",
         ["default/serve", "default/web"],
     )
-    assert "taken to have gone" in doubts(reading.found)
+    assert "taken to have gone" in doubts(reading.usable_node())
     gpus = [Device(f"0000:8{n}:00.0", DeviceKind.GPU, numa_node=1, vendor_id=0x10DE) for n in range(2)]
     assert len(kubelet_state(machine(*gpus), reading.kubelet).node.free_devices(NVIDIA_GPU)) == 1
 
 
 def test_an_empty_node_is_told_from_one_whose_cgroups_are_hidden():
     node = Node()
-    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).found.shared_cpus) == POOL
+    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).usable_node().shared_cpus) == POOL
     node.cgroup("/kubepods")
-    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).found.shared_cpus) == "0-15"
+    assert str(read_node(MemoryRoot(node.files | CONFIGURED | CHECKPOINTS)).usable_node().shared_cpus) == "0-15"
 
 
 @pytest.mark.parametrize(("name", "pinned"), [("v2-systemd", True), ("v1-cgroupfs", True), ("v2-cgroupfs", False)])
 def test_captured_nodes(name, pinned):
-    state = read_node(open_root(CAPTURES / f"{name}-t1.tar.xz"), policy=DEFAULT_POLICY).found
+    state = read_node(open_root(CAPTURES / f"{name}-t1.tar.xz"), policy=DEFAULT_POLICY).usable_node()
     held = {str(ref): str(each.cpus) for ref, each in state.pods.items() if each.cpus}
     assert held == ({"payments/ledger-0": "2-3", "search/index-cache": "1"} if pinned else {})
     assert (state.setup.policy.static_cpus, state.unchecked) == (pinned, (UNKNOWN_REQUESTS,))
@@ -200,7 +207,7 @@ def test_captured_nodes(name, pinned):
 
 def test_a_bare_machine_is_judged_by_the_policy_and_lacks_gpus():
     reading = read_node(machine_root())
-    assert (reading.settings, reading.found.unchecked, reading.devices) == (DEFAULT_POLICY, (), ())
+    assert (reading.state.settings, reading.usable_node().unchecked) == (DEFAULT_POLICY, ())
     assert reading.explain(pod("new", container(1, gpus=1))).decision.reason == f"OutOf{NVIDIA_GPU}"
 
 

@@ -177,7 +177,7 @@ def test_a_container_that_goes_leaves_the_sample_although_its_link_stays(tmp_pat
 
 
 def test_commands_can_sample_without_loading_the_daemons_libraries():
-    code = "import sys, numaward.daemon.sampler; print(*{'grpc', 'prometheus_client', 'psutil'} & set(sys.modules))"
+    code = "import sys, numaward.sampling.sampler; print(*{'grpc', 'prometheus_client', 'psutil'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 

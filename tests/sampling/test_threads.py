@@ -36,9 +36,9 @@ def counters(request):
     return ThreadCounters(thorough=request.param)
 
 
-def read(counters, node, uptime, **options):
+def read(counters, node, uptime):
     set_uptime(node, uptime)
-    counters.read(node.root(), sample_of(node.root()), **options)
+    counters.read(node.root(), sample_of(node.root()))
     return counters.activity.get(APP)
 
 
@@ -117,9 +117,9 @@ def test_cgroups_take_turns_when_the_budget_is_short(node):
     for pid, name in enumerate(("b", "c"), 20):
         add_process(node, pid, node.container(name, processes=f"{pid}\n"))
         set_thread(node, pid, pid)
-    counters = ThreadCounters()
+    counters = ThreadCounters(budget_seconds=0)
     for turn in range(6):
-        read(counters, node, 100 + turn, budget_seconds=0)
+        read(counters, node, 100 + turn)
         assert len(counters.totals) == min(3, turn + 1)
     assert [each.seconds for each in counters.activity.values()] == [3, 3, 3]
 
@@ -135,9 +135,9 @@ for _ in range(3):
 OBSERVER = """
 import json, sys
 from pathlib import Path
-from numaward.daemon.windows import window_of
+from numaward.nodes.local import RootNode
 from numaward.host.root import DirectoryRoot
-window = window_of(DirectoryRoot(Path("/")), 1)
+window = RootNode(DirectoryRoot(Path("/"))).window(1)
 groups = (*window.before.sample.limited_groups, *window.after.sample.limited_groups)
 used = [group.usage_ns for group in groups if group.path == sys.argv[1]]
 activity = window.threads[sys.argv[1]]
@@ -183,10 +183,10 @@ def test_a_quiet_cgroup_sits_out_one_round_at_most_and_a_busy_one_none(node):
     def waited(uptime, used):
         node.write(APP, "cpu.stat", f"usage_usec {round((1 + used) * 1e6)}\n")
         set_thread(node, 7, 8, run=1 + used, wait=uptime)
-        read(counters, node, uptime, rest_seconds=31)
+        read(counters, node, uptime)
         return counters.totals[APP].wait_ns / SECOND
 
-    counters = ThreadCounters()
+    counters = ThreadCounters(rest_seconds=31)
     used_by = {100: 0, 130: 0.001, 160: 0.002, 190: 0.003, 200: 0.004, 210: 0.005, 250: 0.006, 280: 5, 310: 5.001}
     assert [waited(*each) for each in used_by.items()] == [100, 130, 130, 190, 190, 210, 250, 280, 310]
 
@@ -202,8 +202,9 @@ def test_threads_that_come_later_are_found_in_a_listed_cgroup(node, counters):
 def test_cgroups_that_sat_out_a_round_are_read_whatever_the_budget(node):
     add_process(node, 20, other := node.container("b", processes="20\n"))
     set_thread(node, 20, 20)
-    counters = ThreadCounters()
+    counters = ThreadCounters(rest_seconds=31)
     for uptime in (100, 130, 160):
-        read(counters, node, uptime, rest_seconds=31)
-    read(counters, node, 190, rest_seconds=31, budget_seconds=0)
+        read(counters, node, uptime)
+    counters.budget_seconds = 0
+    read(counters, node, 190)
     assert {path: each.seconds for path, each in counters.activity.items()} == {APP: 60, other: 60}

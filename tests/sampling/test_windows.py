@@ -10,9 +10,9 @@ from numaward.model.findings import Severity
 from numaward.model.idset import IdSet
 from numaward.model.observation import MemoryUse
 from numaward.model.thresholds import Thresholds
-from numaward.sampling.windows import observe, window_between, window_of
+from numaward.nodes.local import RootNode
 from tests.support.needs import shared
-from tests.support.nodes import CAPTURES, POD, UID, Node, container_id
+from tests.support.nodes import CAPTURES, POD, UID, Node, container_id, window_between, window_of
 
 CPU_CHECKPOINT = "var/lib/kubelet/cpu_manager_state"
 API, CACHE = ("limit-too-low", "server"), ("remote-memory", "cache")
@@ -60,7 +60,7 @@ def test_roots_in_the_wrong_order_are_refused():
 
 
 def test_a_copy_has_one_sample_and_the_kubelets_assignments():
-    window = window_of(open_root(CAPTURES / "v2-systemd-t1.tar.xz"), 10, wait=pytest.fail)
+    window = RootNode(open_root(CAPTURES / "v2-systemd-t1.tar.xz")).window(10, wait=pytest.fail)
     placement = window.after.placement
     assert window.before is None
     assert placement.assignments["search", "index-cache", "cache"].cpus == IdSet([1])
@@ -72,7 +72,7 @@ def test_a_kubelet_that_tells_nothing_usable_leaves_assignments_unknown(file):
     node = Node()
     node.container()
     node.files |= {file: "{cut"} if file else {}
-    observation = observe(node.root())
+    observation = window_of(node.root()).after
     assert (observation.placement.assignments, observation.placement.static_cpus) == (None, None)
     assert len(observation.sample.pods) == 1
 
@@ -87,7 +87,7 @@ def test_a_device_without_a_node_is_found_by_its_address():
         {"Data": {"PodDeviceEntries": [entry], "RegisteredDevices": {}}, "Checksum": 1}
     )
     node.files[CPU_CHECKPOINT] = '{"policyName":"none","defaultCpuSet":"","checksum":1}'
-    placement = observe(node.root()).placement
+    placement = window_of(node.root()).after.placement
     assert [device.numa_nodes for device in placement.assignments["shop", "web", "app"].devices] == [IdSet([1])]
     assert placement.devices_known
 
@@ -114,4 +114,4 @@ def test_oom_kills_are_read_only_where_memory_is_bound(version, files):
             files | {"cpuset.mems.effective" if version == 2 else "cpuset.effective_mems": mems}
         ).items():
             node.write(path, file, text)
-    assert observe(node.root()).memory == {f"{POD}/{container_id('app')}": MemoryUse(5, None, 2)}
+    assert window_of(node.root()).after.memory == {f"{POD}/{container_id('app')}": MemoryUse(5, None, 2)}

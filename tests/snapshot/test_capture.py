@@ -16,18 +16,17 @@ from numaward.model.errors import InputError
 from numaward.model.kubelet import FOLDER, SOCKET
 from numaward.model.observation import LimitAdvice
 from numaward.model.settings import DEFAULT_POLICY
+from numaward.nodes.local import SnapshotNode
 from numaward.sampling.node import read_node
-from numaward.sampling.windows import window_between, window_of
 from numaward.snapshot.agent_records import stored_listing
-from numaward.snapshot.capture import archive_of, capture, capture_between
+from numaward.snapshot.capture import archive_of, capture
 from numaward.store.codec import to_json
-from numaward.store.history import stored_episodes
 from numaward.store.snapshot_parts import stored_allocations, stored_kubelet, stored_limit_advice, stored_policy
 from tests.support.cgroups import real_cgroup
 from tests.support.findings import finding
 from tests.support.machines import machine_tree, write_tree
 from tests.support.needs import REPOSITORY, lacking, shared
-from tests.support.nodes import CAPTURES, POD, Node, container_id
+from tests.support.nodes import CAPTURES, POD, Node, container_id, window_between, window_of
 from tests.support.podresources import ReplayedKubelet, checkpoint_files
 
 FORMAT_1 = REPOSITORY / "tests/data/snapshots/format-1.tar.xz"
@@ -50,8 +49,8 @@ def unpacked(tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_snapshot_gives_the_window_of_the_two_roots(name, tmp_path):
     roots = [open_root(shared(f"nodes/{name}-t{n}.tar.xz")) for n in (0, 1)]
-    taken = capture_between(*roots, taken_at=1e9)
-    window = window_of(saved(taken, tmp_path), 0)
+    taken = replace(capture(roots[1], 0, earlier=roots[0]), taken_at=1e9)
+    window = window_of(saved(taken, tmp_path))
     assert window.threads
     assert window == window_between(*roots)
     assert taken.earlier.files.refused == taken.later.files.refused == set()
@@ -63,7 +62,7 @@ def test_one_root_gives_one_sample_and_the_same_node(name, tmp_path):
     again = saved(capture(root, 5), tmp_path)
     assert earlier_root(again) is None
     assert read_node(again) == read_node(root)
-    assert window_of(again, 0) == window_of(root, 0)
+    assert window_of(again) == window_of(root)
 
 
 def test_this_machine(tmp_path):
@@ -72,7 +71,7 @@ def test_this_machine(tmp_path):
         lacking("needs Linux")
     taken = capture(root, 0.1)
     again = saved(taken, tmp_path)
-    window = window_of(again, 0)
+    window = window_of(again)
     assert (window.before.sample, window.after.sample) == (taken.earlier.sample, taken.later.sample)
     assert window.after.sample.uptime_seconds - window.before.sample.uptime_seconds >= 0.09
     assert read_machine(again) == read_machine(root)
@@ -87,7 +86,7 @@ def test_a_really_throttled_cgroup_comes_with_its_threads_and_limit_advice(tmp_p
         group.limit(0.02).run()
         taken = capture(DirectoryRoot(Path("/")), 3)
     again = saved(taken, tmp_path)
-    activity = window_of(again, 0).threads[group.path]
+    activity = window_of(again).threads[group.path]
     assert (activity.threads, bool(activity.allowed)) == (1, True)
     assert stored_limit_advice(again)[group.path] == taken.limit_advice[group.path]
     assert taken.earlier.files.refused == taken.later.files.refused == set()
@@ -152,7 +151,7 @@ def test_named_settings_and_version_win_over_the_stored_ones(tmp_path):
 def test_roots_in_the_wrong_order_make_no_snapshot():
     root = open_root(FORMAT_1)
     with pytest.raises(InputError, match="swap them"):
-        capture_between(root, earlier_root(root), 0)
+        capture(earlier_root(root), 0, earlier=root)
 
 
 def holds(whole, part):
@@ -166,7 +165,7 @@ def holds(whole, part):
 
 def test_format_1_opens_whole(unpacked):
     for root in (open_root(FORMAT_1), open_root(unpacked)):
-        window, kubelet = window_of(root, 0), read_node(root).kubelet
+        window, kubelet = window_of(root), read_node(root).kubelet
         assert taken_at(root) == 1_790_000_000
         assert window.after.sample.uptime_seconds - window.before.sample.uptime_seconds == pytest.approx(10, abs=1)
         assert (len(window.after.sample.pods), len(window.before.sample.pods)) == (8, 8)
@@ -178,8 +177,8 @@ def test_format_1_opens_whole(unpacked):
         assert stored_policy(root) == DEFAULT_POLICY
         assert [each.id for each in stored_allocations(root)] == ["f1", "b2", "a3"]
         assert [each.id for each in stored_listing(root).allocations] == ["f1", "b2", "a3"]
-        assert [episode.finding for episode in stored_episodes(root, None, 3600)] == [finding()]
-        assert stored_episodes(root, None, 600) == ()
+        assert [episode.finding for episode in SnapshotNode(root).history(None, 3600)[0]] == [finding()]
+        assert SnapshotNode(root).history(None, 600) == ([], None)
 
 
 @pytest.mark.parametrize("kept", [0, 20, 5000, -40, -1])

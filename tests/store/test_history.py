@@ -7,7 +7,8 @@ import pytest
 from numaward.host.root import MemoryRoot
 from numaward.model.errors import InputError
 from numaward.model.history import Episode
-from numaward.store.history import FILE_NAME, History, read_history, stored_episodes
+from numaward.nodes.local import LocalOptions, RootNode
+from numaward.store.history import FILE_NAME, History, read_history
 from tests.support.findings import diagnosis, finding
 from tests.support.needs import REPOSITORY
 
@@ -34,13 +35,17 @@ def test_an_hour_of_one_finding_takes_few_writes_and_a_new_one_is_saved_at_once(
     assert len(read_history(tmp_path)) == 2
 
 
+def stored_episodes(root, state_dir, seconds):
+    return RootNode(root, LocalOptions(state_dir=state_dir)).history(None, seconds)[0]
+
+
 def test_a_healthy_node_has_an_empty_history_and_an_agent_that_never_measured_has_none(tmp_path):
     history = History(tmp_path)
     history.close()
     with pytest.raises(InputError, match="there is no history here"):
         stored_episodes(ROOT, tmp_path, 60)
     history.record(diagnosis())
-    assert stored_episodes(ROOT, tmp_path, 60) == ()
+    assert stored_episodes(ROOT, tmp_path, 60) == []
 
 
 def test_the_state_folder_is_counted_back_from_now(tmp_path):

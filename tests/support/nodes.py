@@ -7,7 +7,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.root import DirectoryRoot, MemoryRoot
+from numaward.host.snapshot import earlier_root, is_snapshot
 from numaward.host.topology import read_machine
+from numaward.nodes.local import RootNode, SnapshotNode
+from numaward.sampling.collector import Collector
 from numaward.sampling.sampler import Sampler
 from tests.support.machines import machine_tree, write_tree
 from tests.support.needs import REPOSITORY
@@ -74,7 +77,7 @@ def sample_of(root):
 
 def exporter_of(root, pools=None, own=None):
     machine = read_machine(root)
-    return Exporter(root, own or AgentMetrics(), lambda: machine, lambda: pools)
+    return Exporter(Collector(root, lambda: machine), own or AgentMetrics(), lambda: pools)
 
 
 class Scrape:
@@ -102,3 +105,12 @@ class Scrape:
 
 def scrape(root, pools=None):
     return Scrape(exporter_of(root, pools).scrape())
+
+
+def window_of(root, earlier=None):
+    """The window that a command judges: of two copies of a node, of a snapshot, or of one sample."""
+    return (SnapshotNode if is_snapshot(root) else RootNode)(root, earlier=earlier or earlier_root(root)).window(0)
+
+
+def window_between(earlier, later):
+    return window_of(later, earlier)

@@ -74,7 +74,7 @@ class Limits:
     def read(cls, resources):
         cpu = dig(resources, 2)
         cpus, mems = (IdSet.parse(dig(cpu, number).decode()) for number in (6, 7))
-        return cls(cpus, mems, dig(cpu, 2, 1, default=None))
+        return cls(cpus, mems, dig(cpu, 2, 1, default=None), dig(cpu, 1, 1, default=None))
 
     def overlaid(self, change):
         return replace(self, **{name: value for name, value in vars(change).items() if value})

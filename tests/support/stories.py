@@ -6,9 +6,8 @@ from numaward.diagnosis.diagnose import diagnose
 from numaward.host.root import MemoryRoot
 from numaward.model.idset import IdSet
 from numaward.model.thresholds import Thresholds
-from numaward.sampling.windows import window_between
 from tests.support.machines import SMALL, machine_tree
-from tests.support.nodes import Node, container_id
+from tests.support.nodes import Node, container_id, window_between
 
 MIB = 1 << 20
 _START = 1000  # counters do not begin at zero, so that a total is never mistaken for growth

@@ -31,6 +31,7 @@ from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.quantity import MAX_LENGTH, Quantity
 from numaward.model.settings import DEFAULT_POLICY
+from numaward.sampling.collector import Collector
 from numaward.state.published import build_state
 from numaward.store.snapshot_parts import stored_allocations
 
@@ -161,7 +162,7 @@ def kernel_files(data: bytes) -> None:
     _command(data, ("diagnose", "top", "topology")[len(data) % 3], "--root", "node", root=root)
     with suppress(InputError):
         machine = read_machine(root)
-        Exporter(root, AgentMetrics(), lambda: machine, lambda: None).scrape()
+        Exporter(Collector(root, lambda: machine), AgentMetrics(), lambda: None).scrape()
 
 
 def snapshot_parts(data: bytes) -> None:

@@ -22,13 +22,13 @@ class Format(StrEnum):
     JSON = "json"
 
 
-class View(StrEnum):
+class DrawnFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     SVG = "svg"
 
 
-ViewOption = Annotated[View, typer.Option("-o", "--output", help="What to print; svg keeps the colours.")]
+DrawnOutputOption = Annotated[DrawnFormat, typer.Option("-o", "--output", help="What to print; svg keeps the colours.")]
 ThresholdsOption = Annotated[
     list[str] | None, typer.Option(metavar="<name=value>", help="Override a threshold of the rules. Repeatable.")
 ]
@@ -46,6 +46,9 @@ PodsOption = Annotated[
 ]
 NodeNameOption = Annotated[
     str | None, typer.Option(metavar="<name>", help="Which node of --pods this is, if it names several.")
+]
+StateDirOption = Annotated[
+    Path | None, typer.Option(help="The agent's state folder. Default: that of `numaward serve`.", readable=False)
 ]
 PolicyOption = Annotated[
     Path | None, typer.Option(help="The agent's own settings, as a KubeletConfiguration, for when it is the owner.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from numaward.cli.options import View
+from numaward.cli.options import DrawnFormat
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderableType
@@ -80,10 +80,10 @@ def show_svg(title: str, *renderables: RenderableType) -> None:
     print(svg.encode("ascii", "xmlcharrefreplace").decode())
 
 
-def show_as(view: View, title: str, document: object, *renderables: RenderableType) -> None:
-    if view is View.JSON:
+def show_as(view: DrawnFormat, title: str, document: object, *renderables: RenderableType) -> None:
+    if view is DrawnFormat.JSON:
         show_json(document)
-    elif view is View.SVG:
+    elif view is DrawnFormat.SVG:
         show_svg(title, *renderables)
     else:
         show(*renderables)

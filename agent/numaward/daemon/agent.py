@@ -14,10 +14,9 @@ from numaward.daemon.api import sockets
 from numaward.daemon.api.grpc_server import GrpcServer
 from numaward.daemon.api.http import HttpServer
 from numaward.daemon.api.service import AgentService
-from numaward.daemon.enforcer.loop import Keeper
+from numaward.daemon.enforcer.loop import ReconcileLoop
 from numaward.daemon.enforcer.settings import EnforcementSettings, check_allowed
 from numaward.daemon.machine_watch import MachineWatcher
-from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.compact import COMPACT
 from numaward.daemon.metrics.exporter import Exporter
 from numaward.daemon.metrics.own import AgentMetrics
@@ -26,20 +25,19 @@ from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
 from numaward.daemon.process import tune_process
 from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import Root
+from numaward.host.snapshot import earlier_root
 from numaward.kubernetes.kubelet.config import read_kubelet_settings
-from numaward.kubernetes.kubelet.version import find_kubelet_version
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
 from numaward.model.kubelet import minor_version
 from numaward.model.machine import Machine
-from numaward.model.observation import PlacementFacts
-from numaward.model.samples import NodeSample
+from numaward.model.observation import Window
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
+from numaward.nodes.local import LocalOptions, SnapshotNode
 from numaward.placement.startup import StartupRefusal
+from numaward.sampling.collector import Collector
 from numaward.state.agent import agent_state
-from numaward.state.kubelet.node import KubeletState
-from numaward.state.pins import placement_facts, with_enforced
 from numaward.state.pools import PoolFigures
 from numaward.state.published import AllocatorState
 from numaward.store.history import History
@@ -81,7 +79,7 @@ def running(config: AgentConfig) -> Iterator[Agent]:
 
 class Agent:
     def __init__(self, config: AgentConfig, undo: ExitStack) -> None:
-        """All that can be refused happens here, before any thread runs. The ledger is last: it is never removed."""
+        """Makes the parts, and refuses bad settings before any thread runs. The ledger, which stays, is made last."""
         self._root = config.root
         self._undo = undo
         self._ready = False
@@ -91,10 +89,10 @@ class Agent:
         self._watcher = MachineWatcher(config.root, self._machine_changed, metrics.count_error)
         self._pools = PoolFigures()
         only = COMPACT if config.compact_metrics else None
-        self._exporter = Exporter(
-            config.root, metrics, self.machine, lambda: self._pools.of(self.state, self.machine()), only
-        )
+        collector = Collector(config.root, self.machine)
+        self._exporter = Exporter(collector, metrics, lambda: self._pools.of(self.state, self.machine()), only)
         _check(config, self.machine())
+        recorded = _recorded_window(config)
 
         undo.enter_context(sockets.claim(config.socket, "--socket"))
         undo.enter_context(sockets.claim(config.query_socket, "--query-socket"))
@@ -115,23 +113,23 @@ class Agent:
         undo.callback(self._allocator.stop)
         self._history = History(config.state_dir, metrics.count_error)  # under the ledger's lock on the folder
         undo.callback(self._history.close)
-        self._kubelet_version = config.kubelet_version
-        self._placed: tuple[Machine, KubeletState | None, PlacementFacts] | None = None
         self._monitor = Monitor(
             config.root,
-            self.machine,
-            self._placement,
+            collector,
+            lambda: self.state,
             config.thresholds,
             config.diagnose_interval,
             on_diagnosis=self._history.record,
             on_error=metrics.count_error,
+            recorded=recorded,
         )
-        self._exporter.add_source("diagnosis", self._diagnosis_series)
-        self._keeper: Keeper | None = None
+        self._exporter.add_source("diagnosis", lambda sample: monitor_series(sample, self._monitor.signals))
+        self._enforcement: ReconcileLoop | None = None
         if config.enforcement:
-            self._keeper = keeper = Keeper(config.root, self.machine, self._allocator, config.enforcement, metrics)
-            self._exporter.add_source("enforcement", lambda _: keeper.series())
-        self._socket = config.socket
+            self._enforcement = loop = ReconcileLoop(
+                config.root, self.machine, self._allocator, config.enforcement, metrics
+            )
+            self._exporter.add_source("enforcement", lambda _: loop.series())
 
     @property
     def url(self) -> str:
@@ -145,16 +143,18 @@ class Agent:
         return self._watcher.machine
 
     def healthy(self) -> bool:
-        return all(part.advancing() for part in (self._watcher, self._allocator, self._monitor, self._keeper) if part)
+        return all(
+            part.advancing() for part in (self._watcher, self._allocator, self._monitor, self._enforcement) if part
+        )
 
     def ready(self) -> bool:
-        return self._ready and (not self._keeper or self._keeper.ready())
+        return self._ready and (not self._enforcement or self._enforcement.ready())
 
     def start(self) -> None:
         self._allocator.start()
-        if self._keeper:
-            self._undo.callback(self._keeper.stop)
-            self._keeper.start()
+        if self._enforcement:
+            self._undo.callback(self._enforcement.stop)
+            self._enforcement.start()
         self._undo.callback(self._watcher.stop)
         self._watcher.start()
         self._undo.callback(self._monitor.stop)
@@ -164,7 +164,7 @@ class Agent:
         for server, writable in ((self._main, True), (self._query, False)):
             parts = self._root, self.machine, self._allocator, self._metrics
             server.start(AgentService(*parts, writable=writable, monitor=self._monitor, history=self._history))
-        self._exporter.collect_once()
+        self._exporter.scrape_in_parts()
         self._ready = True
 
     def _stop_serving(self) -> None:
@@ -173,23 +173,19 @@ class Agent:
         for stopped in [self._main.stop(), self._query.stop()]:
             stopped.wait()
 
-    def _diagnosis_series(self, sample: NodeSample) -> Iterator[Series]:
-        yield from monitor_series(sample, self._monitor.signals)
-        self._monitor.offer(sample)  # last, so that a round does not compete with the scrape
-
-    def _placement(self) -> PlacementFacts:
-        machine, kubelet, last = self.machine(), self.state.kubelet, self._placed
-        if not last or last[0] is not machine or last[1] is not kubelet:
-            version = (self._kubelet_version or find_kubelet_version(self._root)) if kubelet else None
-            last = self._placed = machine, kubelet, placement_facts(machine, kubelet, version)
-        return with_enforced(last[2], self.state, str(self._socket))
-
     def _machine_changed(self, machine: Machine) -> None:
         self._allocator.set_machine(machine)
 
 
+def _recorded_window(config: AgentConfig) -> Window | None:
+    if not (earlier := earlier_root(config.root)):
+        return None
+    options = LocalOptions(config.kubelet_config, config.kubelet_version, config.policy)
+    return SnapshotNode(config.root, options, earlier).window(0)
+
+
 def _check(config: AgentConfig, machine: Machine) -> None:
-    """Settings that the user named must be usable now. Trouble with others, or later, costs only decisions."""
+    """Raises InputError for a setting that the user named and that cannot be used now."""
     main, query = (Path(os.path.realpath(path)) for path in (config.socket, config.query_socket))
     if query == main:
         raise InputError(f"{config.query_socket}: it is the main socket too; pass another --query-socket")

@@ -19,6 +19,7 @@ from numaward.model.pod import Qos
 from numaward.model.samples import CgroupSample, CpuQuota, CpuTimes, NodeSample, PodSample
 from numaward.model.thresholds import Thresholds
 
+NO_THREADS = "no threads were found under proc/"
 _ONE_SAMPLE = "it takes two samples, with proc/uptime in both"
 _getter = cache(attrgetter)
 
@@ -193,7 +194,7 @@ class Case:
 
     @property
     def threads(self) -> ThreadActivity:
-        return known(self.activity, self.scene.window.threads_problem if self.scene.length else _ONE_SAMPLE)
+        return known(self.activity, NO_THREADS if self.scene.length else _ONE_SAMPLE)
 
     @cached_property
     def used_cores(self) -> float | None:

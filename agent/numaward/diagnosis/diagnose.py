@@ -69,11 +69,13 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     return Diagnosis(scene.length, tuple(findings), Verdicts(ruled_out), Verdicts(unmeasured))
 
 
-def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
+def about(diagnosis: Diagnosis, target: str | None) -> Diagnosis:
     """What concerns `NAMESPACE/POD`, one of its containers, or a cgroup; the node's findings concern all.
 
     Raises InputError.
     """
+    if not target:
+        return diagnosis
     verdicts: tuple[Finding | Verdict, ...] = (*diagnosis.findings, *diagnosis.ruled_out, *diagnosis.not_measurable)
     subjects = {each.subject for each in verdicts}
     chosen = {subject for subject in subjects if concerns(subject, target)}
@@ -90,9 +92,9 @@ def about(diagnosis: Diagnosis, target: str) -> Diagnosis:
     )
 
 
-def concerns(subject: Subject, target: str) -> bool:
+def concerns(subject: Subject, target: str | None) -> bool:
     names: Sequence[str | None] = (subject.pod, f"{subject.namespace}/{subject.pod}") if subject.pod else ()
-    return subject == NODE or target in (*names, str(subject), subject.cgroup)
+    return not target or subject == NODE or target in (*names, str(subject), subject.cgroup)
 
 
 def _finding(rule: Rule, subject: Subject, found: Found) -> Finding:

@@ -1,11 +1,11 @@
-"""Chooses CPUs for one container, by the agent's policy, without seeing the rest of its pod. Pure."""
+"""Chooses CPUs for one container, by the agent's policy, without seeing the rest of its pod."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from numaward.enforcement.containers import Live, Obstacle, Unaligned
+from numaward.enforcement.containers import Obstacle, TrackedContainer, Unaligned
 from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import CPU, MEMORY, Container, Pod, PodRef, Resources
@@ -19,7 +19,7 @@ _STEPS = 10_000  # every container operation on the node waits for the search
 
 
 @dataclass(frozen=True)
-class Leaning:
+class Affinity:
     """What ties a container to a place."""
 
     reusable: IdSet = EMPTY  # CPUs that its pod already had
@@ -29,31 +29,34 @@ class Leaning:
     promised: Iterable[tuple[IdSet, int]] = ()  # nodes, and CPUs that other pods still expect there
 
 
-def choose(node: NodeState, live: Live, leaning: Leaning) -> ContainerPlacement | Unaligned:
+def choose(node: NodeState, tracked: TrackedContainer, affinity: Affinity) -> ContainerPlacement | Unaligned:
     setup = node.setup
     node = replace(node, pods={})  # the kubelet has admitted it, so the OutOf checks are past
-    if leaning.gpu_nodes:
-        node = _within(node, _cpus_of(node, leaning.gpu_nodes))
-    if leaning.reusable and isinstance(reused := _take(_within(node, leaning.reusable), live), ContainerPlacement):
+    if affinity.gpu_nodes:
+        node = _within(node, _cpus_of(node, affinity.gpu_nodes))
+    if affinity.reusable and isinstance(reused := _take(_within(node, affinity.reusable), tracked), ContainerPlacement):
         return reused
     if not setup.policy.pod_scope or setup.policy.topology is TopologyPolicy.NONE:
-        return _take(node, live)
-    nodes = leaning.pod_nodes
-    if not nodes or (leaning.gpu_nodes and not leaning.gpu_nodes & nodes):
+        return _take(node, tracked)
+    nodes = affinity.pod_nodes
+    if not nodes or (affinity.gpu_nodes and not affinity.gpu_nodes & nodes):
         step = setup.packer.threads_per_core if CpuOption.FULL_CORES in setup.policy.cpu_options else 1
-        count = max(live.deserved, 0 if nodes else leaning.pod_cpus // step * step)
-        unpromised = _after_promises(node, leaning.promised)
-        whole = _admit(unpromised, live, count, live.pod.totals.memory_limit)
+        count = max(tracked.exclusive_count, 0 if nodes else affinity.pod_cpus // step * step)
+        unpromised = _after_promises(node, affinity.promised)
+        whole = _admit(unpromised, tracked, count, tracked.pod.totals.memory_limit)
         if isinstance(whole, Unaligned) and unpromised.shared_cpus != node.shared_cpus:
             # A promise is a guess: the pod's total may be that of an init container, which has finished.
-            whole = _admit(node, live, count, live.pod.totals.memory_limit)
-        alone = (count, live.pod.totals.memory_limit) == (live.deserved, live.container.resources.memory_limit)
+            whole = _admit(node, tracked, count, tracked.pod.totals.memory_limit)
+        alone = (count, tracked.pod.totals.memory_limit) == (
+            tracked.exclusive_count,
+            tracked.container.resources.memory_limit,
+        )
         if alone or isinstance(whole, Unaligned):
             return whole
         nodes = whole.numa_nodes or EMPTY
-    near = _take(_within(node, _cpus_of(node, nodes)), live)
+    near = _take(_within(node, _cpus_of(node, nodes)), tracked)
     may_span = setup.policy.topology is not TopologyPolicy.SINGLE_NUMA_NODE
-    return _take(node, live) if may_span and isinstance(near, Unaligned) else near
+    return _take(node, tracked) if may_span and isinstance(near, Unaligned) else near
 
 
 def as_pod(ref: PodRef, name: str, cpu: Quantity, memory_bytes: int | None) -> Pod:
@@ -61,14 +64,16 @@ def as_pod(ref: PodRef, name: str, cpu: Quantity, memory_bytes: int | None) -> P
     return Pod(ref, (Container(name, Resources(amounts, amounts)),))
 
 
-def _take(node: NodeState, live: Live) -> ContainerPlacement | Unaligned:
-    return _admit(node, live, live.deserved, live.container.resources.memory_limit)
+def _take(node: NodeState, tracked: TrackedContainer) -> ContainerPlacement | Unaligned:
+    return _admit(node, tracked, tracked.exclusive_count, tracked.container.resources.memory_limit)
 
 
-def _admit(node: NodeState, live: Live, count: int, memory_bytes: int | None) -> ContainerPlacement | Unaligned:
+def _admit(
+    node: NodeState, tracked: TrackedContainer, count: int, memory_bytes: int | None
+) -> ContainerPlacement | Unaligned:
     try:
         outcome = admit(
-            node, as_pod(live.pod.ref, live.container.name, Quantity.of(count), memory_bytes), Budget(_STEPS)
+            node, as_pod(tracked.pod.ref, tracked.container.name, Quantity.of(count), memory_bytes), Budget(_STEPS)
         )
     except BudgetExceeded:
         return Unaligned(Obstacle.AGENT_FAULT, "the search for its NUMA nodes would take too long")

@@ -1,10 +1,10 @@
-"""The NUMA nodes of a container's GPUs. Empty: it has none. None: it has some, and nothing says where. Pure."""
+"""The NUMA nodes of a container's GPUs. Empty: it has none. None: it has some, and nothing says where."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from numaward.enforcement.containers import Live
+from numaward.enforcement.containers import TrackedContainer
 from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
@@ -16,9 +16,9 @@ from numaward.state.published import AllocatorState
 _NVIDIA = NVIDIA_GPU.partition("/")[0]
 
 
-def container_gpu_nodes(live: Live, machine: Machine, state: AllocatorState) -> IdSet | None:
-    listed = _listed_nodes(each for each in _listed(live, state) if each.name == live.container.name)
-    named = live.container.gpus
+def container_gpu_nodes(tracked: TrackedContainer, machine: Machine, ledger: AllocatorState) -> IdSet | None:
+    listed = _listed_nodes(each for each in _listed(tracked, ledger) if each.name == tracked.container.name)
+    named = tracked.container.gpus
     if listed or not named:
         return listed
     homes = {
@@ -38,20 +38,20 @@ def container_gpu_nodes(live: Live, machine: Machine, state: AllocatorState) -> 
     return (places.pop() or None) if len(places) == 1 else None
 
 
-def pod_gpu_nodes(live: Live, state: AllocatorState) -> IdSet:
-    """The kubelet lists the devices of containers that are still to come."""
-    return _listed_nodes(_listed(live, state)) or EMPTY
+def pod_gpu_nodes(tracked: TrackedContainer, ledger: AllocatorState) -> IdSet:
+    """The NUMA nodes of the whole pod's GPUs: the kubelet also lists those of containers that are still to come."""
+    return _listed_nodes(_listed(tracked, ledger)) or EMPTY
 
 
-def kubelet_may_know_more(live: Live, machine: Machine, state: AllocatorState) -> bool:
-    """Its list is seconds old, and only NVIDIA's GPUs show in a container's own description."""
-    node = state.kubelet and state.kubelet.node
+def kubelet_may_know_more(tracked: TrackedContainer, machine: Machine, ledger: AllocatorState) -> bool:
+    """Whether to ask the kubelet again: its list is seconds old, and NRI shows only NVIDIA's GPUs."""
+    node = ledger.kubelet and ledger.kubelet.node
     offers_devices = isinstance(node, NodeState) and bool(node.setup.devices)
-    return offers_devices and len(machine.numa_nodes) > 1 and not container_gpu_nodes(live, machine, state)
+    return offers_devices and len(machine.numa_nodes) > 1 and not container_gpu_nodes(tracked, machine, ledger)
 
 
-def _listed(live: Live, state: AllocatorState) -> tuple[ContainerPlacement, ...]:
-    node, own = state.kubelet and state.kubelet.node, live.pod.ref
+def _listed(tracked: TrackedContainer, ledger: AllocatorState) -> tuple[ContainerPlacement, ...]:
+    node, own = ledger.kubelet and ledger.kubelet.node, tracked.pod.ref
     if not isinstance(node, NodeState) or not node.held_devices:
         return ()
     pods = (pod for ref, pod in node.pods.items() if (ref.namespace, ref.name) == (own.namespace, own.name))

@@ -1,117 +1,194 @@
-"""Brings the ledger and the runtime's list of containers together, without moving one that is pinned. Pure."""
+"""Rebuilds the containers' records from the runtime's Synchronize and the ledger, without moving a pinned container.
+
+The runtime's list is not the truth. It shows containers that will never run, and pods' totals as they were before any
+resize; after its own restart, CRI-O also shows each container's resources as they were at its creation.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from numaward.enforcement.booking import Scene, adopt, book, booked_cpus, held_by_nri
-from numaward.enforcement.containers import Live, Obstacle, Unaligned
-from numaward.enforcement.targets import memory_nodes, settled
+from numaward.enforcement.booking import BookingContext, adopt, book, booked, held_by_nri, record_total, recorded_total
+from numaward.enforcement.containers import (
+    Obstacle,
+    Phase,
+    TrackedContainer,
+    Unaligned,
+    limit_millicores,
+    millicores,
+    quota_for,
+    size_is_unknown,
+    with_request,
+)
+from numaward.enforcement.targets import Booking, InForce, memory_nodes, with_booking
+from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
+from numaward.model.pod import Qos
 from numaward.model.runtime import ContainerState, RuntimeContainer, RuntimePod
 from numaward.state.published import AllocatorState
 
 _LEGACY = Unaligned(Obstacle.LEGACY_GPU, "it started without the agent, and an update could cut it off from its GPUs")
 
+_Known = Mapping[str, TrackedContainer]  # the records from before, by container id
+
+
+@dataclass(frozen=True)
+class Synchronize:
+    """The runtime's lists, and what the cgroups said just after."""
+
+    pods: Sequence[RuntimePod]
+    containers: Sequence[RuntimeContainer]
+    cgroups: Mapping[str, InForce]  # by container id, as many as could be read
+    pod_folders: Mapping[str, Sequence[str]]  # the containers' cgroups by pod UID; empty if the tree cannot be seen
+
 
 def reconcile(
-    state: AllocatorState, scene: Scene, existing_pods: Collection[str], fault: Unaligned | None = None
-) -> tuple[AllocatorState, list[Live]]:
-    """`existing_pods` are UIDs that keep their CPUs even without a container. With a `fault`, nothing new is pinned."""
-    state, live = _recognise(state, scene, existing_pods)
-    scene = replace(scene, live=live)
+    ledger: AllocatorState, context: BookingContext, event: Synchronize, known: _Known, fault: Unaligned | None
+) -> tuple[AllocatorState, list[TrackedContainer]]:
+    """The ledger and the active containers, each with the CPUs that it should have. A `fault` allows no new pin."""
+    ledger, containers = _recognise(ledger, context, event, known)
+    context = replace(context, containers=containers)
     # Those with CPUs go first, and so cannot lose them to a newcomer.
-    for index in sorted(range(len(live)), key=lambda index: not live[index].pin):
-        each = live[index]
-        if not each.in_pinnable_pod:
+    for index in sorted(range(len(containers)), key=lambda index: not containers[index].pin):
+        each = containers[index]
+        usable = len(each.pin) == len(each.pin & context.machine.online_cpus) == each.exclusive_count
+        if not each.in_pinnable_pod or (each.pin and (not each.updatable or (fault and usable))):
             continue
+        booking: Booking
         if fault or not each.updatable:
-            outcome = each.pin or ((fault or _LEGACY) if each.deserved else EMPTY)
+            booking = (fault or _LEGACY) if each.exclusive_count else None
         else:
-            state, outcome = book(state, scene, each)
-        live[index] = settled(each, outcome, scene.machine)
-    return state, live
+            ledger, booking = book(ledger, context, each)
+        containers[index] = with_booking(each, booking, context.machine)
+    return ledger, containers
 
 
-def hand_back(state: AllocatorState, scene: Scene) -> tuple[AllocatorState, list[Live]]:
-    """No container keeps a pin, and the ledger keeps nothing of NRI's."""
-    _, live = _recognise(state, scene, ())
-    freed = [settled(each, EMPTY, scene.machine) if each.updatable else each for each in live]
-    return state.without(held_by_nri(state)), freed
+def hand_back(
+    ledger: AllocatorState, context: BookingContext, event: Synchronize, known: _Known
+) -> tuple[AllocatorState, list[TrackedContainer]]:
+    """The ledger without NRI's allocations, and the active containers without their pins."""
+    _, containers = _recognise(ledger, context, event, known)
+    freed = [with_booking(each, None, context.machine) if each.updatable else each for each in containers]
+    return ledger.without(held_by_nri(ledger)), freed
 
 
 def _recognise(
-    state: AllocatorState, scene: Scene, existing_pods: Collection[str]
-) -> tuple[AllocatorState, list[Live]]:
-    """Tell apart the containers that are pinned, those in a shared pool, and those that are someone else's."""
-    live = list(scene.live)
-    scene = replace(scene, live=live)
-    ever_held = IdSet.union(each.placed.cpus for each in state.allocations)
-    present = {each.pod.ref.uid for each in live}.union(existing_pods)
-    state = state.without({key for key, uid in held_by_nri(state).items() if uid not in present})
-    for index, each in enumerate(live):
-        if (cpus := each.container.resources.cpus) and cpus == booked_cpus(state, each):
-            live[index] = _pinned(each, scene.machine)
-    users = Counter(each.container.resources.cpus for each in live)
-    for index, each in enumerate(live):
+    ledger: AllocatorState, context: BookingContext, event: Synchronize, known: _Known
+) -> tuple[AllocatorState, list[TrackedContainer]]:
+    """Tells apart the containers that are pinned, those in a shared pool, and those that are someone else's."""
+    machine, ever_held = context.machine, IdSet.union(each.placed.cpus for each in ledger.allocations)
+    containers = [_as_resized(each, event.cgroups.get(each.id), booked(ledger, each)) for each in _active(event, known)]
+    present = {each.pod.ref.uid for each in containers}.union(event.pod_folders)
+    ledger = ledger.without({key for key, uid in held_by_nri(ledger).items() if uid not in present})
+    ledger, containers = _with_current_totals(ledger, containers, event.cgroups, known)
+    context = replace(context, containers=containers)
+    for index, each in enumerate(containers):
+        spec, entry = each.container.resources, booked(ledger, each)
+        if spec.cpus == entry.cpus:
+            containers[index] = _pinned(each, machine)
+        if spec.mems == entry.mems:
+            containers[index] = replace(containers[index], mems=spec.mems)
+    users = Counter(each.container.resources.cpus for each in containers)
+    for index, each in enumerate(containers):
         cpus = each.container.resources.cpus
-        alone = not each.pin and cpus and len(cpus) == each.deserved and users[cpus] == 1
-        if alone and (adopted := adopt(state, scene, each, cpus)):
-            state, live[index] = adopted, _pinned(each, scene.machine)
-    for index, each in enumerate(live):
+        looks_pinned = not each.pin and cpus and len(cpus) == each.exclusive_count and users[cpus] == 1
+        if looks_pinned and (adopted := adopt(ledger, context, each)):
+            ledger, containers[index] = adopted, _pinned(each, machine)
+    for index, each in enumerate(containers):
         spec = each.container.resources
-        if each.pin or each.foreign or not spec.cpus:
+        if each.pin or each.mems or each.foreign or not spec.cpus:
             continue
-        if spec.cpus <= ever_held or len(spec.cpus) == spec.whole_cpus:  # a pin that cannot stay
-            live[index] = replace(each, mems=_bound_memory(each, scene.machine))
-        elif not each.familiar and not _may_be_pool(spec.cpus, state, ever_held):
-            live[index] = replace(each, foreign=True)
-        elif spec.mems == memory_nodes(scene.machine):  # set free, by an update that may have been lost
-            live[index] = replace(each, mems=spec.mems)
-    return state, live
+        was_pinned = spec.cpus <= ever_held or 1000 * len(spec.cpus) == each.request or booked(ledger, each).cpus
+        if was_pinned:  # to CPUs that it cannot keep
+            containers[index] = replace(each, mems=_pinned(each, machine).mems)
+        elif each.id not in known and not _may_be_pool(spec.cpus, ledger, ever_held):
+            containers[index] = replace(each, foreign=True)
+        elif spec.mems == memory_nodes(machine):  # set free, by an update that may have been lost
+            containers[index] = replace(each, mems=spec.mems)
+    return ledger, containers
 
 
-def _may_be_pool(cpus: IdSet, state: AllocatorState, ever_held: IdSet) -> bool:
-    """Nothing marks a cpuset as ours. But a pool has the reserved CPUs, or failing that all those that were free."""
-    if state.node is None:
-        return True
-    reserved = state.node.setup.reserved_cpus & state.node.setup.pool_cpus
-    return not reserved or bool(cpus & reserved) or state.node.free_cpus - ever_held <= cpus
+def _active(event: Synchronize, known: _Known) -> list[TrackedContainer]:
+    """The listed containers that run or may yet.
 
-
-def _pinned(live: Live, machine: Machine) -> Live:
-    return replace(live, pin=live.container.resources.cpus, mems=_bound_memory(live, machine))
-
-
-def _bound_memory(live: Live, machine: Machine) -> IdSet:
-    spec = live.container.resources
-    return spec.mems if spec.mems <= machine.nodes_of(spec.cpus) else EMPTY
-
-
-def as_live(
-    pods: Sequence[RuntimePod],
-    containers: Sequence[RuntimeContainer],
-    known: Mapping[str, Live],
-    existing_pods: Collection[str],
-) -> list[Live]:
-    """A runtime that restarted between a container's creation and its start lists it as created until it is removed.
-
-    No `existing_pods` at all means that the cgroups do not tell.
+    containerd tells of an exit first, and stops listing the container later. If it restarted between a container's
+    creation and its start, it lists that one as created until it is removed.
     """
-    by_id = {pod.id: pod for pod in pods}
-    listed = [
-        Live(
-            by_id[each.sandbox_id], each, foreign=each.id in known and known[each.id].foreign, familiar=each.id in known
-        )
-        for each in containers
-        if each.state is not ContainerState.STOPPED and each.sandbox_id in by_id
-    ]
-    running = {each.slot for each in listed if each.container.state is not ContainerState.CREATED}
+    pods, listed = {pod.id: pod for pod in event.pods}, []
+    for each in event.containers:
+        before, phase = known.get(each.id), Phase.CREATED if each.state is ContainerState.CREATED else Phase.STARTED
+        ended = before and (before.phase is Phase.STOPPED or (before.phase, phase) == (Phase.REPLACED, Phase.CREATED))
+        if not ended and each.state is not ContainerState.STOPPED and each.sandbox_id in pods:
+            listed.append(TrackedContainer(pods[each.sandbox_id], each, phase, foreign=bool(before and before.foreign)))
+    started = {each.slot for each in listed if each.phase is Phase.STARTED}
 
-    def abandoned(each: Live) -> bool:
-        return each.slot in running or bool(existing_pods and each.pod.ref.uid not in existing_pods)
+    def abandoned(each: TrackedContainer) -> bool:
+        return each.slot in started or bool(event.pod_folders and each.pod.ref.uid not in event.pod_folders)
 
-    return [each for each in listed if each.container.state is not ContainerState.CREATED or not abandoned(each)]
+    return [each for each in listed if each.phase is Phase.STARTED or not abandoned(each)]
+
+
+def _as_resized(tracked: TrackedContainer, found: InForce | None, entry: ContainerPlacement) -> TrackedContainer:
+    """The container with the resources that it has now, where its spec is out of date or its shares are capped.
+
+    Every resize brings the quota back. So a quota in the cgroup is the current limit, and a container whose quota is
+    still lifted has not been resized since the ledger's entry was applied.
+    """
+    spec = tracked.container.resources
+    if tracked.pod.qos is not Qos.GUARANTEED or tracked.phase is not Phase.STARTED or tracked.foreign:
+        return tracked
+    if found and found.limit and found.limit not in (tracked.request, limit_millicores(spec)):
+        spec = spec if tracked.may_burst else with_request(spec, found.limit)
+        return tracked.with_resources(replace(spec, quota=quota_for(found.limit, spec), cpus=found.cpus))
+    lifted, pin = found.unlimited if found else spec.quota == -1, entry.cpus
+    if limit_millicores(tracked.pod.totals):
+        pin = pin or (spec.cpus if size_is_unknown(spec) else None)
+    elif found and found.cpus != pin:  # this kubelet sets no quotas, so none came back
+        lifted = False
+    outdated = spec.cpus != pin and not (found and found.cpus == spec.cpus and 1000 * len(spec.cpus) == tracked.request)
+    if lifted and pin and (outdated or size_is_unknown(spec)):
+        spec = replace(with_request(spec, 1000 * len(pin)), cpus=pin, mems=entry.mems or spec.mems, quota=-1)
+    return tracked.with_resources(spec)
+
+
+def _with_current_totals(
+    ledger: AllocatorState, containers: Sequence[TrackedContainer], cgroups: Mapping[str, InForce], known: _Known
+) -> tuple[AllocatorState, list[TrackedContainer]]:
+    """The ledger and the containers, with the totals of pods that were resized since their sandboxes started."""
+    by_sandbox = defaultdict(list)
+    for each in containers:
+        by_sandbox[each.pod.id].append(each)
+    resized = {}
+    for members in by_sandbox.values():
+        pod = members[0].pod
+        if pod.qos is not Qos.GUARANTEED:
+            continue
+        listed, recorded = millicores(pod.totals), recorded_total(ledger, pod.ref)
+        pins = ((each, booked(ledger, each).cpus) for each in members)
+        growth = sum(each.request - 1000 * len(cpus) for each, cpus in pins if cpus)
+        total = next((found.pod_limit for each in members if (found := cgroups.get(each.id))), None)
+        if not total or total == listed:  # the kubelet keeps the pod's quota current, but it may set none
+            remembered = (millicores(known[each.id].pod.totals) for each in members if each.id in known)
+            total = max(listed, recorded + growth if recorded else max(remembered, default=0))
+        if total != listed:
+            resized[pod.id] = members[0].with_pod_total(total).pod
+        if total != recorded and (total != listed or growth):
+            ledger = record_total(ledger, members[0].with_pod_total(total))
+    return ledger, [replace(each, pod=resized[each.pod.id]) if each.pod.id in resized else each for each in containers]
+
+
+def _may_be_pool(cpus: IdSet, ledger: AllocatorState, ever_held: IdSet) -> bool:
+    """Whether a cpuset may be one of our shared pools, which has the reserved CPUs or else all that were free."""
+    if ledger.node is None:
+        return True
+    reserved = ledger.node.setup.reserved_cpus & ledger.node.setup.pool_cpus
+    return not reserved or bool(cpus & reserved) or ledger.node.free_cpus - ever_held <= cpus
+
+
+def _pinned(tracked: TrackedContainer, machine: Machine) -> TrackedContainer:
+    """The container with its spec's CPUs as its pin. Memory that is bound to their NUMA nodes is taken for ours."""
+    spec = tracked.container.resources
+    return replace(tracked, pin=spec.cpus, mems=spec.mems if spec.mems <= machine.nodes_of(spec.cpus) else EMPTY)

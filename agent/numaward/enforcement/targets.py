@@ -1,63 +1,74 @@
-"""What every container should have, and whether its spec or its cgroup says otherwise. Pure."""
+"""The cpuset and quota that each container should have, and whether its spec or its cgroup says otherwise."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from numaward.enforcement.containers import Live, Unaligned
+from numaward.enforcement.containers import TrackedContainer, Unaligned
+from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
 from numaward.model.runtime import CpuUpdate
 from numaward.state.published import AllocatorState
 
+Booking = ContainerPlacement | Unaligned | None  # None: the container belongs in the shared pool
+
 
 @dataclass(frozen=True, slots=True)
 class InForce:
-    """What a container's cgroup says."""
+    """What a container's cgroup says, and its pod's. Limits are in millicores, and None is absent or unknown."""
 
     cpus: IdSet
-    pod_cpus: IdSet | None  # the most that it can have
-    unlimited: bool | None
+    limit: int | None = None
+    unlimited: bool = False  # known to have no quota
+    pod_cpus: IdSet | None = None
+    pod_limit: int | None = None
 
 
-def shared_pool(state: AllocatorState, machine: Machine, live: Iterable[Live]) -> IdSet:
-    """All but what is in use: by a pinned container that exists, or a process. Never empty."""
-    pins = IdSet.union([each.pin for each in live if each.pin.bits])
-    processes = IdSet.union(each.placed.cpus for each in state.allocations if each.holder.process)
+def shared_pool(ledger: AllocatorState, machine: Machine, containers: Iterable[TrackedContainer]) -> IdSet:
+    """Every CPU that no pinned container and no `exec` process is using. It is never empty."""
+    pins = IdSet.union(each.pin for each in containers)
+    processes = IdSet.union(each.placed.cpus for each in ledger.allocations if each.holder.process)
     online = machine.online_cpus
-    offered = state.node.setup.pool_cpus & online if state.node else online
+    offered = ledger.node.setup.pool_cpus & online if ledger.node else online
     return offered - pins - processes or online - pins - processes or online
 
 
-def settled(live: Live, outcome: IdSet | Unaligned, machine: Machine, *, bind_memory: bool = False) -> Live:
-    """The container with its new CPUs. Memory that was bound to its old ones is set free, never moved."""
-    pin, unaligned = (EMPTY, outcome) if isinstance(outcome, Unaligned) else (outcome, None)
-    mems = live.mems
-    if bind_memory and not live.container.resources.mems:
+def with_booking(
+    tracked: TrackedContainer, booking: Booking, machine: Machine, *, bind_memory: bool = False
+) -> TrackedContainer:
+    """The container with its new CPUs and memory nodes. `--bind-memory` never moves memory: it is set free instead."""
+    placed = booking if isinstance(booking, ContainerPlacement) else ContainerPlacement(tracked.container.name)
+    pin, mems = placed.cpus or EMPTY, tracked.mems
+    if placed.mems:  # the Static memory policy
+        mems = placed.mems
+    elif bind_memory and not tracked.container.resources.mems:
         mems = machine.nodes_of(pin) & memory_nodes(machine)
     elif mems and not machine.nodes_of(pin) & mems:
         mems = memory_nodes(machine)
-    return replace(live, pin=pin, mems=mems, unaligned=unaligned)
+    return replace(tracked, pin=pin, mems=mems, unaligned=booking if isinstance(booking, Unaligned) else None)
 
 
-def target(live: Live, pool: IdSet) -> CpuUpdate:
-    if live.pin:
-        return CpuUpdate(live.container.id, live.pin, live.mems, lift_quota=True)
-    return CpuUpdate(live.container.id, pool, live.mems, quota=live.own_quota)
+def target(tracked: TrackedContainer, pool: IdSet) -> CpuUpdate:
+    if tracked.pin:
+        return CpuUpdate(tracked.id, tracked.pin, tracked.mems, lift_quota=True)
+    return CpuUpdate(tracked.id, pool, tracked.mems, quota=tracked.unpinned_quota)
 
 
-def spec_differs(live: Live, wanted: CpuUpdate, machine: Machine) -> bool:
-    spec = live.container.resources
+def spec_differs(tracked: TrackedContainer, wanted: CpuUpdate, machine: Machine) -> bool:
+    spec = tracked.container.resources
     if (spec.cpus or machine.online_cpus) != wanted.cpus or (wanted.mems and wanted.mems != spec.mems):
         return True
     return (spec.quota or 0) > 0 if wanted.lift_quota else wanted.quota not in (None, spec.quota)
 
 
-def drifted(wanted: CpuUpdate, found: InForce) -> bool:
+def cgroup_differs(wanted: CpuUpdate, found: InForce) -> bool:
     if wanted.lift_quota:
-        return found.cpus != wanted.cpus or found.unlimited is False
-    reachable = (wanted.cpus & found.pod_cpus or found.pod_cpus) if found.pod_cpus else wanted.cpus
+        return found.cpus != wanted.cpus or found.limit is not None
+    reachable = wanted.cpus
+    if found.pod_cpus:  # the kernel keeps a cpuset within its parent's, and takes all of that if none is left
+        reachable = wanted.cpus & found.pod_cpus or found.pod_cpus
     return found.cpus != reachable or bool(wanted.quota and found.unlimited)
 
 

@@ -36,6 +36,7 @@ class Holder:
 
 
 CALLER = Holder()
+NRI = Holder(HolderKind.NRI)
 
 
 @dataclass(frozen=True)

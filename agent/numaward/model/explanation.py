@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from numaward.model.decision import ContainerPlacement, Decision
@@ -45,6 +45,7 @@ class PinFaultCode(StrEnum):
     POD_LEVEL_RESOURCES = "pod_level_resources"
     NOT_GUARANTEED = "not_guaranteed"
     FRACTIONAL_CPU = "fractional_cpu"
+    OPTED_OUT = "opted_out"
 
 
 @dataclass(frozen=True)
@@ -88,3 +89,6 @@ class Explanation:
     pin_faults: tuple[PinFault, ...] = ()
     fixes: tuple[Fix, ...] = ()
     notes: tuple[str, ...] = ()  # on how the answer was reached; `text` ends with them
+
+    def with_note(self, note: str) -> Explanation:
+        return replace(self, text=f"{self.text} {note}", notes=(*self.notes, note))

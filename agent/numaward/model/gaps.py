@@ -44,6 +44,10 @@ SENTENCES = {
     "requests_unlisted": "The requests of {subject}, which --pods does not list.",
     # The pod
     "pod_already_runs": "Whether this is the {subject} that already runs here: it was judged as one more pod.",
+    "claims_not_modelled": "The devices of the claims {subject}: dynamic resource allocation is not modelled.",
+    "may_be_enforced": "Whether the agent pins pods here, as it has done before: ask it, with --socket.",
+    "pod_level_under_nri": "Pod-level resources: the runtime does not show them to the agent, which pins any container "
+    "that has a whole number of CPUs as both request and limit.",
     "disk_size_unknown": "OutOfephemeral-storage: the size of the node's disk is not known",
     "devices_unknown": "{subject}: the agent knows of no such devices here, so none were assigned or aligned.",
     "devices_not_followed": "{subject}: the kubelet gives its pods GPUs by its own books, which the agent does not "

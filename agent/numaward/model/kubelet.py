@@ -68,6 +68,7 @@ class KubeletFacts:
     resources_problem: str = "its PodResources socket was not found"  # where there are no `resources`
     unasked: bool = False  # it has a socket, and the first answer is still to come
     was_static: bool = False  # it said so, and has not said otherwise for long enough to be believed
+    was_none: bool = False  # it said so, and cannot have changed its policy since, or has only just restarted
     version: str | None = None  # such as v1.34.3
     cpu_checkpoint: CpuCheckpoint | None = None
     memory_checkpoint: MemoryCheckpoint | None = None

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 
 from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import IdSet
-from numaward.model.samples import NodeSample
-
-ContainerKey = tuple[str, str, str]  # namespace, pod, container
+from numaward.model.samples import ContainerKey, NodeSample
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,5 +83,4 @@ class Window:
     before: Observation | None  # None: there is one sample only
     after: Observation
     threads: Mapping[str, ThreadActivity] = field(default_factory=dict)  # by CgroupSample.path
-    threads_problem: str = "no threads were found under proc/"  # for cgroups that `threads` lacks
     limit_advice: Mapping[str, LimitAdvice] = field(default_factory=dict)  # by CgroupSample.path

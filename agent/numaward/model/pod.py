@@ -15,6 +15,7 @@ EPHEMERAL_STORAGE = "ephemeral-storage"
 PODS = "pods"
 HUGE_PAGES_PREFIX = "hugepages-"
 NVIDIA_GPU = "nvidia.com/gpu"
+PIN_ANNOTATION = "numaward/pin"
 
 Amounts = Mapping[str, Quantity]
 
@@ -62,6 +63,9 @@ class Pod:
     containers: tuple[Container, ...]  # in starting order: init containers and sidecars as listed, then apps
     resources: Resources | None = None  # pod-level `spec.resources`
     overhead: Amounts = field(default_factory=dict)
+    # The ledger stores neither of these, so a retry is not judged by them.
+    claims: tuple[str, ...] = field(default=(), compare=False)  # the names in `spec.resourceClaims`
+    opts_out_of_pinning: bool = field(default=False, compare=False)
 
     @cached_property
     def qos(self) -> Qos:
@@ -106,6 +110,11 @@ class Pod:
 def charged(resource: str, size: Quantity) -> int:
     """In thousandths. Only CPU is counted in fractions; the rest is rounded up."""
     return size.milli if resource == CPU else size.units * 1000
+
+
+def opts_out_of_pinning(annotations: Mapping[str, str]) -> bool:
+    """Whether a pod tells an enforcing agent to leave it in the shared pool. A kubelet takes no notice."""
+    return annotations.get(PIN_ANNOTATION, "").strip().lower() == "false"
 
 
 def is_memory(resource: str) -> bool:

@@ -14,11 +14,12 @@ from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests import nodes
 from numaward.kubernetes.manifests.objects import objects
-from numaward.model.errors import InputError
+from numaward.model.errors import FailedPrecondition, InputError
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
-from numaward.placement.startup import StartupRefusal
+from numaward.nodes.local import open_node
 from numaward.placement.state import NodeState
 from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
+from numaward.state.decisions import qualified
 
 Snapshot = tuple[NodeState, Qualify | None]
 
@@ -62,21 +63,14 @@ def _named(roots: Sequence[Path]) -> dict[str, Path]:
 
 
 def _read_root(path: Path) -> Snapshot:
-    from numaward.host.archive import open_root
-    from numaward.sampling.node import read_node
-    from numaward.state.decisions import qualified
 
     try:
-        reading = read_node(open_root(path))
-    except InputError as error:
+        state, offer = open_node(path).read().state.really_placing()
+    except (InputError, FailedPrecondition) as error:
         raise InputError(f"--node {path}: {str(error).removeprefix(f'{path}: ')}") from None
-    state = reading.found
-    if isinstance(state, StartupRefusal):
-        raise InputError(f"{path}: its settings cannot be in force on this machine: {state.message}")
     # That gap points to --pods. The plan names the pods that it means, where the node shows any.
     gaps = [_UNSEEN_PODS if gap == UNKNOWN_REQUESTS else gap for gap in state.unchecked]
     state = replace(state, unchecked=tuple(gap for gap in gaps if not (state.pods and gap == _UNSEEN_PODS)))
-    offer = reading.offer
     return state, lambda decision, node, pod: qualified(decision, node, offer, pod)
 
 

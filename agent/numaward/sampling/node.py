@@ -1,69 +1,81 @@
-"""Reads a node once, for the commands that take --root and run no agent."""
+"""Reads once, for a command, the state that a running agent keeps current."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numaward.host.root import Root
+from numaward.host.snapshot import is_snapshot
 from numaward.host.topology import read_machine
-from numaward.model.decision import PluginDevice
+from numaward.model.allocation import NRI, Allocation
+from numaward.model.errors import FailedPrecondition, InputError, ResourceExhausted
 from numaward.model.explanation import Explanation
+from numaward.model.gaps import Gap
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
-from numaward.placement.startup import StartupRefusal
+from numaward.paths import SYSTEM_STATE, default_state_dir
 from numaward.placement.state import NodeState
 from numaward.sampling.kubelet import KubeletReader
-from numaward.state.agent import agent_state
-from numaward.state.decisions import DeviceOffer, qualified_explanation
-from numaward.state.given_pods import with_replayed, with_requests
-from numaward.state.kubelet.node import devices_of, kubelet_state
-from numaward.state.published import build_state
-from numaward.store.snapshot_parts import stored_allocations, stored_policy
+from numaward.state.explaining import explain_pod
+from numaward.state.published import AllocatorState, Enforcement, build_state
+from numaward.store.ledger import LedgerError
+from numaward.store.ledger_copy import read_ledger
+from numaward.store.snapshot_parts import stored_allocations, stored_enforcement, stored_policy
 
 
 @dataclass(frozen=True)
 class NodeReading:
     machine: Machine
     kubelet: KubeletFacts
-    settings: KubeletSettings  # in force for whoever really places pods: a kubelet of any policy, if there is one
-    found: NodeState | StartupRefusal  # its state, without `pods`
-    offer: DeviceOffer
-    pods: Sequence[Pod] | None
+    state: AllocatorState
+    may_be_enforced: bool = False  # the agent has pinned pods here, and did not say whether it still does
 
-    @property
-    def devices(self) -> tuple[PluginDevice, ...]:
-        """The kubelet's advertised ones, else the machine's GPUs."""
-        return devices_of(self.machine, self.kubelet)
+    def usable_node(self) -> NodeState:
+        """The node of whoever really places pods. Raises InputError."""
+        try:
+            return self.state.really_placing()[0]
+        except FailedPrecondition as error:
+            raise InputError(str(error)) from None
 
-    def explain(self, pod: Pod) -> Explanation:
-        """As the agent would, doubts about this pod's devices included. Raises StartupRefusal or BudgetExceeded."""
-        if isinstance(self.found, StartupRefusal):
-            raise self.found
-        node = with_replayed(self.found, self.pods, pod.ref) if self.pods and not self.kubelet.present else self.found
-        return qualified_explanation(with_requests(node, self.pods, pod.ref), self.offer, pod)
+    def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
+        """The agent's answer. Without a kubelet, `running` also says what is placed. Raises InputError."""
+        gaps = [Gap("may_be_enforced")] if self.may_be_enforced else []
+        try:
+            return explain_pod(self.state, pod, running, gaps, replay=not self.kubelet.present)
+        except (FailedPrecondition, ResourceExhausted) as error:
+            raise InputError(str(error)) from None
 
 
 def read_node(
     root: Root,
     *,
     kubelet_config: Sequence[Path] = (),
-    policy: KubeletSettings | None = None,
-    pods: Sequence[Pod] | None = None,
     kubelet_version: str | None = None,
+    policy: KubeletSettings | None = None,
+    state_dir: Path | None = None,
 ) -> NodeReading:
-    """`policy`, and a snapshot's ledger, count only where there is no kubelet. Raises InputError."""
-    machine = read_machine(root)
-    reader = KubeletReader(root, kubelet_config, kubelet_version)
-    kubelet = reader.current(reader.configured())
-    if kubelet.present:
-        live = kubelet_state(machine, kubelet)
-        return NodeReading(machine, kubelet, live.settings, live.node, live.devices, pods)
-    settings = policy or stored_policy(root) or DEFAULT_POLICY
-    node, _ = agent_state(machine, settings, ())
-    if isinstance(node, NodeState) and (allocations := stored_allocations(root)):
-        node, _ = build_state(machine, settings, kubelet, None, allocations).really_placing()
-    return NodeReading(machine, kubelet, settings, node, DeviceOffer.AGENT, pods)
+    """`policy` and `state_dir` are the agent's own. Raises InputError."""
+    machine, reader = read_machine(root), KubeletReader(root, kubelet_config, kubelet_version)
+    kubelet, allocations = reader.current(reader.configured()), _allocations(root, state_dir)
+    state = build_state(machine, policy or stored_policy(root) or DEFAULT_POLICY, kubelet, None, allocations)
+    enforcement = stored_enforcement(root)
+    pinned = any(each.holder == NRI for each in state.allocations) and not state.static_kubelet
+    state = replace(state, enforcement=enforcement or Enforcement())
+    return NodeReading(machine, kubelet, state, pinned and kubelet.present and enforcement is None)
+
+
+def _allocations(root: Root, state_dir: Path | None) -> tuple[Allocation, ...] | None:
+    """What the node's agent holds. None if it has a ledger that cannot be read."""
+    if is_snapshot(root):
+        return stored_allocations(root)
+    folder = state_dir or (
+        default_state_dir() if root.live else root.path and root.path / SYSTEM_STATE.relative_to("/")
+    )
+    try:
+        return tuple(read_ledger(folder) or ()) if folder else ()
+    except LedgerError:
+        return None

@@ -46,40 +46,42 @@ _NEVER = _Visit()
 
 
 class ThreadCounters:
-    """For one thread at a time. Unless `thorough`, a thread that did not run costs one small file at most."""
+    """Reads the threads of every workload, for one caller at a time."""
 
-    def __init__(self, *, thorough: bool = False) -> None:
-        self._thorough = thorough
+    def __init__(self, *, thorough: bool = False, budget_seconds: float = math.inf, rest_seconds: float = 0) -> None:
+        """`thorough` reads every file of a thread that did not run too, as a snapshot must.
+
+        A round ends once it has used `budget_seconds` of CPU time. A quiet cgroup that was read within `rest_seconds`
+        sits out one round, and is then read whatever the budget.
+        """
+        self._thorough, self.budget_seconds, self._rest_seconds = thorough, budget_seconds, rest_seconds
         self._finder = ThreadFinder()
         self._visits: dict[str, _Visit] = {}
         self._turn = 0
 
     @property
     def totals(self) -> dict[str, ThreadTotals]:
-        """By cgroup. They start from what its threads had done when they were first read."""
+        """The totals by cgroup. They start from what its threads had done when they were first read."""
         return {path: visit.totals for path, visit in self._visits.items()}
 
     @property
     def activity(self) -> dict[str, ThreadActivity]:
-        """By cgroup, between the last two times that it was read."""
+        """What each cgroup's threads did between the last two times that they were read."""
         return {path: visit.activity for path, visit in self._visits.items() if visit.activity}
 
-    def read(self, root: Root, sample: NodeSample, budget_seconds: float = math.inf, rest_seconds: float = 0) -> None:
-        """Whole cgroups, the longest unread first, until the budget of CPU time is spent.
-
-        A quiet one that was read within `rest_seconds` sits out one round, and is then read whatever the budget.
-        """
+    def read(self, root: Root, sample: NodeSample) -> None:
+        """Reads one round: whole cgroups, the longest unread first."""
         groups = workloads(sample)
         self._visits = {group.path: self._visits[group.path] for group in groups if group.path in self._visits}
         if sample.mounts is None:
             return
         self._finder.next_round()
-        deadline, spent = time.thread_time() + budget_seconds, False
+        deadline, spent = time.thread_time() + self.budget_seconds, False
         for group in giving_way(sorted(groups, key=lambda group: self._visits.get(group.path, _NEVER).turn)):
             last, now = self._visits.get(group.path, _NEVER), sample.uptime_seconds
             if spent and not last.rested:
                 continue
-            if _may_rest(last, group, now, rest_seconds):
+            if _may_rest(last, group, now, self._rest_seconds):
                 self._visits[group.path] = last._replace(rested=True)
                 continue
             self._turn += 1
@@ -133,7 +135,7 @@ class ThreadCounters:
         return _Visit(uptime=now, threads=threads or last.threads, totals=totals, activity=activity, folders=found)
 
     def _read_thread(self, root: Root, folder: str, old: _Thread | None, span: float) -> _Thread | None:
-        """None if it has gone."""
+        """The thread's counters, or None if it has gone."""
         times = read_schedstat(root, folder)
         run, wait = times or (0, 0)
         if old and old.timed and run and not self._thorough:
@@ -146,7 +148,7 @@ class ThreadCounters:
 
 
 def workloads(sample: NodeSample) -> list[CgroupSample]:
-    """What is judged by its threads: containers, sandboxed pods, and limited cgroups with no pod below."""
+    """The cgroups judged by their threads: containers, sandboxed pods, and limited cgroups with no pod below."""
     groups = [container.cgroup for pod in sample.pods for container in pod.containers if container.measurable]
     groups += (pod.cgroup for pod in sample.pods if pod.cgroup and (pod.sandboxed or not pod.containers))
     if not sample.limited_groups:
@@ -160,7 +162,7 @@ def workloads(sample: NodeSample) -> list[CgroupSample]:
 
 
 def _may_rest(last: _Visit, group: CgroupSample, now: float | None, seconds: float) -> bool:
-    """Only if it hardly ran, both before its last reading and since: no rule then turns on its threads' times."""
+    """Whether the cgroup may sit out a round: it hardly ran, so no rule turns on its threads' times."""
     old = last.activity
     if last.rested or not (old and now and last.uptime and group.usage_ns and last.usage_ns):
         return False
@@ -188,13 +190,13 @@ def _continues(old: _Thread, new: _Thread) -> bool:
 
 
 def _is_newborn(thread: _Thread, since: float | None, span: float) -> bool:
-    """One that is older, and has done more than the span could hold, was moved here: its past belongs elsewhere."""
+    """Whether all of a new thread's counts belong to this span. An older, busier one was moved here."""
     started = thread.started
     return started is None or since is None or started >= since or thread.run_ns + thread.wait_ns <= span * 1e9
 
 
 def _affinity(root: Root, folders: Iterable[str], cpus: IdSet) -> IdSet | None:
-    """Their union, as far as it takes to cover `cpus`: as a rule, the first thread does."""
+    """The union of the threads' affinities, read only until it covers `cpus`."""
     union = EMPTY
     for folder in folders:
         if allowed := read_affinity(root, folder):

@@ -10,38 +10,41 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
+from numaward.client import Client
 from numaward.host.root import Root
-from numaward.host.snapshot import is_snapshot, read_part
+from numaward.host.snapshot import read_part
 from numaward.model.allocation import Allocation
 from numaward.model.errors import InputError
 from numaward.model.history import Episode
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
-from numaward.state.published import build_state
+from numaward.state.published import Enforcement, build_state
 from numaward.store import history, ledger_rows, snapshot_parts
 from numaward.store.codec import to_json
-from numaward.store.ledger import Ledger, LedgerError
+from numaward.store.ledger import LedgerError
+from numaward.store.ledger_copy import read_ledger
 from numaward.v1 import agent_pb2 as pb
 from numaward.wire.allocations import Listing, decode_listing, encode_listing
 from numaward.wire.findings import decode_episodes
 
-_LEDGER_ATTEMPTS = 3  # a write of the agent's in the midst of a reading looks like damage
-
 
 @dataclass(frozen=True)
 class AgentRecords:
-    """None is not known."""
+    """What could be learnt of the agent. None is not known."""
 
     allocations: Sequence[Allocation] | None = None
     episodes: tuple[Episode, ...] | None = None
     listing: pb.AllocationState | None = None  # as the agent gave it
     policy: KubeletSettings | None = None
+    enforcement: Enforcement | None = None
     problems: tuple[str, ...] = ()  # why some of it is missing
 
-    def with_answers(self, listing: pb.AllocationState, findings: pb.ListFindingsResponse) -> AgentRecords:
-        """A running agent's history is newer than its file. A ledger that shares no row with it is another's."""
-        answered = replace(self, listing=listing, episodes=decode_episodes(findings))
+    def with_answers(self, agent: Client) -> AgentRecords:
+        """The records with a running agent's answers. A ledger that shares no row with those is another agent's."""
+        status, listing, episodes = agent.status(), agent.allocations(), decode_episodes(agent.findings())
+        enforcement = Enforcement(status.enforcing, status.refusing_unaligned)
+        answered = replace(self, listing=listing, episodes=episodes, enforcement=enforcement)
         listed = {each.id for each in listing.allocations}
         if any(each.id in listed for each in self.allocations or ()):
             return answered
@@ -64,14 +67,16 @@ class AgentRecords:
             parts[history.SNAPSHOT_PART] = history.history_document(self.episodes)
         if self.policy:
             parts[snapshot_parts.POLICY] = to_json(self.policy)
+        if self.enforcement:
+            parts[snapshot_parts.ENFORCEMENT] = to_json(self.enforcement)
         return parts
 
 
 def read_state_dir(folder: Path) -> AgentRecords:
-    """It changes nothing. What cannot be read is left out, and named in `problems`."""
+    """The ledger and history in a state folder. What cannot be read is left out, and named in `problems`."""
     allocations, episodes, problems = None, None, []
     try:
-        allocations = _read_ledger(folder)
+        allocations = read_ledger(folder)
     except LedgerError as error:
         problems.append(str(error))
     try:
@@ -82,7 +87,7 @@ def read_state_dir(folder: Path) -> AgentRecords:
 
 
 def stored_listing(root: Root) -> Listing:
-    """Raises InputError."""
+    """The agent's listing, as a snapshot holds it. Raises InputError."""
 
     def parse(stored: Any) -> Listing:
         try:
@@ -90,33 +95,6 @@ def stored_listing(root: Root) -> Listing:
         except ParseError as error:
             raise ValueError(error) from error
 
-    if not is_snapshot(root):
-        raise InputError(f"{root.name}: it is no snapshot, so it holds no ledger; leave out --root to ask the agent")
     if (listing := read_part(root, snapshot_parts.LISTING, parse)) is None:
         raise InputError(f"{root.name}: the snapshot holds no ledger; take one where `numaward serve` has run")
     return listing
-
-
-class _UnlockedLedger(Ledger):
-    """Only for `load`, on a ledger that exists."""
-
-    def _lock_folder(self) -> None:
-        """The agent has the lock, and loading changes nothing."""
-
-    def _create(self) -> None:
-        raise self._damaged("the file is empty")
-
-
-def _read_ledger(folder: Path, attempts: int = _LEDGER_ATTEMPTS) -> list[Allocation] | None:
-    ledger = _UnlockedLedger(folder)
-    try:
-        ledger.path.stat()
-        return ledger.load()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise LedgerError(f"{ledger.path}: {error.strerror}; run as the agent's user, or check --state-dir") from None
-    except LedgerError:
-        if attempts == 1:
-            raise
-        return _read_ledger(folder, attempts - 1)

@@ -18,11 +18,10 @@ from numaward.host.topology import read_machine
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.observation import LimitAdvice, PlacementFacts
 from numaward.model.samples import NodeSample
-from numaward.sampling.bursts import BurstSampler
 from numaward.sampling.kubelet import KubeletReader
 from numaward.sampling.sampler import Sampler
 from numaward.sampling.threads import ThreadCounters
-from numaward.sampling.windows import observation_of, window_between
+from numaward.sampling.windows import WindowMaker, check_order
 from numaward.snapshot.agent_records import AgentRecords
 from numaward.snapshot.recording import Entry, RecordingRoot, pack
 from numaward.store import snapshot_parts
@@ -53,34 +52,20 @@ def capture(
     *,
     kubelet_config: Sequence[Path] = (),
     kubelet_version: str | None = None,
+    earlier: Root | None = None,
 ) -> Capture:
-    """A live node over `seconds`, or any other root's only sample. Raises InputError."""
-    reader, threads = KubeletReader(root, kubelet_config, kubelet_version), ThreadCounters(thorough=True)
-    configured = reader.configured()
-    if not root.live:
-        return Capture(None, _record(root, reader.current(configured), threads), time.time())
-    gpus, bursts = Nvml(COMMAND_DEADLINE_SECONDS).ask(), BurstSampler(root)
-    earlier = _record(root, reader.current(configured), threads)
-    bursts.follow(None, earlier.sample)
-    bursts.start()
-    try:
-        wait(seconds)
-    finally:
-        bursts.stop()
-    later = _record(root, reader.current(configured), threads)
-    return Capture(earlier, later, time.time(), gpus, bursts.advice())
-
-
-def capture_between(earlier: Root, later: Root, taken_at: float) -> Capture:
-    """From two copies of a node. Raises InputError, also if they are from different boots or in the wrong order."""
-    window_between(earlier, later)
-    threads = ThreadCounters(thorough=True)
-
-    def record(root: Root) -> Moment:
-        reader = KubeletReader(root)
-        return _record(root, reader.current(reader.configured()), threads)
-
-    return Capture(record(earlier), record(later), taken_at)
+    """A live node over `seconds`, any other root's only sample, or that and an `earlier` copy. Raises InputError."""
+    gpus, first = Nvml(COMMAND_DEADLINE_SECONDS).ask() if root.live else GpuReport(), None
+    with WindowMaker(root, threads=ThreadCounters(thorough=True)) as maker:
+        if earlier:
+            check_order(earlier, root)
+            first = _record(earlier, KubeletReader(earlier, kubelet_config, kubelet_version), maker)
+        reader = KubeletReader(root, kubelet_config, kubelet_version)
+        if root.live and not earlier:
+            first = _record(root, reader, maker)
+            wait(seconds)
+        advice = maker.limit_advice()
+        return Capture(first, _record(root, reader, maker), time.time(), gpus, advice)
 
 
 def archive_of(taken: Capture, agent: AgentRecords | None = None) -> bytes:
@@ -98,11 +83,10 @@ def archive_of(taken: Capture, agent: AgentRecords | None = None) -> bytes:
     return pack([*entries, *_entries(later, taken.taken_at, parts, below)], taken.taken_at)
 
 
-def _record(root: Root, kubelet: KubeletFacts, threads: ThreadCounters) -> Moment:
-    files = RecordingRoot(root)
+def _record(root: Root, reader: KubeletReader, maker: WindowMaker) -> Moment:
+    files, kubelet = RecordingRoot(root), reader.current(reader.configured())
     sample = Sampler(files).sample(read_machine(files))
-    threads.read(files, sample)
-    observation_of(files, sample, PlacementFacts())
+    maker.advance(files, sample, PlacementFacts())
     # Its problems name files, and where the root was mounted means nothing elsewhere.
     place = root.name.rstrip("/") + "/"
     kubelet = replace(

@@ -1,14 +1,15 @@
-"""The rules for one request: when it is valid, when it is a retry, and what it leaves in the ledger. Pure."""
+"""The rules for one request: when it is valid, when it is a retry, and what it leaves in the ledger."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from numaward.model.allocation import Allocation, AllocationRequest, Holder, HolderKind, same_pod
+from numaward.model.allocation import NRI, Allocation, AllocationRequest, Holder, HolderKind, same_pod
 from numaward.model.decision import ContainerPlacement
 from numaward.model.errors import AlreadyExists, InvalidRequest
-from numaward.model.pod import Pod, PodRef
+from numaward.model.pod import CPU, Pod, PodRef, Qos
+from numaward.model.quantity import Quantity
 
 MAX_TTL_SECONDS = 365 * 24 * 3600
 
@@ -29,7 +30,7 @@ def keyed(request: AllocationRequest, allocation_id: str) -> Pod:
 
 
 def held_by(pod: PodRef, allocations: Iterable[Allocation]) -> list[Allocation]:
-    """Those of that very UID if there are any, else those of its name."""
+    """The pod's allocations: those of its UID if there are any, else those of its name."""
     matches = [each for each in allocations if each.pod and same_pod(each.pod, pod)]
     return [each for each in matches if pod.uid and each.pod and each.pod.uid == pod.uid] or matches
 
@@ -40,8 +41,9 @@ def earlier(request: AllocationRequest, allocations: Iterable[Allocation]) -> Al
     if not matches:
         return None
     held = matches[-1]
-    if replace(request.pod, ref=held.request.ref) != held.request:
-        raise AlreadyExists(f"{held.pod} holds allocation {held.id} for other resources; release it first")
+    if replace(request.pod, ref=held.request.ref) != held.request and not _runs_as(held, request.pod):
+        way_out = "release it first" if held.holder.kind is HolderKind.CALLER else "it ends when its work does"
+        raise AlreadyExists(f"{held.pod} holds allocation {held.id} for other resources; {way_out}")
     if HolderKind.CALLER not in (held.holder.kind, request.holder.kind) and held.holder != request.holder:
         raise AlreadyExists(
             f"{held.pod} has allocation {held.id}, which {describe(held.holder)} holds; use another name"
@@ -64,6 +66,14 @@ def renewed(held: Allocation, request: AllocationRequest, now: float) -> Allocat
     ttl = request.ttl or held.ttl
     expires_at = now + ttl if ttl and not seen and holder.kind is HolderKind.CALLER else None
     return replace(held, pod=pod, holder=holder, seen=seen, ttl=ttl, expires_at=expires_at)
+
+
+def _runs_as(held: Allocation, pod: Pod) -> bool:
+    """Whether NRI pinned a pod like this one. It never saw the manifest, and knows only the total and the pins."""
+    asked = {each.name: each.resources.requests.get(CPU) for each in pod.containers}
+    same_pins = all(asked.get(each.name) == Quantity.of(len(each.cpus)) for each in held.containers if each.cpus)
+    same_total = replace(pod, overhead={}).effective_request.get(CPU) == held.request.effective_request.get(CPU)
+    return held.holder == NRI and pod.qos is Qos.GUARANTEED and same_pins and same_total
 
 
 def describe(holder: Holder) -> str:

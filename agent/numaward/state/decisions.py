@@ -1,4 +1,4 @@
-"""Placement's answers, with the doubts that depend on the pod: about devices, and about others' requests. Pure."""
+"""Placement's decisions, with the gaps that depend on the pod: about devices, and about others' requests."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from enum import Enum, auto
 
 from numaward.model.decision import Decision, ResourceHints
 from numaward.model.errors import ResourceExhausted
-from numaward.model.explanation import Explanation
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.model.pod import Pod, is_extended
 from numaward.model.quantity import ZERO
+from numaward.model.wording import some
 from numaward.placement.admission import Admitted, admit, list_hints
-from numaward.placement.explain.account import explain
 from numaward.placement.merge import BudgetExceeded
 from numaward.placement.policy import TopologyPolicy
 from numaward.placement.refusal import OUT_OF
@@ -32,40 +31,22 @@ class DeviceOffer(Enum):
 
 def decide(node: NodeState, offer: DeviceOffer, pod: Pod) -> tuple[Decision, NodeState]:
     """The decision and the node after it."""
-    with _within_budget():
+    with within_budget():
         outcome = admit(node, pod)
     return qualified(outcome.decision, node, offer, pod), outcome.node if isinstance(outcome, Admitted) else node
 
 
-def explained(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
-    with _within_budget():
-        return qualified_explanation(node, offer, pod)
-
-
-def qualified_explanation(node: NodeState, offer: DeviceOffer, pod: Pod) -> Explanation:
-    """Raises BudgetExceeded."""
-    explanation = explain(node, pod)
-    return replace(explanation, decision=qualified(explanation.decision, node, offer, pod))
-
-
-def under_enforcement(explanation: Explanation, refusing: bool) -> Explanation:
-    """The agent's refusal is not the kubelet's, which admits the pod all the same."""
-    if explanation.decision.admitted or str(explanation.decision.reason).startswith(OUT_OF):
-        return explanation
-    fate = "its containers would fail to be created" if refusing else "it would run in the shared pool, unpinned"
-    note = f"The agent pins pods here, not the kubelet, so {fate}."
-    return replace(explanation, text=f"{explanation.text} {note}", notes=(*explanation.notes, note))
-
-
 def hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
-    with _within_budget():
+    with within_budget():
         listed = list_hints(node, pod, limit)
     absent = [name for name in _device_resources(pod) if node.setup.allocatable.get(name) == ZERO]
     return (*listed, *(ResourceHints(None, name, (), truncated=False) for name in absent))
 
 
 def qualified(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod) -> Decision:
-    """The decision, with just the doubts that could change it."""
+    """The decision, with just the gaps that could change it."""
+    if pod.claims:
+        decision = with_unchecked(decision, Gap("claims_not_modelled", some(pod.claims)))
     if decision.admitted:
         return with_unchecked(decision, *device_gaps(node, offer, pod))
     if not str(decision.reason).startswith(OUT_OF):  # a manager refused it, and those checks come later
@@ -106,7 +87,7 @@ def _device_resources(pod: Pod) -> list[str]:
 
 
 @contextmanager
-def _within_budget() -> Iterator[None]:
+def within_budget() -> Iterator[None]:
     try:
         yield
     except BudgetExceeded as error:

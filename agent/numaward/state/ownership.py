@@ -19,7 +19,7 @@ class Ownership:
 
 
 def detect_owner(kubelet: KubeletFacts) -> Ownership:
-    """The running kubelet's word comes before its configuration, which may have been edited since it started."""
+    """The owner, by the running kubelet's word before its configuration, which may have been edited since."""
     if not kubelet.present:
         return Ownership(Owner.AGENT, "there is no kubelet on this machine")
     if kubelet.resources and kubelet.resources.allocatable.cpus:
@@ -30,6 +30,8 @@ def detect_owner(kubelet: KubeletFacts) -> Ownership:
         )
     if kubelet.resources:
         return Ownership(Owner.AGENT, "the kubelet's CPU policy is none, by its PodResources service")
+    if kubelet.was_none and not known_static(kubelet):
+        return Ownership(Owner.AGENT, "the kubelet's CPU policy was none when it last told")
     if kubelet.unasked:
         return Ownership(Owner.KUBELET, "there is a kubelet, and it has not yet told its CPU policy")
     if kubelet.settings:
@@ -63,7 +65,7 @@ def known_static(kubelet: KubeletFacts) -> str | None:
     return None
 
 
-def enforcement_bar(kubelet: KubeletFacts, override: Owner | None) -> str | None:
+def enforcement_blocker(kubelet: KubeletFacts, override: Owner | None) -> str | None:
     """Why no container may be changed. `--owner agent` settles a doubt, but not a fact or an answer under way."""
     ownership = choose_owner(kubelet, None if kubelet.unasked else override)
     return known_static(kubelet) or (str(ownership) if ownership.owner is Owner.KUBELET else None)

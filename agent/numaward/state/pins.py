@@ -1,15 +1,19 @@
-"""What diagnosis needs to know of placement, for commands and the running agent alike. Pure."""
+"""Who pins on a node, and what to. This is the one maker of `PlacementFacts`, for commands and the agent alike."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 
+from numaward.model.allocation import NRI, Owner
+from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.decision import ContainerPlacement
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, SOCKET
 from numaward.model.machine import Machine
-from numaward.model.observation import ContainerKey, PlacementFacts
+from numaward.model.observation import PlacementFacts
+from numaward.model.pod import Qos
+from numaward.model.samples import ContainerKey, NodeSample
 from numaward.placement.policy import CpuOption
 from numaward.placement.state import NodeState
 from numaward.state.decisions import DeviceOffer
@@ -17,8 +21,56 @@ from numaward.state.kubelet.node import KubeletState
 from numaward.state.published import AllocatorState
 
 
-def placement_facts(machine: Machine, kubelet: KubeletState | None, version: str | None) -> PlacementFacts:
-    """The agent's own allocations are advice until they are applied, so only a kubelet's count."""
+def placement_facts(state: AllocatorState, sample: NodeSample) -> PlacementFacts:
+    """What the kubelet has pinned, and what has been pinned through NRI. A caller's allocation is only advice."""
+    facts = _of_kubelet(sample.machine, state.kubelet, state.kubelet_version)
+    if state.static_kubelet or facts.static_cpus:
+        return facts
+    recorded = _recorded_pins(state, sample)
+    pins = _visible_pins(sample) | recorded if facts.static_cpus is False else recorded
+    if not (pins or state.enforcement.active):
+        return facts
+    assignments = dict(facts.assignments or {})
+    for key, cpus in pins.items():
+        known = assignments.get(key, ContainerPlacement(key[2]))  # with the devices, which stay the kubelet's
+        assignments[key] = replace(known, cpus=cpus, numa_nodes=sample.machine.nodes_of(cpus))
+    own = state.node.setup if state.node and state.owner is Owner.AGENT and (recorded or not pins) else None
+    return replace(
+        facts,
+        static_cpus=True,
+        topology_policy=own.settings.topology_policy if own else None,
+        full_cores=CpuOption.FULL_CORES in own.policy.cpu_options if own else None,
+        assignments=assignments,
+        by_nri=True,
+        source="the agent's ledger" if recorded or not pins else f"/{CGROUP_TOP}",
+    )
+
+
+def _recorded_pins(state: AllocatorState, sample: NodeSample) -> dict[ContainerKey, IdSet]:
+    """The ledger's pins of containers that exist. Those of stopped ones are lent to the shared pool."""
+    rows = {each.pod.uid: each for each in state.allocations if each.pod and each.holder == NRI}
+    return {
+        (pod.ref.namespace, pod.ref.name, entry.name): entry.cpus
+        for pod in sample.pods
+        if (row := rows.get(pod.ref.uid))
+        for entry in row.containers
+        if entry.cpus and any(each.name == entry.name for each in pod.containers)
+    }
+
+
+def _visible_pins(sample: NodeSample) -> dict[ContainerKey, IdSet]:
+    """The pins that show without a ledger: a Guaranteed container's quota is lifted, and its pod's covers its CPUs."""
+    return {
+        (pod.ref.namespace, pod.ref.name, each.name): cpus
+        for pod in sample.pods
+        if pod.qos is Qos.GUARANTEED and pod.cgroup and pod.cgroup.quota
+        for each in pod.containers
+        if each.cgroup.unlimited and (cpus := each.cgroup.cpus) and cpus != sample.machine.online_cpus
+        if len(cpus) <= pod.cgroup.quota.cores
+    }
+
+
+def _of_kubelet(machine: Machine, kubelet: KubeletState | None, version: str | None) -> PlacementFacts:
     if kubelet is None:
         return PlacementFacts(static_cpus=False, static_memory=False, assignments={})
     node = kubelet.node
@@ -41,26 +93,6 @@ def placement_facts(machine: Machine, kubelet: KubeletState | None, version: str
     )
 
 
-def with_enforced(facts: PlacementFacts, state: AllocatorState, source: str) -> PlacementFacts:
-    """Adds the pins that the agent has applied through NRI. The devices stay the kubelet's."""
-    enforcement, node = state.enforcement, state.node
-    if not (enforcement.active or enforcement.pins):
-        return facts
-    assignments = dict(facts.assignments or {})
-    for key, pin in enforcement.pins.items():
-        assignments[key] = replace(assignments.get(key, pin), cpus=pin.cpus, numa_nodes=pin.numa_nodes)
-    return replace(
-        facts,
-        static_cpus=True,
-        topology_policy=state.settings.topology_policy,
-        full_cores=CpuOption.FULL_CORES in node.setup.policy.cpu_options if node else None,
-        assignments=assignments,
-        shared_cpus=None,  # advice that is not applied takes nothing from the pool in force
-        by_nri=True,
-        source=source,
-    )
-
-
 def _assignments(machine: Machine, node: NodeState) -> dict[ContainerKey, ContainerPlacement]:
     homes = {
         name.lower(): IdSet([device.numa_node])
@@ -77,7 +109,7 @@ def _assignments(machine: Machine, node: NodeState) -> dict[ContainerKey, Contai
 
 
 def _located(container: ContainerPlacement, homes: Mapping[str, IdSet]) -> ContainerPlacement:
-    """The id of a share of a time-sliced GPU is its UUID, `::` and a number."""
+    """The container with its devices' NUMA nodes. A share of a time-sliced GPU has the id `UUID::NUMBER`."""
     if all(device.numa_nodes for device in container.devices):
         return container
     devices = (

@@ -6,13 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from numaward.model.allocation import Allocation, HolderKind, Owner
-from numaward.model.decision import ContainerPlacement
 from numaward.model.errors import FailedPrecondition
 from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
-from numaward.model.observation import ContainerKey
 from numaward.model.pod import PodRef
 from numaward.model.settings import KubeletSettings
 from numaward.placement.startup import StartupRefusal
@@ -20,7 +18,7 @@ from numaward.placement.state import NodeState
 from numaward.state.agent import agent_state
 from numaward.state.decisions import DeviceOffer
 from numaward.state.kubelet.node import KubeletState, kubelet_state, version_gaps
-from numaward.state.ownership import choose_owner, enforcement_bar, known_static
+from numaward.state.ownership import choose_owner, enforcement_blocker, known_static
 
 _KUBELET_UNFIT = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
 
@@ -31,7 +29,6 @@ class Enforcement:
 
     active: bool = False  # the runtime asks the agent about each new container
     refusing: bool = False  # a pod that cannot be aligned does not start
-    pins: Mapping[ContainerKey, ContainerPlacement] = field(default_factory=dict)  # of containers that exist
     warnings: tuple[str, ...] = ()
 
 
@@ -49,14 +46,15 @@ class AllocatorState:
     devices: DeviceOffer
     allocation_gaps: Mapping[str, tuple[Gap, ...]]  # by allocation id, such as CPUs that have gone offline
     version_warnings: tuple[Gap, ...] = ()
+    kubelet_version: str | None = field(default=None, compare=False)
     kubelet: KubeletState | None = field(default=None, compare=False)  # whoever the owner is; None without one
-    enforcement_bar: str | None = field(default=None, compare=False)  # why no container may be changed
+    enforcement_blocker: str | None = field(default=None, compare=False)  # why no container may be changed
     static_kubelet: bool = field(default=False, compare=False)  # known to be, and not only feared
     enforcement: Enforcement = Enforcement()
 
     @property
     def shared_cpus(self) -> IdSet | None:
-        """None where it is not known."""
+        """The shared pool, or None where it is not known."""
         return self.node.shared_cpus if self.node and self.complete else None
 
     @property
@@ -64,8 +62,13 @@ class AllocatorState:
         gaps = (gap for gaps in self.allocation_gaps.values() for gap in gaps)
         return (*map(str, (*self.version_warnings, *gaps)), *self.enforcement.warnings)
 
+    @property
+    def agent_places_pods(self) -> bool:
+        """Beside any kubelet, the agent's decisions are only advice unless it enforces them."""
+        return self.kubelet is None or self.enforcement.active
+
     def enforces(self, allocation: Allocation) -> bool:
-        """What a caller holds is advice."""
+        """Whether the allocation is applied. What a caller holds is only advice."""
         return self.owner is Owner.AGENT and allocation.holder.kind is not HolderKind.CALLER
 
     def usable_node(self) -> NodeState:
@@ -75,7 +78,7 @@ class AllocatorState:
 
     def really_placing(self) -> tuple[NodeState, DeviceOffer]:
         """The node of whoever really places pods, with its pods named as users know them."""
-        if self.kubelet and not self.enforcement.active:
+        if self.kubelet and not self.agent_places_pods:
             if isinstance(self.kubelet.node, StartupRefusal):
                 raise FailedPrecondition(_KUBELET_UNFIT.format(self.kubelet.node.message))
             return self.kubelet.node, self.kubelet.devices
@@ -97,12 +100,12 @@ class AllocatorState:
         )
 
     def updated(self, changed: Collection[Allocation]) -> AllocatorState:
-        """For changes of lifetime or holder, which leave the node as it is."""
+        """The state with these allocations' new lifetimes or holders, which leave the node as it is."""
         by_id = {each.id: each for each in changed}
         return replace(self, allocations=tuple(by_id.get(each.id, each) for each in self.allocations))
 
     def with_placed(self, changed: Collection[Allocation]) -> AllocatorState:
-        """For new allocations, and those whose containers have changed."""
+        """The state with these allocations, which are new or whose containers have changed."""
         node = self.node
         if node and self.owner is Owner.AGENT:
             for allocation in changed:  # all first, since a CPU may pass from one to another
@@ -125,9 +128,14 @@ def build_state(
     """The state at revision 0. `allocations` is None while the ledger cannot be read."""
     ownership = choose_owner(kubelet, override)
     node, allocation_gaps = agent_state(machine, policy, allocations or ())
-    live = kubelet_state(machine, kubelet) if kubelet.present or ownership.owner is Owner.KUBELET else None
-    if live and ownership.owner is Owner.KUBELET:
-        settings, node, complete, devices = live.settings, live.node, live.complete, live.devices
+    of_kubelet = kubelet_state(machine, kubelet) if kubelet.present or ownership.owner is Owner.KUBELET else None
+    if of_kubelet and ownership.owner is Owner.KUBELET:
+        settings, node, complete, devices = (
+            of_kubelet.settings,
+            of_kubelet.node,
+            of_kubelet.complete,
+            of_kubelet.devices,
+        )
         problem = _KUBELET_UNFIT
     else:
         settings, complete = policy, allocations is not None
@@ -148,7 +156,8 @@ def build_state(
         devices=devices,
         allocation_gaps=allocation_gaps,
         version_warnings=version_gaps(kubelet),
-        kubelet=live,
-        enforcement_bar=enforcement_bar(kubelet, override),
+        kubelet_version=kubelet.version,
+        kubelet=of_kubelet,
+        enforcement_blocker=enforcement_blocker(kubelet, override),
         static_kubelet=bool(known_static(kubelet)),
     )

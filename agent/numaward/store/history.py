@@ -18,7 +18,6 @@ from numaward.host.root import Root
 from numaward.model.errors import InputError
 from numaward.model.findings import Diagnosis, Rule
 from numaward.model.history import Episode, extended, seen_since
-from numaward.paths import default_state_dir
 from numaward.store.atomic import replace_file
 from numaward.store.codec import from_json, to_json
 
@@ -95,25 +94,16 @@ class History:
         self.problem = problem
 
 
-def stored_episodes(root: Root, state_dir: Path | None, seconds: float) -> tuple[Episode, ...]:
-    """Those of a snapshot's last `seconds`, or else the state folder's. It changes nothing. Raises InputError."""
-    if (taken_at := snapshot.taken_at(root)) is not None:
-        episodes = snapshot.read_part(root, SNAPSHOT_PART, lambda document: _episodes_in(document, root.name))
-        if episodes is None:
-            raise InputError(f"{root.name}: the snapshot holds no history; take one where `numaward serve` has run")
-        return seen_since(episodes, taken_at - seconds)
-    if state_dir is None and not root.live:
-        raise InputError(f"{root.name}: it is no snapshot, so it holds no history; name the agent's --state-dir")
-    folder = state_dir or default_state_dir()
-    if (episodes := read_history(folder)) is None:
-        raise InputError(
-            f"{folder}: there is no history here; `numaward serve` keeps one, so name its --socket or --state-dir"
-        )
-    return seen_since(episodes, time.time() - seconds)
+def snapshot_episodes(root: Root) -> tuple[Episode, ...]:
+    """The history that a snapshot holds. Raises InputError."""
+    episodes = snapshot.read_part(root, SNAPSHOT_PART, lambda document: _episodes_in(document, root.name))
+    if episodes is None:
+        raise InputError(f"{root.name}: the snapshot holds no history; take one where `numaward serve` has run")
+    return episodes
 
 
 def read_history(state_dir: Path) -> tuple[Episode, ...] | None:
-    """None where there is none. Raises InputError."""
+    """The episodes in a state folder, or None where it has no history. Raises InputError."""
     path = state_dir / FILE_NAME
     try:
         return _episodes_in(json.loads(gzip.decompress(path.read_bytes())), str(path))
@@ -134,7 +124,7 @@ def history_document(episodes: tuple[Episode, ...]) -> dict[str, object]:
 
 
 def _episodes_in(document: Any, place: str) -> tuple[Episode, ...]:
-    """Episodes of a rule that only a newer numaward has are left out."""
+    """The document's episodes, without those of a rule that only a newer numaward has."""
     if document["format"] > FORMAT:
         raise InputError(
             f"{place}: the history has format {document['format']}, and this numaward reads up to {FORMAT}; "

@@ -12,12 +12,14 @@ from numaward.model.allocation import Allocation
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.observation import LimitAdvice
 from numaward.model.settings import KubeletSettings
+from numaward.state.published import Enforcement
 from numaward.store import ledger_rows
 from numaward.store.codec import from_json, to_json
 
 KUBELET = "kubelet"
 LIMIT_ADVICE = "limit_advice"
 POLICY = "policy"  # the agent's own
+ENFORCEMENT = "enforcement"  # absent where the agent was not asked
 LEDGER = "ledger"
 LISTING = "allocations"  # a numaward.v1.AllocationState, in protobuf's JSON
 
@@ -28,6 +30,10 @@ def stored_kubelet(root: Root) -> KubeletFacts | None:
 
 def stored_policy(root: Root) -> KubeletSettings | None:
     return read_part(root, POLICY, lambda stored: from_json(KubeletSettings, stored))
+
+
+def stored_enforcement(root: Root) -> Enforcement | None:
+    return read_part(root, ENFORCEMENT, lambda stored: from_json(Enforcement, stored))
 
 
 def stored_allocations(root: Root) -> tuple[Allocation, ...]:

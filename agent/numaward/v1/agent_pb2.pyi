@@ -142,6 +142,8 @@ class GetStatusResponse(_message.Message):
     PLACEMENT_PROBLEM_FIELD_NUMBER: _builtins.int
     LEDGER_PROBLEM_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    ENFORCING_FIELD_NUMBER: _builtins.int
+    REFUSING_UNALIGNED_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The agent's version, such as "0.1.0"."""
     root: _builtins.str
@@ -157,6 +159,10 @@ class GetStatusResponse(_message.Message):
     """Why Allocate and GetHints fail, dry runs included."""
     ledger_problem: _builtins.str
     """Why real allocations and releases fail."""
+    enforcing: _builtins.bool
+    """The agent pins each new container through NRI."""
+    refusing_unaligned: _builtins.bool
+    """It also fails the creation of a container that finds no room."""
     @_builtins.property
     def policy(self) -> Global___Policy:
         """The settings that decisions follow: the owner's."""
@@ -178,10 +184,12 @@ class GetStatusResponse(_message.Message):
         placement_problem: _builtins.str | None = ...,
         ledger_problem: _builtins.str | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        enforcing: _builtins.bool = ...,
+        refusing_unaligned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "ledger_problem", b"ledger_problem", "placement_problem", b"placement_problem", "policy", b"policy", "shared_cpus", b"shared_cpus"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "ledger_problem", b"ledger_problem", "live", b"live", "owner", b"owner", "owner_reason", b"owner_reason", "placement_problem", b"placement_problem", "policy", b"policy", "root", b"root", "shared_cpus", b"shared_cpus", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "enforcing", b"enforcing", "ledger_problem", b"ledger_problem", "live", b"live", "owner", b"owner", "owner_reason", b"owner_reason", "placement_problem", b"placement_problem", "policy", b"policy", "refusing_unaligned", b"refusing_unaligned", "root", b"root", "shared_cpus", b"shared_cpus", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ledger_problem: _TypeAlias = _typing.Literal["ledger_problem"]  # noqa: Y015
     _WhichOneofArgType__ledger_problem: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem"]  # noqa: Y015
@@ -492,10 +500,31 @@ Global___WatchAllocationsResponse: _TypeAlias = WatchAllocationsResponse  # noqa
 class ExplainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AnnotationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     POD_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
+    ANNOTATIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pod(self) -> Global___PodReference: ...
     @_builtins.property
@@ -504,6 +533,10 @@ class ExplainRequest(_message.Message):
     def resources(self) -> Global___Resources: ...
     @_builtins.property
     def running(self) -> Global___RunningPods: ...
+    @_builtins.property
+    def annotations(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The pod's annotations that start with `numaward/`. An enforcing agent heeds `numaward/pin`."""
+
     def __init__(
         self,
         *,
@@ -511,10 +544,11 @@ class ExplainRequest(_message.Message):
         spec: _struct_pb2.Struct | None = ...,
         resources: Global___Resources | None = ...,
         running: Global___RunningPods | None = ...,
+        annotations: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_demand: _TypeAlias = _typing.Literal["spec", "resources"]  # noqa: Y015
     _WhichOneofArgType_demand: _TypeAlias = _typing.Literal["demand", b"demand"]  # noqa: Y015
@@ -1137,7 +1171,9 @@ class PinFault(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """"policy_none", "pod_level_resources", "not_guaranteed" or "fractional_cpu". New codes may be added."""
+    """"policy_none", "pod_level_resources", "not_guaranteed", "fractional_cpu" or "opted_out".
+    New codes may be added.
+    """
     container: _builtins.str
     """The one at fault, which need not be the one that goes unpinned."""
     field: _builtins.str

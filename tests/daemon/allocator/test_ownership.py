@@ -86,7 +86,7 @@ def test_dry_runs_go_against_the_static_kubelets_live_state(tmp_path, root, kube
 
 
 def test_a_dry_run_does_not_wait_for_the_next_poll(tmp_path, root, kubelet, monkeypatch):
-    for name, seconds in {"POLL_SECONDS": 600, "FRESH_SECONDS": 0, "PATIENCE_SECONDS": 30}.items():
+    for name, seconds in {"POLL_SECONDS": 600, "FRESH_SECONDS": 0, "REFRESH_TIMEOUT_SECONDS": 30}.items():
         monkeypatch.setattr(kubelet_watch, name, seconds)
     write_tree(root.path, {CONFIG: STATIC.replace("0,8", "0") + MEMORY})
     with running_allocator(tmp_path, root) as allocator:

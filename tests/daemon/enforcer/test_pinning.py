@@ -6,30 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from numaward.model.allocation import AllocationRequest, Holder, HolderKind, ProcessId
-from numaward.model.errors import FailedPrecondition
+from numaward.enforcement.tracker import QUIET_SECONDS
+from numaward.model.allocation import Holder, HolderKind, ProcessId
+from numaward.model.errors import AlreadyExists, FailedPrecondition
 from numaward.model.idset import IdSet
-from numaward.model.machine import Device, DeviceKind
 from numaward.model.pod import ContainerKind, PodRef
-from numaward.model.settings import DEFAULT_POLICY
-from tests.support.agent import wait_until
+from numaward.model.quantity import Quantity
+from numaward.model.settings import DEFAULT_POLICY, MemoryReservation
 from tests.support.allocating import machine, request
-from tests.support.enforcing import ALL, NODES, cpus
+from tests.support.enforcing import ALL, GPUS, NODES, beforehand, cpus
 from tests.support.nri import PERIOD, Refused
-
-GPUS = (
-    Device("0000:01:00.0", DeviceKind.GPU, 0, 0x10DE, "GPU-near"),
-    Device("0000:81:00.0", DeviceKind.GPU, 1, 0x10DE, "GPU-far"),
-)
-
-
-def beforehand(name, *containers, **options):
-    """A request for the pod shop/NAME, whose containers are (name, CPUs) or (name, CPUs, kind)."""
-    parts = (
-        replace(request(cpus=count).pod.containers[0], name=called, kind=ContainerKind(*kind or ["app"]))
-        for called, count, *kind in containers
-    )
-    return AllocationRequest(replace(request().pod, ref=PodRef("shop", name), containers=tuple(parts)), **options)
 
 
 def on_one_node(*containers):
@@ -142,10 +128,10 @@ def test_a_pod_that_cannot_be_aligned_runs_in_the_pool_and_is_reported(node, run
     assert (cpus(wide), wide.cgroup.quota) == (ALL, 10 * PERIOD) and not node.held
     warning = node.warning("app of shop/wide runs in the shared pool")
     assert node.metric("container_unaligned") == {("shop", "wide", "app", "no_room"): 1}
-    wait_until(lambda: warning in caplog.text)
+    node.eventually(lambda: warning in caplog.text)
     assert "would run in the shared pool" in node.allocator.explain(request(cpus=10).pod).text
     runtime.remove_pod(wide.pod)
-    wait_until(lambda: not node.allocator.state.warnings)
+    node.eventually(lambda: not node.allocator.state.warnings)
 
 
 def test_or_is_refused_if_the_operator_chose_that(node, runtime):
@@ -201,12 +187,14 @@ def test_a_process_takes_its_cpus_out_of_the_pool(node, runtime):
     node.start()
     web = runtime.run("web")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child, open(f"/proc/{child.pid}/stat") as stat:
+        for name in ("sys", str(child.pid)):
+            (runtime.root / "proc" / name).symlink_to(f"/proc/{name}")
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         holder = Holder(HolderKind.PROCESS, ProcessId(boot, child.pid, int(stat.read().split()[21])))
         decision = node.allocator.allocate(request(names_pod=False, holder=holder))
         assert decision.enforced
-        wait_until(lambda: cpus(web) == ALL - decision.containers[0].cpus)
-    wait_until(lambda: cpus(web) == ALL)
+        node.eventually(lambda: cpus(web) == ALL - decision.containers[0].cpus)
+    node.eventually(lambda: cpus(web) == ALL)
 
 
 def test_a_cpuset_that_is_already_set_is_someone_elses(node, runtime):
@@ -261,3 +249,72 @@ def test_a_resize_that_outgrows_its_numa_node_moves_only_a_pods_sole_pinned_cont
     runtime.update(db, 6)
     assert (len(cpus(db)) == 6 and cpus(db) <= NODES[1]) == alone
     assert (db.cgroup.quota == -1, db.cgroup.mems) == (alone, IdSet([0, 1]))
+
+
+def test_an_ephemeral_container_does_not_cost_a_crashed_one_its_cpus(node, runtime):
+    node.start()
+    runtime.stop(db := runtime.run("db", "Guaranteed", 6))
+    runtime.start(runtime.create(db.pod, "debugger", 0))
+    for name in ("a", "b"):
+        runtime.run(name, "Guaranteed", 6)
+    node.restart()
+    assert cpus(runtime.create(db.pod, "app", 6)) == cpus(db)
+
+
+def test_a_resized_container_with_legacy_gpus_keeps_its_cpus_and_is_reported(node, runtime):
+    node.machine = machine(*GPUS)
+    node.start()
+    job = runtime.run("job", "Guaranteed", 2, env=["NVIDIA_VISIBLE_DEVICES=GPU-far"])
+    runtime.update(job, 6)
+    for _ in range(2):
+        node.warning(f"shop/job was resized, but keeps CPUs {cpus(job)}")
+        assert node.metric("container_unaligned") == {("shop", "job", "app", "legacy_gpu"): 1}
+        node.restart()
+    assert (len(cpus(job)), job.updates) == (2, 0)
+
+
+@pytest.mark.parametrize("then", ["a call", "quiet"])
+def test_a_container_that_found_no_room_is_pinned_once_there_is_some(node, runtime, then):
+    node.start()
+    first, _, late = (runtime.run(name, "Guaranteed", 6) for name in ("first", "second", "late"))
+    assert not node.tick(QUIET_SECONDS)
+    runtime.remove_pod(first.pod)
+    if then == "a call":
+        runtime.run("web")
+    assert node.tick(QUIET_SECONDS) == (then == "quiet")
+    assert (cpus(late), late.cgroup.quota) == (cpus(first), -1)
+    assert not node.tick() and not node.allocator.state.warnings
+
+
+def test_a_request_for_a_pod_that_nri_pinned_is_a_retry_if_it_matches(node, runtime):
+    node.start()
+    pod, sizes = runtime.run_pod("db", "Guaranteed", 4.5), (("app", 2), ("side", 2), ("log", 0.5))
+    app, side, _ = (runtime.start(runtime.create(pod, *size)) for size in sizes)
+    decision = node.allocator.allocate(beforehand("db", *sizes, dry_run=True))
+    assert [each.cpus for each in decision.containers] == [cpus(app), cpus(side), None] and decision.enforced
+    for other in ([("app", 3), ("side", 1), ("log", 0.5)], [*sizes, ("more", 2)]):
+        with pytest.raises(AlreadyExists, match="it ends when its work does"):
+            node.allocator.allocate(beforehand("db", *other, dry_run=True))
+
+
+def test_the_static_memory_policy_is_applied_wherever_it_is_booked(node, runtime):
+    reserved = MemoryReservation(0, {"memory": Quantity.parse("100Mi")})
+    policy = replace(DEFAULT_POLICY, memory_policy="Static", reserved_memory=(reserved,))
+    early = runtime.run("early", "Guaranteed", 8)
+    node.start(policy)
+    new = runtime.run("new", "Guaranteed", 2)
+    node.restart(policy=policy)
+    booked = [row.containers[0].mems for row in node.allocator.state.allocations]
+    assert booked == [early.cgroup.mems, new.cgroup.mems] == [IdSet([1]), IdSet([0])]
+    node.restart(policy=policy, undo=True)
+    assert early.cgroup.mems == new.cgroup.mems == IdSet([0, 1])
+
+
+def test_explain_heeds_the_opt_out_and_knows_that_nri_sees_only_containers(node, runtime):
+    node.start()
+    pod = request().pod
+    opted_out = node.allocator.explain(replace(request(cpus=10).pod, opts_out_of_pinning=True))
+    assert opted_out.decision.admitted and not opted_out.decision.containers[0].cpus
+    assert [fault.code for fault in opted_out.pin_faults] == ["opted_out"]
+    pod_level = replace(pod, resources=pod.containers[0].resources)
+    assert node.allocator.explain(pod_level).decision.containers[0].cpus == cpus(runtime.run("db", "Guaranteed", 2))

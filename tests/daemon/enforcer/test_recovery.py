@@ -2,12 +2,15 @@
 
 import random
 import shutil
+import socket
 from dataclasses import replace
 
 import pytest
 
 from numaward.daemon.allocator import kubelet_watch
+from numaward.model.allocation import Owner
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import SOCKET
 from numaward.model.settings import DEFAULT_POLICY
 from numaward.store.ledger import Ledger, LedgerError
 from tests.support.agent import wait_until
@@ -60,7 +63,7 @@ def test_an_update_that_a_starting_container_lost_is_sent_again(node, runtime):
     db = runtime.run("db", "Guaranteed", 2)
     assert cpus(slow) == ALL
     runtime.start(slow)
-    wait_until(lambda: cpus(slow) == ALL - cpus(db))
+    node.eventually(lambda: cpus(slow) == ALL - cpus(db))
 
 
 @pytest.mark.parametrize("qos", ["BestEffort", "Guaranteed"])
@@ -74,7 +77,7 @@ def test_a_container_that_synchronize_missed_is_taken_in_when_it_starts(node, ru
     node.start()
     runtime.containers[missed.id] = missed
     runtime.start(missed)
-    wait_until(lambda: not cpus(missed) & cpus(db))
+    node.eventually(lambda: not cpus(missed) & cpus(db))
     assert ("missed" in node.held) == (qos == "Guaranteed")
 
 
@@ -83,7 +86,7 @@ def test_a_container_that_exits_before_its_start_is_told_costs_no_reconnection(n
     brief = runtime.create(runtime.run_pod("brief"))
     runtime.stop(brief)
     runtime.start(brief)
-    assert not node.keeper._enforcer.outdated() and runtime.connections == 1
+    assert not node.tick() and runtime.connections == 1
 
 
 def test_a_crashed_container_keeps_its_cpus_through_a_restart_of_the_agent(node, runtime):
@@ -93,18 +96,6 @@ def test_a_crashed_container_keeps_its_cpus_through_a_restart_of_the_agent(node,
     runtime.stop(crashed)
     node.restart()
     assert node.held == {"db": cpus(crashed) | cpus(other)}
-
-
-def test_drift_is_counted_and_repaired(node, runtime):
-    node.start()
-    db = runtime.run("db", "Guaranteed", 2)
-    pinned = cpus(db)
-    wait_until(lambda: node.metric("enforcement_drifted_containers") == {(): 0})
-    node.keeper._session.resynchronize, repair = (lambda: None), node.keeper._session.resynchronize
-    runtime.disturb(db, "0-15")
-    wait_until(lambda: node.metric("enforcement_drifted_containers") == {(): 1})
-    node.keeper._session.resynchronize = repair
-    wait_until(lambda: cpus(db) == pinned and node.metric("enforcement_drifted_containers") == {(): 0})
 
 
 def test_a_failing_ledger_fails_no_pod_and_unpins_none(node, runtime, monkeypatch):
@@ -121,7 +112,7 @@ def test_a_failing_ledger_fails_no_pod_and_unpins_none(node, runtime, monkeypatc
         runtime.restart()
         assert (cpus(new), db.updates) == (ALL - cpus(db), 0)
         node.warning("unpinned: the disk is full")
-    wait_until(lambda: len(cpus(new)) == 2)
+    node.eventually(lambda: len(cpus(new)) == 2)
     assert node.held == {"db": cpus(db), "new": cpus(new)}
 
 
@@ -144,10 +135,10 @@ def test_hot_plug_replaces_a_lost_cpu_and_returns_it_to_the_pool(node, runtime):
     web, db = runtime.run("web"), runtime.run("db", "Guaranteed", 2)
     lost = IdSet([cpus(db).lowest])
     plug(replace(whole, online_cpus=ALL - lost, online_list=ALL - lost, offline_cpus=lost))
-    wait_until(lambda: not cpus(db) & lost and cpus(web) == ALL - lost - cpus(db))
+    node.eventually(lambda: not cpus(db) & lost and cpus(web) == ALL - lost - cpus(db))
     assert len(cpus(db)) == 2 and node.held == {"db": cpus(db)}
     plug(whole)
-    wait_until(lambda: cpus(web) == ALL - cpus(db))
+    node.eventually(lambda: cpus(web) == ALL - cpus(db))
 
 
 def test_nothing_is_changed_while_the_kubelet_is_static_whatever_the_owner(node, runtime, tmp_path, monkeypatch):
@@ -157,7 +148,8 @@ def test_nothing_is_changed_while_the_kubelet_is_static_whatever_the_owner(node,
 
     monkeypatch.setattr(kubelet_watch, "POLL_SECONDS", 0.05)
     configure("none")
-    node.start(kubelet_config=[tmp_path / "kubelet.yaml"])
+    node.kubelet.__exit__()
+    node.start(kubelet_config=[tmp_path / "kubelet.yaml"], owner=Owner.AGENT)
     web, db = runtime.run("web"), runtime.run("db", "Guaranteed", 2)
     configure("static")
     node.warning("Nothing is enforced: the kubelet's CPU policy is static")
@@ -167,7 +159,7 @@ def test_nothing_is_changed_while_the_kubelet_is_static_whatever_the_owner(node,
     assert (cpus(new), web.updates, list(node.held)) == (ALL, 1, ["db"])
     assert node.metric("enforcement_connected") == {(): 0}
     configure("none")
-    wait_until(lambda: len(cpus(new)) == 2)
+    node.eventually(lambda: len(cpus(new)) == 2)
 
 
 @pytest.mark.parametrize("ledger", ["kept", "lost"])
@@ -179,9 +171,9 @@ def test_undo_is_ready_once_everything_is_handed_back(node, runtime, ledger):
     if ledger == "lost":
         shutil.rmtree(node.state_dir)
     node.start(undo=True)
-    assert not node.held and not node.keeper.ready() and len(cpus(slow)) == 2
+    assert not node.held and not node.loop.ready() and len(cpus(slow)) == 2
     runtime.start(slow)
-    wait_until(node.keeper.ready)
+    node.eventually(node.loop.ready)
     assert all(cpus(each) == ALL for each in (web, db, slow, runtime.run("new", "Guaranteed", 2)))
     assert [each.cgroup.quota / PERIOD for each in (web, db, slow)] == [3, 2, 2]
     assert db.cgroup.mems == slow.cgroup.mems == IdSet([0, 1]) and not web.cgroup.mems
@@ -190,7 +182,7 @@ def test_undo_is_ready_once_everything_is_handed_back(node, runtime, ledger):
 def test_undo_does_not_wait_for_a_node_without_nri(node, runtime):
     runtime.shut_down()
     runtime.socket.unlink()
-    assert node.start(undo=True, wait=False).keeper.ready()
+    assert node.start(undo=True, wait=False).loop.ready()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -224,8 +216,82 @@ def test_churn_holds_no_cpu_twice_and_leaks_none(node, runtime, seed):
             node.start()
         else:
             runtime.restart()
-        wait_until(settled)
+        node.eventually(settled)
     for pod in list(runtime.pods.values()):
         runtime.remove_pod(pod)
-    wait_until(lambda: not node.held)
+    node.eventually(lambda: not node.held)
     assert node.allocator.state.shared_cpus == ALL
+
+
+@pytest.mark.parametrize("seen", [True, False])
+@pytest.mark.parametrize("crashes", ["first", "second"])
+def test_a_resize_does_not_cost_a_crashed_sibling_its_cpus(node, runtime, seen, crashes):
+    node.start()
+    pod = runtime.run_pod("db", "Guaranteed", 4)
+    containers = {name: runtime.start(runtime.create(pod, name, 2)) for name in ("first", "second")}
+    crashed, (grown,) = containers.pop(crashes), containers.values()
+    if not seen:
+        node.stop()
+    runtime.update(grown, 3)
+    runtime.stop(crashed)
+    for _ in range(2):
+        node.restart()
+        assert node.held == {"db": cpus(grown) | cpus(crashed)} and len(cpus(grown)) == 3
+
+
+@pytest.mark.parametrize("agent", ["stays up", "restarts too"])
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (4, 2), (0.5, 1.5), (0.5, 2), (2, 2.5)])
+def test_a_resize_outlasts_a_runtime_that_reloads_the_specs_of_creation(node, runtime, agent, before, after):
+    """CRI-O does that."""
+    node.start()
+    runtime.run("neighbour", "Guaranteed", 1)
+    db = runtime.run("db", "Guaranteed", before)
+    created = db.spec
+    runtime.update(db, after)
+    resized, held = db.cgroup, node.held
+    db.spec = created
+    for _ in range(2):
+        runtime.restart() if agent == "stays up" else node.restart()
+        assert (db.cgroup, node.held) == (resized, held)
+
+
+@pytest.mark.parametrize("kubelet", ["hangs", "restarts"])
+def test_a_kubelet_that_misses_a_poll_does_not_switch_enforcement_off(node, runtime, monkeypatch, kubelet):
+    monkeypatch.setattr(kubelet_watch, "POLL_SECONDS", 0.02)
+    node.start()
+    db = runtime.run("db", "Guaranteed", 2)
+    if kubelet == "restarts":
+        node.kubelet.__exit__()
+        node.start_kubelet()
+    node.kubelet.hung = True
+    wait_until(lambda: "when it last told" in node.allocator.state.owner_reason)
+    node.tick()
+    web, new = runtime.run("web"), runtime.run("new", "Guaranteed", 2)
+    assert (len(cpus(new)), cpus(web), runtime.connections) == (2, ALL - cpus(db) - cpus(new), 1)
+
+
+def test_a_kubelet_that_stays_silent_after_a_restart_may_have_turned_static(node, runtime, monkeypatch):
+    monkeypatch.setattr(kubelet_watch, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(kubelet_watch, "RESTART_SECONDS", 0.1)
+    node.start().kubelet.__exit__()
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(str(runtime.root / SOCKET))
+        node.warning("Nothing is enforced: there is a kubelet, and its CPU policy is unknown")
+    assert cpus(runtime.run("db", "Guaranteed", 2)) == ALL
+
+
+def test_undo_beside_a_static_kubelet_stays_healthy_with_a_damaged_ledger(node, tmp_path):
+    node.state_dir.mkdir()
+    (node.state_dir / "ledger.db").write_text("damaged")
+    (tmp_path / "kubelet.yaml").write_text("cpuManagerPolicy: static\nreservedSystemCPUs: '0'\n")
+    node.start(kubelet_config=[tmp_path / "kubelet.yaml"], undo=True, wait=False).tick(120)
+    assert node.loop.advancing() and not node.loop.ready()
+
+
+def test_undo_beside_a_static_kubelet_only_ends_the_allocations(node, runtime, tmp_path):
+    node.start()
+    db = runtime.run("db", "Guaranteed", 2)
+    (tmp_path / "kubelet.yaml").write_text("cpuManagerPolicy: static\nreservedSystemCPUs: '0'\n")
+    node.restart(kubelet_config=[tmp_path / "kubelet.yaml"], undo=True, wait=False)
+    node.tick()
+    assert node.loop.ready() and not node.held and (db.updates, runtime.connections) == (0, 1)

@@ -1,13 +1,15 @@
 """`serve --enforce` as a process: its flags, and what gRPC, metrics and diagnosis then say."""
 
+import functools
 import itertools
 import json
+import shutil
 import signal
 
 import pytest
 
 from tests.support.agent import pod_manifest, prepared_agent, wait_until
-from tests.support.commands import refusal, run_json
+from tests.support.commands import refusal, run, run_json
 from tests.support.enforcing import ALL, cpus
 from tests.support.machines import write_tree
 from tests.support.nri import running_runtime
@@ -80,3 +82,36 @@ def test_what_cannot_be_enforced_is_refused_at_the_start(tmp_path, options, word
     with prepared_agent(*(files.get(word, word) for word in options.split())) as agent:
         assert words in refusal(*agent.arguments)
         assert not agent.state_dir.exists()
+
+
+def test_commands_that_read_the_node_agree_with_the_agent(tmp_path):
+    config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncpuManagerPolicy: none\n"
+    with prepared_agent("--enforce", "nri") as agent, running_runtime(agent.root) as runtime:
+        write_tree(agent.root, {"var/lib/kubelet/config.yaml": config})
+        agent.arguments += ["--nri-socket", runtime.socket]
+        client = agent.start().client()
+        runtime.wait_synchronized()
+        runtime.run("web")
+        db = runtime.run("db", "Guaranteed", 2)
+        wait_until(lambda: client.status().enforcing)
+        for second in (1, 6):
+            stat = f"usage_usec 1\nnr_periods {10 * second}\nnr_throttled {10 * second}\nthrottled_usec {second}000\n"
+            files = {"proc/uptime": f"{second} 0\n", f"sys/fs/cgroup{db.pod.cgroup_parent}/cpu.stat": stat}
+            shutil.copytree(write_tree(agent.root, files), tmp_path / str(second), symlinks=True)
+        snapshot, ledger = tmp_path / "node.tar.xz", ["--state-dir", agent.state_dir]
+        assert run("snapshot", snapshot, "--root", agent.root, "--socket", agent.socket, *ledger).returncode == 0
+
+        opted_out = pod_manifest("other")
+        opted_out["metadata"]["annotations"] = {"numaward/pin": "false"}
+        for manifest, start in ((pod_manifest(), "Admitted and pinned"), (opted_out, "Admitted, but not pinned")):
+            asked = functools.partial(run_json, "explain", "-f", "-", stdin=json.dumps(manifest))
+            assert asked("--socket", agent.socket) == asked("--root", snapshot)
+            assert asked("--root", snapshot)["explanation"].startswith(start)
+        for source in (["--root", agent.root], ["--root", agent.root, *ledger], ["--root", snapshot]):
+            pinned = {each["pod"]: each["pinned"] for each in run_json("top", *source)["containers"]}
+            assert pinned == {"db": True, "web": False}
+        findings = run_json("diagnose", "--from", tmp_path / "1", "--to", tmp_path / "6")["findings"]
+        assert ("pinned-with-quota", "db") in [(each["rule"], each["pod"]) for each in findings]
+        runtime.disturb(db, "0-15")  # only the ledger now tells of the pin
+        findings = run_json("diagnose", "--from", tmp_path / "1", "--to", agent.root, *ledger)["findings"]
+        assert "pin-not-applied" in [each["rule"] for each in findings]

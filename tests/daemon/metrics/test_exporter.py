@@ -22,6 +22,7 @@ from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.observation import LimitAdvice, ThreadTotals
 from numaward.model.samples import CpuPools, DeviceStock, HeldDevices
+from numaward.sampling.collector import Collector
 from tests.support.machines import machine_root
 from tests.support.nodes import CAPTURES, POD, Node, Scrape, container_id, exporter_of, scrape
 from tests.support.prometheus import lint
@@ -76,7 +77,7 @@ def test_every_family_is_exported_as_declared():
     findings = tuple(Finding(Rule.CORE_SHARED, Severity.INFO, s, "", {}, (), Advice("", (), "")) for s in subjects)
     totals, advice = dict.fromkeys(paths, ThreadTotals(1, 2, 3)), dict.fromkeys(paths, LimitAdvice(1, 2, 50))
     signals = Signals(Diagnosis(10, findings, Verdicts(), Verdicts()), totals, advice)
-    whole = Exporter(node.root(), own, lambda: machine, lambda: pools)
+    whole = Exporter(Collector(node.root(), lambda: machine), own, lambda: pools)
     whole.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
     text = whole.scrape()
 
@@ -157,7 +158,7 @@ def test_a_kernel_without_numa_has_its_memory_on_node_0():
 def test_a_device_of_unknown_locality_is_not_on_node_0():
     devices = Device("0000:01:00.0", DeviceKind.GPU, 1, uuid="GPU-1"), Device("0000:02:00.0", DeviceKind.NIC, None)
     machine = dataclasses.replace(read_machine(machine_root()), devices=devices)
-    found = Scrape(Exporter(machine_root(), AgentMetrics(), lambda: machine, lambda: None).scrape())
+    found = Scrape(Exporter(Collector(machine_root(), lambda: machine), AgentMetrics(), lambda: None).scrape())
     labels = [(s.labels["kind"], s.labels["numa_node"], s.labels["uuid"]) for s in found.select("device_info")]
     assert labels == [("gpu", "1", "GPU-1"), ("nic", "", "")]
 
@@ -193,37 +194,39 @@ def test_scrapes_that_arrive_together_share_one_collection(monkeypatch):
 def test_pools_are_current_even_in_a_shared_collection(monkeypatch):
     monkeypatch.setattr(exporter, "REUSE_SECONDS", 600)
     pools = iter([CpuPools("agent", {0: 7}), CpuPools("agent", {0: 5})])
-    shared = Exporter(machine_root(), AgentMetrics(), lambda: read_machine(machine_root()), lambda: next(pools))
+    shared = Exporter(
+        Collector(machine_root(), lambda: read_machine(machine_root())), AgentMetrics(), lambda: next(pools)
+    )
     assert [Scrape(shared.scrape()).value("numa_free_exclusive_cpus") for _ in range(2)] == [7, 5]
 
 
 def test_counters_are_at_most_a_second_old():
     node = full_node()
     running = exporter_of(node.root())
-    running.collect_once()
+    running.scrape()
     node.write(APP, "cpu.stat", "nr_periods 99\n")
     time.sleep(1)
     assert Scrape(running.scrape()).value("container_cpu_periods_total") == 99
 
 
-def test_an_added_source_is_exported_and_a_failing_one_costs_only_itself(caplog):
+def test_an_added_source_is_exported_and_a_failing_one_costs_only_itself(caplog, monkeypatch):
     running, family = exporter_of(full_node().root()), Family("numaward_pods", Kind.GAUGE, (), "Pods.")
     running.add_source("broken", lambda sample: [Series.of(catalogue.ALLOCATIONS, [((), 1 / 0)])])
     running.add_source("pods", lambda sample: [Series.of(family, [((), len(sample.pods))])])
-    running.collect_once()
-    running.collect_once()
+    monkeypatch.setattr(exporter, "REUSE_SECONDS", 0)
+    running.scrape()
     found = Scrape(running.scrape())
     assert (found.value("pods"), found.value("container_cpu_periods_total")) == (1, 2)
     assert found.value("collection_errors_total", source="broken") >= 2
     assert len(caplog.records) == 1
 
 
-def test_a_failed_collection_does_not_serve_old_counters():
+def test_a_failed_collection_does_not_serve_old_counters(monkeypatch):
     root = full_node().root()
     machines = [read_machine(root)]
-    running = Exporter(root, AgentMetrics(), machines.pop, lambda: None)
-    assert running.collect_once() is not None
-    assert running.collect_once() is None
+    running = Exporter(Collector(root, machines.pop), AgentMetrics(), lambda: None)
+    monkeypatch.setattr(exporter, "REUSE_SECONDS", 0)
+    assert cgroup_values(Scrape(running.scrape()))
     found = Scrape(running.scrape())
     assert not cgroup_values(found)
     assert found.value("collection_errors_total", source="sample") >= 1

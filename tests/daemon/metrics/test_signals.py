@@ -59,14 +59,14 @@ def test_the_remote_share_is_exported_only_where_it_is_defined(cpus, memory, sha
     assert scrape(node.root()).value("container_memory_remote_ratio") == share
 
 
-def test_lost_time_follows_the_cpuset_and_never_falls():
+def test_lost_time_follows_the_cpuset_and_never_falls(monkeypatch):
+    monkeypatch.setattr("numaward.daemon.metrics.exporter.REUSE_SECONDS", 0)
     node, seen = Node(), []
     path, exporter = node.container(), None
     for step, cpus in enumerate(("0-1", "0-1", "0", "0-3"), 1):
         node.write(path, "cpuset.cpus.effective", cpus)
         node.files["proc/stat"] = "".join(f"cpu{n} 0 0 0 0 0 {step}00 {step}00 {step}00 0 0\n" for n in range(4))
         exporter = exporter or exporter_of(node.root())  # its root sees later changes to these files
-        exporter.collect_once()
         found = Scrape(exporter.scrape())
         seen.append(tuple(found.value(f"container_cpuset_{kind}_seconds_total") for kind in ("steal", "interrupt")))
     assert seen == [(0, 0), (2, 4), (3, 6), (7, 14)]

@@ -6,7 +6,7 @@ from numaward.daemon.nri.plugin import registration
 from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.model.idset import IdSet
 from numaward.model.pod import Qos
-from numaward.model.runtime import CpuUpdate, Creation, NamedGpus, RuntimeResources
+from numaward.model.runtime import CpuUpdate, NamedGpus, Reply, RuntimeResources
 from tests.support.nri import entries
 from tests.support.nri_wire import dig, pack, unpack
 
@@ -28,23 +28,21 @@ def test_bytes_that_a_real_runtime_accepted():
     )
     configured = wire.ConfigureReply(events=0x9).SerializeToString()
     assert reply(1, configured) == bytes.fromhex("000000010000000e 00000004000000010200 12021009")
-    assert reply(3, messages.creation_reply("new", Creation())) == bytes.fromhex(
-        "000000010000000a 00000000000000030200"
-    )
-    pinned = messages.creation_reply("new", Creation(CpuUpdate("new", IdSet.parse("0-3"))))
+    assert reply(3, messages.encode_reply(Reply(), "new")) == bytes.fromhex("000000010000000a 00000000000000030200")
+    pinned = messages.encode_reply(Reply(adjustment=CpuUpdate("new", IdSet.parse("0-3"))), "new")
     assert reply(9, pinned) == bytes.fromhex("0000000100000019 0000000f000000090200 120d0a0b3209120712053203302d33")
 
 
 def test_a_reply_holds_nothing_that_would_fail_the_creation():
     one, two = IdSet([1]), IdSet([2])
     updates = [CpuUpdate("a", one), CpuUpdate("new", one), CpuUpdate("b", one), CpuUpdate("a", two)]
-    sent = unpack(messages.creation_reply("new", Creation(updates=updates)))[2]
+    sent = unpack(messages.encode_reply(Reply(updates), "new"))[2]
     assert [(dig(u, 1), dig(u, 2, 1, 2, 6), dig(u, 3)) for u in sent] == [(b"a", b"2", 1), (b"b", b"1", 1)]
 
 
 def test_updates_that_differ_in_one_value_are_not_mixed_up():
     changes = [{}, {"mems": IdSet([1])}, {"quota": 500}, {"lift_quota": True}, {"lift_quota": True, "quota": 500}]
-    sent = unpack(messages.updates_reply(CpuUpdate(str(n), **change) for n, change in enumerate(changes)))[1]
+    sent = unpack(messages.encode_reply(Reply([CpuUpdate(str(n), **change) for n, change in enumerate(changes)])))[1]
     read = [(dig(u, 2, 1, 2, 7), dig(u, 2, 1, 2, 2, 1, default=None)) for u in sent]
     assert read == [(b"", None), (b"1", None), (b"", 500), (b"", -1), (b"", -1)]
 
@@ -69,7 +67,6 @@ def test_qos_comes_from_the_cgroup_parent(parent, qos):
 def test_zero_is_unset_and_a_lifted_quota_is_negative():
     resources = container({11: {3: {1: {1: {}}, 2: {1: {1: 2048}, 2: {1: -1}, 3: {}, 6: "4,5"}}}}).resources
     assert resources == RuntimeResources(shares=2048, quota=-1, cpus=IdSet.parse("4-5"))
-    assert [RuntimeResources(shares).whole_cpus for shares in (None, 2, 1024, 1536, 2048)] == [0, 0, 1, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +90,10 @@ def test_gpus_are_found_however_they_are_named(fields, gpus):
 
 
 def test_no_environment_is_kept_or_shown():
-    annotations = {"kubectl.kubernetes.io/last-applied-configuration": "PASSWORD=hunter2", "team": "data"}
+    annotations = {"kubectl.kubernetes.io/last-applied-configuration": "PASSWORD=hunter2", "numaward/pin": "no"}
     read = container({6: entries(annotations), 8: ["PASSWORD=hunter2", f"{VISIBLE}GPU-a"]})
-    assert read.annotations == {"team": "data"}
+    pod = messages.read_pod(wire.Pod(annotations=annotations))
+    assert pod.annotations == {"numaward/pin": "no"}
     assert "hunter2" not in repr(read) and "GPU-a" not in repr(read)
 
 

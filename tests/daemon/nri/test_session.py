@@ -9,11 +9,10 @@ import pytest
 
 from numaward.daemon.nri import plugin as plugin_module
 from numaward.daemon.nri import session as session_module
-from numaward.daemon.nri.handler import ContainerRefused
 from numaward.daemon.nri.session import Session
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import PodRef, Qos
-from numaward.model.runtime import ContainerState, CpuUpdate, Creation, RuntimeResources
+from numaward.model.runtime import ContainerState, CpuUpdate, Reply, RuntimeResources
 from tests.support.agent import PATIENCE, wait_until
 from tests.support.nri import Refused, running_runtime
 from tests.support.nri_wire import Dropped, Link, big_endian, pack
@@ -26,15 +25,18 @@ class Recorder:
     """A handler that notes each call, and answers with the function of that name in `answers`."""
 
     def __init__(self, **answers):
-        self.answers = {"create_container": lambda *_: Creation()} | answers
+        self.answers = answers
         self.calls, self.timed, self.errors = [], [], []
 
     def __getattr__(self, name):
         def call(*arguments):
             self.calls.append((name, *arguments))
-            return self.answers.get(name, lambda *_: ())(*arguments)
+            return self.answers.get(name, lambda *_: None if name.endswith("connected") else Reply())(*arguments)
 
         return call
+
+    def handle(self, event):
+        return getattr(self, event.call.name)(event)
 
     @property
     def names(self):
@@ -90,26 +92,24 @@ def test_a_pods_life_reaches_the_handler(per_event, frame_size):
     handler = Recorder()
     with plugged(handler, per_event=per_event, frame_size=frame_size) as (runtime, session):
         assert session.connected
-        app = runtime.run("db", "Guaranteed", 2, annotations={"team": "data"})
+        app = runtime.run("db", "Guaranteed", 2, annotations={"numaward/pin": "true"})
         runtime.update(app, 3, memory=5 << 30)
         runtime.remove_pod(app.pod)
     assert not session.connected
-    assert " ".join(handler.names) == (
-        "connected synchronize run_pod create_container post_start update_container stop_container stop_pod"
-        " remove_container remove_pod disconnected"
-    )
+    assert handler.names == ["connected", "synchronize", *(name for name, _ in handler.timed[2:]), "disconnected"]
     assert " ".join(name for name, _ in handler.timed) == (
         "Configure Synchronize RunPodSandbox CreateContainer PostStartContainer UpdateContainer StopContainer"
         " StopPodSandbox RemoveContainer RemovePodSandbox"
     )
     assert handler.last("connected") == ["stand-in 1.0"]
-    pod, container = handler.last("post_start")
+    (started,) = handler.last("PostStartContainer")
+    pod, container = started.pod, started.container
     assert (pod.id, pod.ref, pod.qos) == (app.pod.id, PodRef("shop", "db", app.pod.uid), Qos.GUARANTEED)
-    assert pod.annotations == {"team": "data"}
+    assert pod.annotations == {"numaward/pin": "true"}
     assert pod.totals == container.resources == RuntimeResources(2048, 200_000, 100_000, 1 << 30)
     assert (container.id, container.sandbox_id, container.name) == (app.id, pod.id, "app")
-    assert (container.state, container.cgroups_path) == (ContainerState.RUNNING, app.cgroups_path)
-    assert handler.last("update_container")[2] == RuntimeResources(3072, 300_000, 100_000, 5 << 30)
+    assert container.state is ContainerState.RUNNING
+    assert handler.last("UpdateContainer")[0].wanted == RuntimeResources(3072, 300_000, 100_000, 5 << 30)
     assert not handler.errors
 
 
@@ -118,11 +118,12 @@ def test_answers_are_applied_though_they_take_many_frames():
     with running_runtime() as runtime:
         others = [runtime.run(f"web-{number}") for number in range(120)]
         handler.answers |= {
-            "create_container": lambda _, new: Creation(
-                CpuUpdate(new.id, PINNED, IdSet([1]), lift_quota=True), [CpuUpdate(c.id, SHARED) for c in others]
+            "CreateContainer": lambda new: Reply(
+                [CpuUpdate(c.id, SHARED) for c in others],
+                CpuUpdate(new.container.id, PINNED, IdSet([1]), lift_quota=True),
             ),
-            "update_container": lambda _, own, wanted: [CpuUpdate(own.id, quota=wanted.quota // 2)],
-            "stop_container": lambda *_: [CpuUpdate(c.id, ALL) for c in others],
+            "UpdateContainer": lambda own: Reply([CpuUpdate(own.container.id, quota=own.wanted.quota // 2)]),
+            "StopContainer": lambda *_: Reply([CpuUpdate(c.id, ALL) for c in others]),
         }
         with attached(runtime, handler):
             db = runtime.run("db", "Guaranteed", 2)
@@ -135,7 +136,7 @@ def test_answers_are_applied_though_they_take_many_frames():
 
 
 def test_a_split_synchronize_is_delivered_whole():
-    handler = Recorder(synchronize=lambda _, containers: [CpuUpdate(c.id, SHARED) for c in containers])
+    handler = Recorder(synchronize=lambda _, containers: Reply([CpuUpdate(c.id, SHARED) for c in containers]))
     with running_runtime(split=2) as runtime:
         running = [runtime.run(f"web-{number}") for number in range(5)]
         with attached(runtime, handler):
@@ -147,26 +148,25 @@ def test_a_split_synchronize_is_delivered_whole():
 
 
 def test_a_refusal_fails_the_creation_and_nothing_else():
-    def refuse(*_):
-        raise ContainerRefused("no node has 9 CPUs free")
+    def refuse(_):
+        return Reply(refusal="no node has 9 CPUs free")
 
-    handler = Recorder(create_container=refuse)
+    handler = Recorder(CreateContainer=refuse)
     with plugged(handler) as (runtime, _):
         with pytest.raises(Refused, match="no node has 9 CPUs free"):
             runtime.run("db", "Guaranteed", 9)
-        assert not handler.errors
-        handler.answers["run_pod"] = refuse
+        handler.answers["RunPodSandbox"] = refuse
         runtime.run_pod("web")
-        assert handler.errors == ["nri"]
+        assert not handler.errors
 
 
 @pytest.mark.parametrize(
     ("method", "answer"),
     [
-        *((name, fail) for name in ("run_pod", "create_container", "post_start", "update_container")),
-        *((name, fail) for name in ("stop_container", "remove_container", "stop_pod", "remove_pod")),
-        ("create_container", lambda *_: None),
-        ("stop_container", lambda *_: [CpuUpdate(f"{number:064}", SHARED) for number in range(15_000)]),
+        *((name, fail) for name in ("RunPodSandbox", "CreateContainer", "PostStartContainer", "UpdateContainer")),
+        *((name, fail) for name in ("StopContainer", "RemoveContainer", "StopPodSandbox", "RemovePodSandbox")),
+        ("CreateContainer", lambda *_: None),
+        ("StopContainer", lambda *_: Reply([CpuUpdate(f"{number:064}", SHARED) for number in range(15_000)])),
     ],
 )
 def test_a_fault_is_an_empty_success_and_then_a_synchronize(method, answer, caplog):
@@ -196,7 +196,7 @@ def test_no_event_is_delivered_until_synchronize_has_worked():
     with plugged(handler) as (runtime, session):
         runtime.run("web")
         assert not session.connected
-        assert "run_pod" not in handler.names
+        assert "RunPodSandbox" not in handler.names
         del handler.answers["synchronize"]
         wait_until(lambda: session.connected)
         assert [container.name for container in handler.last("synchronize")[1]] == ["app"]
@@ -205,24 +205,24 @@ def test_no_event_is_delivered_until_synchronize_has_worked():
 def test_a_handler_that_hangs_costs_one_wait_and_is_synchronized_afterwards(monkeypatch):
     freed = threading.Event()
 
-    def hang(_, container):
+    def hang(event):
         freed.wait(PATIENCE)
-        return Creation(CpuUpdate(container.id, PINNED))
+        return Reply(adjustment=CpuUpdate(event.container.id, PINNED))
 
-    handler = Recorder(create_container=hang)
+    handler = Recorder(CreateContainer=hang)
     with plugged(handler) as (runtime, session):
         pod = runtime.run_pod("db", "Guaranteed", 2)
         runtime.deadline = 2.0
         db = runtime.create(pod, "app", 2)
         runtime.deadline = PATIENCE
         web = runtime.run("web")
-        assert (handler.names[-1], handler.errors, runtime.connections) == ("create_container", ["nri"], 1)
+        assert (handler.names[-1], handler.errors, runtime.connections) == ("CreateContainer", ["nri"], 1)
         assert session.advancing()
         monkeypatch.setattr(session_module, "STALLED_SECONDS", 0.9)
         assert not session.advancing()
         freed.set()
         runtime.wait_synchronized(after=1)
-        assert handler.names[-4:] == ["create_container", "disconnected", "connected", "synchronize"]
+        assert handler.names[-4:] == ["CreateContainer", "disconnected", "connected", "synchronize"]
         assert [container.id for container in handler.last("synchronize")[1]] == [db.id, web.id]
         assert db.cgroup.cpus == EMPTY
 
@@ -231,11 +231,14 @@ def test_resynchronizing_repairs_an_update_that_was_lost_at_start():
     handler = Recorder()
     with plugged(handler, lose_updates=True) as (runtime, session):
         slow = runtime.create(runtime.run_pod("slow"))
-        shrink = [CpuUpdate(slow.id, SHARED)]
-        handler.answers["create_container"] = lambda *_: Creation(updates=shrink)
+        shrink = Reply([CpuUpdate(slow.id, SHARED)])
+        handler.answers["CreateContainer"] = lambda *_: shrink
         runtime.run("db", "Guaranteed", 2)
         assert (slow.spec.cpus, slow.cgroup.cpus) == (SHARED, EMPTY)
-        handler.answers |= {"post_start": lambda *_: session.resynchronize(), "synchronize": lambda *_: shrink}
+        handler.answers |= {
+            "PostStartContainer": lambda *_: session.resynchronize() or Reply(),
+            "synchronize": lambda *_: shrink,
+        }
         runtime.start(slow)
         runtime.wait_synchronized(after=1)
         assert slow.cgroup.cpus == SHARED

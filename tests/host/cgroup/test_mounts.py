@@ -13,7 +13,7 @@ exec "$3" -c "$4" "$0"
 """
 ASK = """
 import pathlib, sys
-from numaward.host.mounts import writable_cgroups
+from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import DirectoryRoot
 print(writable_cgroups(DirectoryRoot(pathlib.Path(sys.argv[1]))))
 """

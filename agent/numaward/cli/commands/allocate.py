@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from numaward.cli.connection import SocketOption, connect
+from numaward.cli.connection import SocketOption, connect, silence_grpc
 from numaward.cli.options import EXIT_NO, FilesOption, Format, NodeNameOption, OutputOption, PodsOption, seconds
 from numaward.cli.output import show, show_json
 from numaward.cli.render.decisions import decision_text
-from numaward.cli.sending import running_pods, sendable_manifest, sendable_pods
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
 from numaward.report.decisions import decision_json
@@ -42,13 +41,17 @@ def allocate(
     if bool(files) == bool(cpus or gpus or memory is not None):
         raise InputError("say what to place, either with -f POD.yaml or with --cpus, --memory and --gpus")
     lifetime = None if ttl is None else seconds(ttl, "--ttl")
-    manifest = sendable_manifest(files) if files else None
+    silence_grpc()
+    from numaward.kubernetes.manifests.node_pods import read_node_pods
+    from numaward.kubernetes.manifests.objects import read_workload
+    from numaward.nodes.agent import manifest_of, manifests_of
+    from numaward.wire.decisions import decode_decision
+
+    manifest = manifest_of(read_workload(files)) if files else None
     if pods and not dry_run:
         raise InputError("--pods: it serves only a dry run against the kubelet; add --dry-run")
-    running = sendable_pods(running_pods(pods, node_name))
+    running = manifests_of(read_node_pods([pods], node_name).pods if pods else None)
     with connect(socket) as agent:
-        from numaward.wire.decisions import decode_decision
-
         answer = agent.allocate(
             manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=lifetime, dry_run=dry_run, running=running
         )

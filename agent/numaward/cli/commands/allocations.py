@@ -5,19 +5,13 @@ from __future__ import annotations
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from numaward.cli.connection import SocketOption, asks_agent, connect, silence_grpc
+from numaward.cli.connection import SocketOption, asking, silence_grpc, was_typed
 from numaward.cli.options import Format, OutputOption
 from numaward.cli.output import show, show_json
-from numaward.cli.render.allocations import listing_text
-from numaward.model.errors import InputError
-from numaward.report.decisions import listing_json
-
-if TYPE_CHECKING:
-    pass
 
 
 def allocations(
@@ -28,41 +22,19 @@ def allocations(
     output: OutputOption = Format.TEXT,
 ) -> None:
     """List the allocations that the agent holds."""
-    if root and _names_snapshot(context, socket, root):
-        if watch:
-            raise InputError("--watch does not go with --root, as a snapshot never changes; give one or the other")
-        _list_snapshot(root, output)
-        return
-    with connect(socket) as agent:
-        from numaward.wire.allocations import decode_listing
+    silence_grpc()
+    from numaward.cli.render.allocations import listing_text
+    from numaward.host.root import DirectoryRoot
+    from numaward.host.snapshot import is_snapshot
+    from numaward.nodes.local import open_node
+    from numaward.report.decisions import listing_json
 
-        for listing in map(decode_listing, agent.watch() if watch else [agent.allocations()]):
+    # In the agent's own pod, NUMAWARD_ROOT names the host, and the agent is still the one to ask.
+    named = root and (was_typed(context, "root") or root.is_file() or is_snapshot(DirectoryRoot(root)))
+    with asking(context, socket, ["root"] if named else [], lambda: open_node(root or Path("/"))) as node:
+        for listing, now in node.allocations(watch=watch):
             if output is Format.JSON:
                 show_json(listing_json(listing))
             else:
-                show(*listing_text(listing, datetime.now(UTC)), *([""] if watch else []))
+                show(*listing_text(listing, datetime.fromtimestamp(now, UTC)), *([""] if watch else []))
             sys.stdout.flush()
-
-
-def _names_snapshot(context: typer.Context, socket: Path | None, root: Path) -> bool:
-    """In the agent's own pod, NUMAWARD_ROOT names the host, and the agent is still the one to ask."""
-    from numaward.host.root import DirectoryRoot
-    from numaward.host.snapshot import is_snapshot
-
-    typed = getattr(context.get_parameter_source("root"), "name", None) == "COMMANDLINE"
-    stored = root.is_file() or is_snapshot(DirectoryRoot(root))
-    return not asks_agent(context, socket, "root") and (typed or stored)
-
-
-def _list_snapshot(path: Path, output: Format) -> None:
-    silence_grpc()
-    from numaward.host.archive import open_root
-    from numaward.host.snapshot import taken_at
-    from numaward.snapshot.agent_records import stored_listing
-
-    root = open_root(path)
-    listing = stored_listing(root)
-    if output is Format.JSON:
-        show_json(listing_json(listing))
-    else:
-        show(*listing_text(listing, datetime.fromtimestamp(taken_at(root) or 0, UTC)))

@@ -57,6 +57,7 @@ def _read(path: Path, version: str | None) -> PresentNode:
     from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, minor_version
     from numaward.model.preflight import PresentNode
     from numaward.sampling.node import read_node
+    from numaward.state.kubelet.node import devices_of
 
     root = open_root(path)
     reading = read_node(root, kubelet_version=version)
@@ -64,7 +65,7 @@ def _read(path: Path, version: str | None) -> PresentNode:
     version = version or kubelet.version
     return PresentNode(
         machine=reading.machine,
-        devices=reading.devices,
+        devices=devices_of(reading.machine, kubelet),
         cgroup_version=mounts.version if mounts else None,
         has_kubelet=kubelet.present,
         kubelet_version=minor_version(version) if version else None,

@@ -157,7 +157,7 @@ def _enforcement(
     socket = socket or (root.path and root.path / SOCKET_UNDER_ROOT)
     if not socket:
         raise InputError(f"--enforce: {root.name} has no runtime to connect to; name one with --nri-socket")
-    return EnforcementSettings(socket.absolute(), mode is Enforce.UNDO, bind_memory, refuse_unaligned)
+    return EnforcementSettings(mode is Enforce.UNDO, bind_memory, refuse_unaligned, socket=socket.absolute())
 
 
 def _catch_signals() -> Callable[[], signal.Signals]:

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from numaward.cli.connection import SocketOption, connect, silence_grpc
-from numaward.cli.options import KubeletConfigOption, KubeletVersionOption, PolicyOption, RootOption, seconds
+from numaward.cli.options import (
+    KubeletConfigOption,
+    KubeletVersionOption,
+    PolicyOption,
+    RootOption,
+    StateDirOption,
+    seconds,
+)
 from numaward.cli.output import note, printable, watch
 from numaward.model.errors import AgentUnreachable, InputError
 from numaward.paths import default_state_dir, find_socket
@@ -33,9 +40,7 @@ def snapshot(
     root: RootOption = Path("/"),
     window: Annotated[str, typer.Option(metavar="<duration>", help="The time between its two samples.")] = "5s",
     socket: SocketOption = None,
-    state_dir: Annotated[
-        Path | None, typer.Option(help="The agent's state folder. Default: that of `numaward serve`.", readable=False)
-    ] = None,
+    state_dir: StateDirOption = None,
     policy: PolicyOption = None,
     kubelet_config: KubeletConfigOption = None,
     kubelet_version: KubeletVersionOption = None,
@@ -76,7 +81,7 @@ def snapshot(
 
 
 def _agent_records(socket: Path | None, state_dir: Path | None, live: bool) -> AgentRecords:
-    """This machine's agent has no part in a snapshot of another, unless it is named."""
+    """The records of the agent that is named, or for a live root of this machine's."""
     from numaward.snapshot.agent_records import AgentRecords, read_state_dir
 
     if live and not socket and not state_dir:
@@ -88,7 +93,7 @@ def _agent_records(socket: Path | None, state_dir: Path | None, live: bool) -> A
         return records
     try:
         with connect(socket) as agent:
-            return records.with_answers(agent.allocations(), agent.findings())
+            return records.with_answers(agent)
     except (AgentUnreachable, InputError) as error:
         return replace(records, problems=(*records.problems, str(error)))
 
@@ -127,5 +132,5 @@ def _save(file: Path, archive: bytes) -> None:
 
 
 def _is_stream(file: Path) -> bool:
-    """A pipe or a device is written to, never replaced."""
+    """Whether it is a pipe or a device, which is written to and never replaced."""
     return os.path.exists(file) and not os.path.isfile(file)

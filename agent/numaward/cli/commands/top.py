@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numaward.cli.options import RootOption, ThresholdsOption, View, ViewOption, seconds
+from numaward.cli.options import DrawnFormat, DrawnOutputOption, RootOption, StateDirOption, ThresholdsOption, seconds
 from numaward.cli.output import SVG_COLUMNS, show, show_json, show_svg, watch
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.thresholds import Thresholds
 
 if TYPE_CHECKING:
-    from numaward.host.root import Root
+    from numaward.nodes.local import RootNode
 
 _FIRST_RATES_SECONDS = 1
 
@@ -23,8 +24,9 @@ _FIRST_RATES_SECONDS = 1
 def top(
     root: RootOption = Path("/"),
     interval: Annotated[str, typer.Option(metavar="<duration>", help="The time between samples.")] = "2s",
+    state_dir: StateDirOption = None,
     threshold: ThresholdsOption = None,
-    output: ViewOption = View.TEXT,
+    output: DrawnOutputOption = DrawnFormat.TEXT,
 ) -> None:
     """Watch the containers, worst first, under a map of the CPUs. Press q to leave.
 
@@ -35,34 +37,32 @@ def top(
     from numaward.cli.render.top.drawing import draw
     from numaward.cli.render.top.screen import can_be_live
     from numaward.diagnosis.overview import overview
-    from numaward.host.archive import open_root
+    from numaward.nodes.local import LocalOptions, open_node
     from numaward.report.top import overview_json
-    from numaward.sampling.windows import window_of
 
     length, thresholds = seconds(interval, "--interval", within=("100ms", "1h")), Thresholds.parse(threshold or ())
-    node = open_root(root)
+    node = open_node(root, LocalOptions(state_dir=state_dir))
     reserved = _reserved_cpus(node)
-    if node.live and output is View.TEXT and can_be_live():
+    if node.root.live and output is DrawnFormat.TEXT and can_be_live():
         _show_live(node, length, thresholds, reserved)
         return
-    seen = overview(window_of(node, length, watch), thresholds, reserved)
-    if output is View.JSON:
+    seen = overview(node.window(length, watch), thresholds, reserved)
+    if output is DrawnFormat.JSON:
         show_json(overview_json(seen))
-    elif output is View.SVG:
+    elif output is DrawnFormat.SVG:
         show_svg("numaward top", draw(seen, SVG_COLUMNS))
     else:
         show(draw(seen, Console().width))
 
 
-def _show_live(root: Root, interval: float, thresholds: Thresholds, reserved: IdSet) -> None:
+def _show_live(node: RootNode, interval: float, thresholds: Thresholds, reserved: IdSet) -> None:
     from numaward.cli.render.top.drawing import draw
     from numaward.cli.render.top.screen import live_screen
     from numaward.diagnosis.overview import overview
-    from numaward.sampling.windows import sliding_windows
 
-    with live_screen() as screen:
+    with live_screen() as screen, closing(node.sliding_windows()) as windows:
         began = time.monotonic()
-        for window in sliding_windows(root):
+        for window in windows:
             screen.show(partial(draw, overview(window, thresholds, reserved)))
             spent = time.monotonic() - began
             # Where a round is slow, it takes half of a CPU at most.
@@ -70,11 +70,13 @@ def _show_live(root: Root, interval: float, thresholds: Thresholds, reserved: Id
             began = time.monotonic()
 
 
-def _reserved_cpus(root: Root) -> IdSet:
-    """Only what a kubelet really reserves, never what is assumed for lack of its settings."""
+def _reserved_cpus(node: RootNode) -> IdSet:
+    """The CPUs that a kubelet really reserves, never those that are assumed for lack of its settings."""
     from numaward.placement.state import NodeState
-    from numaward.sampling.node import read_node
 
-    node = read_node(root)
-    told = node.kubelet.settings or node.kubelet.resources
-    return node.found.setup.reserved_cpus if told and isinstance(node.found, NodeState) else EMPTY
+    reading = node.read()
+    found, told = (
+        reading.state.kubelet and reading.state.kubelet.node,
+        reading.kubelet.settings or reading.kubelet.resources,
+    )
+    return found.setup.reserved_cpus if told and isinstance(found, NodeState) else EMPTY

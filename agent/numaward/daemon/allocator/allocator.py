@@ -17,7 +17,7 @@ from numaward.daemon.allocator.lifetimes import Lifetimes
 from numaward.host.proc.processes import has_ended
 from numaward.host.root import DirectoryRoot, Root
 from numaward.model.allocation import Allocation, AllocationRequest, HolderKind, Owner
-from numaward.model.decision import Decision, ResourceHints
+from numaward.model.decision import ContainerPlacement, Decision, ResourceHints
 from numaward.model.errors import FailedPrecondition, InputError, InvalidRequest
 from numaward.model.explanation import Explanation
 from numaward.model.gaps import Gap
@@ -27,6 +27,7 @@ from numaward.model.pod import Pod, PodRef
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
 from numaward.state import allocation_rules as rules
 from numaward.state import decisions
+from numaward.state.explaining import explain_pod
 from numaward.state.given_pods import with_requests
 from numaward.state.published import AllocatorState, Enforcement, build_state
 from numaward.store.ledger import Ledger, LedgerError, LedgerLocked
@@ -106,7 +107,7 @@ class Allocator:
                 state.usable_node()
                 if (renewed := rules.renewed(held, request, time.time())) != held:
                     self._commit(state.updated([renewed]), put=[renewed])
-                return _repeat(state, renewed)
+                return _repeat(state, renewed, request.pod)
             return self._grant(state, request)
 
     def release(self, target: str | PodRef) -> tuple[Allocation, ...]:
@@ -131,27 +132,24 @@ class Allocator:
         if self.state.owner is Owner.KUBELET:
             self._watch.refresh()
         state = self.state
-        return decisions.hints(state.usable_node(), rules.keyed(AllocationRequest(pod), _new_id()), limit)
+        return decisions.hints(state.usable_node(), rules.keyed(AllocationRequest(pod), new_allocation_id()), limit)
 
     def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
-        """Answers for whoever really places pods: beside any kubelet that is the kubelet, unless the agent enforces."""
         gaps = self.catch_up() if self.state.kubelet else ()
-        state = self.state
-        node, devices = state.really_placing()
-        explanation = decisions.explained(with_requests(node, running, pod.ref), devices, pod)
-        if state.enforcement.active:
-            explanation = decisions.under_enforcement(explanation, state.enforcement.refusing)
-        return replace(explanation, decision=decisions.with_unchecked(explanation.decision, *gaps))
+        return explain_pod(self.state, pod, running, gaps)
 
     @contextmanager
-    def amending(self, patience: float) -> Iterator[Callable[[Collection[Allocation], Collection[str]], None]]:
-        """For enforcement, which decides for itself. `state` stands still, but for the commits of what is yielded."""
+    def amending(self, timeout: float) -> Iterator[Callable[[AllocatorState], None]]:
+        """Holds the writer's lock for enforcement, and yields a function that commits a state made from `state`."""
 
-        def commit(put: Collection[Allocation], delete: Collection[str]) -> None:
+        def commit(after: AllocatorState) -> None:
+            before = {each.id: each for each in self.state.allocations}
+            put = [each for each in after.allocations if before.get(each.id) is not each]
+            delete = before.keys() - {each.id for each in after.allocations}
             if put or delete:
-                self._commit(self.state.without(delete).with_placed(put), put, delete)
+                self._commit(after, put, delete)
 
-        if not self._writer.acquire(timeout=patience):
+        if not self._writer.acquire(timeout=timeout):
             raise FailedPrecondition("the ledger was busy for too long")
         try:
             self._need_ledger()
@@ -203,15 +201,15 @@ class Allocator:
         state = self.state
         node = state.usable_node()
         if state.owner is Owner.AGENT and (held := rules.earlier(request, state.allocations)):
-            return _repeat(state, held)
-        pod = rules.keyed(request, _new_id())
+            return _repeat(state, held, request.pod)
+        pod = rules.keyed(request, new_allocation_id())
         decision, _ = decisions.decide(with_requests(node, request.running, pod.ref), state.devices, pod)
         if state.owner is Owner.KUBELET and any(str(ref) == str(pod.ref) for ref in node.pods):
             gaps += (Gap("pod_already_runs", str(pod.ref)),)
         return decisions.with_unchecked(decision, *gaps)
 
     def _grant(self, state: AllocatorState, request: AllocationRequest) -> Decision:
-        pod = rules.keyed(request, _new_id())
+        pod = rules.keyed(request, new_allocation_id())
         decision, node = decisions.decide(state.usable_node(), state.devices, pod)
         if not decision.admitted:
             return decision
@@ -314,7 +312,7 @@ class Allocator:
         before = self.state
         if replace(state, revision=before.revision) == before:
             # No news for watchers while the agent is the owner.
-            if (state.kubelet, state.enforcement_bar) != (before.kubelet, before.enforcement_bar):
+            if (state.kubelet, state.enforcement_blocker) != (before.kubelet, before.enforcement_blocker):
                 self.state = replace(state, revision=before.revision)
             return
         with self._published:
@@ -323,11 +321,14 @@ class Allocator:
         _log_news(before, state)
 
 
-def _new_id() -> str:
+def new_allocation_id() -> str:
     return secrets.token_hex(8)
 
 
-def _repeat(state: AllocatorState, held: Allocation) -> Decision:
+def _repeat(state: AllocatorState, held: Allocation, pod: Pod) -> Decision:
+    """The decision for a pod that already holds an allocation. NRI records only the containers that it pins."""
+    placed = {each.name: ContainerPlacement(each.name, each.kind) for each in pod.containers}
+    containers = tuple((placed | {each.name: each for each in held.containers}).values())
     node = state.usable_node()
     gaps = (
         *node.unchecked,
@@ -335,7 +336,7 @@ def _repeat(state: AllocatorState, held: Allocation) -> Decision:
         *state.allocation_gaps.get(held.id, ()),
     )
     enforced = state.enforces(held)
-    return Decision(True, node.shared_cpus, held.containers, unchecked=gaps, allocation_id=held.id, enforced=enforced)
+    return Decision(True, node.shared_cpus, containers, unchecked=gaps, allocation_id=held.id, enforced=enforced)
 
 
 def _log_news(before: AllocatorState | None, state: AllocatorState) -> None:

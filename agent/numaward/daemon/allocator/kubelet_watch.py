@@ -21,7 +21,7 @@ POLL_SECONDS = 5.0
 CONFIG_SECONDS = 60.0  # between readings of a configuration that was named
 SEARCH_SECONDS = 600.0  # between searches for one, which read every process's command line
 FRESH_SECONDS = 0.2  # also keeps a flood of dry runs to a tenth of the kubelet's rate limit
-PATIENCE_SECONDS = 0.25
+REFRESH_TIMEOUT_SECONDS = 0.25
 # A static kubelet serves PodResources before its CPU manager has started, and until then offers no CPUs either.
 RESTART_SECONDS = 15.0
 
@@ -50,6 +50,7 @@ class KubeletWatch:
         self._files_read_at = self.polled_at = -math.inf
         self._no_cpus_since: float | None = None
         self._socket_made_at: int | None = None
+        self._restarted_at: float | None = None  # if it has not answered since
         files = self._from_files()
         self.facts = replace(files, unasked=True) if find_socket(root) else self._reader.current(files)
 
@@ -57,7 +58,7 @@ class KubeletWatch:
         self._thread.start()
 
     def stop(self) -> None:
-        """Does not wait for a call that hangs: its answer is dropped."""
+        """Ends the polling without waiting for a call that hangs, whose answer is dropped."""
         self._stopping = True
         self._wake.set()
 
@@ -69,7 +70,7 @@ class KubeletWatch:
             return True
         self._wake.set()
         with self._polled:
-            return self._polled.wait_for(lambda: self.polled_at >= oldest, PATIENCE_SECONDS)
+            return self._polled.wait_for(lambda: self.polled_at >= oldest, REFRESH_TIMEOUT_SECONDS)
 
     def _run(self) -> None:
         while not self._stopping:
@@ -97,11 +98,13 @@ class KubeletWatch:
             self._polled.notify_all()
 
     def _restarted(self) -> bool:
-        """Each start of the kubelet makes a new socket."""
+        """Whether the kubelet has started or stopped since the last poll. Each start makes a new socket."""
         before, self._socket_made_at = self._socket_made_at, None
         if socket := find_socket(self._root):
             with suppress(OSError):
                 self._socket_made_at = socket.stat().st_mtime_ns
+        if self._socket_made_at not in (None, before):
+            self._restarted_at = time.monotonic()
         return self._socket_made_at != before
 
     def _from_files(self) -> KubeletFacts:
@@ -112,11 +115,15 @@ class KubeletWatch:
         facts = replace(self._reader.current(files), was_static=self.facts.was_static)
         no_cpus_since, self._no_cpus_since = self._no_cpus_since, None
         if not facts.resources:
-            return facts
+            # Only a restart changes its policy. While it is down or slow, or has only just come back, `none` stands.
+            restarted_at = self._restarted_at
+            unchanged = restarted_at is None or time.monotonic() - restarted_at < RESTART_SECONDS
+            return replace(facts, was_none=self.facts.was_none and unchanged)
+        self._restarted_at = None
         if facts.resources.allocatable.cpus:
             return replace(facts, was_static=True)
         self._no_cpus_since = no_cpus_since or time.monotonic()
         if facts.was_static and time.monotonic() - self._no_cpus_since < RESTART_SECONDS:
             starting = "it has stopped offering CPUs, as it does while it starts"
             return replace(facts, resources=None, resources_problem=starting)
-        return replace(facts, was_static=False)
+        return replace(facts, was_static=False, was_none=True)

@@ -20,7 +20,7 @@ BOOT_SECONDS = 600.0  # after a reboot no pod runs until the kubelet has brought
 
 
 @dataclass(frozen=True)
-class Change:
+class LifetimeChange:
     before: Allocation
     after: Allocation | None  # None: it ends
     why: str
@@ -38,10 +38,10 @@ class Lifetimes:
         uptime = float((root.read("proc/uptime") or "inf").split()[0]) if root.live else math.inf
         self._booted_at = time.monotonic() - uptime
 
-    def review(self, allocations: Sequence[Allocation], now: float, monotonic: float) -> list[Change]:
+    def review(self, allocations: Sequence[Allocation], now: float, monotonic: float) -> list[LifetimeChange]:
         """`now` is Unix time, which a ttl needs in order to outlast the agent; the grace goes by `monotonic`."""
         changes = [
-            Change(each, None, "its process has ended")
+            LifetimeChange(each, None, "its process has ended")
             for each in allocations
             if each.holder.process and has_ended(self._kernel, each.holder.process)
         ]
@@ -51,9 +51,11 @@ class Lifetimes:
         if of_pods and (expired or monotonic - self._looked_at >= LOOK_SECONDS):
             changes += self._review_pods(of_pods, monotonic)
         changed = {change.before.id for change in changes}
-        return changes + [Change(each, None, "its ttl ran out") for each in expired.values() if each.id not in changed]
+        return changes + [
+            LifetimeChange(each, None, "its ttl ran out") for each in expired.values() if each.id not in changed
+        ]
 
-    def _review_pods(self, allocations: Sequence[Allocation], monotonic: float) -> list[Change]:
+    def _review_pods(self, allocations: Sequence[Allocation], monotonic: float) -> list[LifetimeChange]:
         self._looked_at = monotonic
         missing_since, self._missing_since = self._missing_since, {}
         running = running_pods(self._root)
@@ -71,9 +73,9 @@ class Lifetimes:
             candidates = (*by_key.get(each.pod.uid or "/", ()), *by_key.get(each.pod.name or "/", ()))
             if any(same_pod(each.pod, pod) for pod in candidates):
                 if not each.seen:
-                    changes.append(Change(each, replace(each, seen=True, expires_at=None), "its pod runs"))
+                    changes.append(LifetimeChange(each, replace(each, seen=True, expires_at=None), "its pod runs"))
             elif each.seen and (each.pod.uid or not some_unnamed):
                 since = self._missing_since[each.id] = missing_since.get(each.id, monotonic)
                 if monotonic - since >= GRACE_SECONDS and monotonic - self._booted_at >= BOOT_SECONDS:
-                    changes.append(Change(each, None, "its pod has gone"))
+                    changes.append(LifetimeChange(each, None, "its pod has gone"))
         return changes

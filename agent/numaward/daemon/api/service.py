@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import grpc
@@ -24,9 +25,11 @@ from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
+from numaward.model.pod import opts_out_of_pinning
+from numaward.nodes.local import SnapshotNode
 from numaward.placement.explain.account import of_invalid_pod
 from numaward.state.published import AllocatorState
-from numaward.store.history import History, stored_episodes
+from numaward.store.history import History
 from numaward.v1 import agent_pb2 as pb
 from numaward.v1.agent_pb2_grpc import AgentServiceServicer
 from numaward.wire.allocations import OWNERS, encode_allocation, encode_listing
@@ -52,7 +55,7 @@ class Diagnoses(Protocol):
 
 
 class AgentService(AgentServiceServicer):
-    """One for each socket. Errors are raised as they are; `calls` gives them their status."""
+    """One for each socket. Errors are raised as they are; `interceptor` gives them their status."""
 
     def __init__(
         self,
@@ -93,6 +96,8 @@ class AgentService(AgentServiceServicer):
             placement_problem=state.node_problem,
             ledger_problem=state.ledger_problem,
             warnings=state.warnings,
+            enforcing=state.enforcement.active,
+            refusing_unaligned=state.enforcement.refusing,
         )
 
     def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
@@ -132,7 +137,8 @@ class AgentService(AgentServiceServicer):
 
     def Explain(self, request: pb.ExplainRequest, context: _Context) -> pb.ExplainResponse:
         try:
-            explanation = self._allocator.explain(requests.pod_of(request), requests.running_of(request))
+            pod = replace(requests.pod_of(request), opts_out_of_pinning=opts_out_of_pinning(request.annotations))
+            explanation = self._allocator.explain(pod, requests.running_of(request))
         except InvalidPod as invalid:
             explanation = of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY)
         return encode_explanation(explanation)
@@ -140,15 +146,13 @@ class AgentService(AgentServiceServicer):
     def Diagnose(self, request: pb.DiagnoseRequest, context: _Context) -> pb.DiagnoseResponse:
         diagnosis = self._diagnosis(requests.window_of(request))
         try:
-            return encode_diagnosis(about(diagnosis, request.target) if request.target else diagnosis)
+            return encode_diagnosis(about(diagnosis, request.target))
         except InputError as error:
             raise NotFound(str(error)) from error
 
     def ListFindings(self, request: pb.ListFindingsRequest, context: _Context) -> pb.ListFindingsResponse:
         episodes, problem = self._episodes(requests.look_back_of(request))
-        if target := request.target:
-            episodes = tuple(e for e in episodes if concerns(e.finding.subject, target))
-        return encode_episodes(episodes, problem)
+        return encode_episodes((each for each in episodes if concerns(each.finding.subject, request.target)), problem)
 
     def _diagnosis(self, window: float | None) -> Diagnosis:
         if window is None and (latest := self._monitor.latest):
@@ -162,11 +166,11 @@ class AgentService(AgentServiceServicer):
         finally:
             self._measurements.release()
 
-    def _episodes(self, seconds: float) -> tuple[tuple[Episode, ...], str | None]:
+    def _episodes(self, seconds: float) -> tuple[Sequence[Episode], str | None]:
         if not is_snapshot(self._root):
             return self._history.since(time.time() - seconds), self._history.problem
         try:
-            return stored_episodes(self._root, None, seconds), None
+            return SnapshotNode(self._root).history(None, seconds)
         except InputError as error:
             return (), str(error)
 
@@ -185,7 +189,7 @@ class AgentService(AgentServiceServicer):
             )
 
     def _listing(self, state: AllocatorState) -> pb.AllocationState:
-        """Encoded once a revision, however many callers and watchers want it."""
+        """The listing, encoded once a revision, however many callers and watchers want it."""
         listing, revision = self._last_listing
         if revision != state.revision:
             listing = encode_listing(state)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from numaward.enforcement.tracker import Options
 from numaward.host.root import Root
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
@@ -16,12 +17,9 @@ from numaward.state.ownership import known_static
 SOCKET_UNDER_ROOT = "run/nri/nri.sock"  # /var/run is a link to /run, which would lead out of a mounted root
 
 
-@dataclass(frozen=True)
-class EnforcementSettings:
+@dataclass(frozen=True, kw_only=True)
+class EnforcementSettings(Options):
     socket: Path
-    undo: bool = False  # hand all CPUs back
-    bind_memory: bool = False
-    refuse_unaligned: bool = False
 
 
 def check_allowed(
@@ -31,7 +29,7 @@ def check_allowed(
     owner: Owner | None,
     policy: KubeletSettings | None,
 ) -> None:
-    """Raises InputError. Handing back goes to every node of a cluster, so it is never refused."""
+    """Raises InputError if this node cannot be enforced on. Handing back goes to every node, and is never refused."""
     if settings.undo:
         return
     if owner is Owner.KUBELET:

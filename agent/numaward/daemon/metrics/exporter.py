@@ -1,10 +1,9 @@
-"""Answers a scrape: decides when the node is read again, and keeps one source's failure from the others."""
+"""Answers a scrape: renders the collector's sample, and keeps one source's failure from the others."""
 
 from __future__ import annotations
 
 import functools
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -14,11 +13,9 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.render import render
 from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
 from numaward.daemon.metrics.signals import LostTime, remote_memory_series
-from numaward.host.root import Root
-from numaward.model.machine import Machine
 from numaward.model.samples import CpuPools, NodeSample
+from numaward.sampling.collector import Collector
 from numaward.sampling.pacing import giving_way
-from numaward.sampling.sampler import Sampler
 
 REUSE_SECONDS = 0.5  # leaves half a second to render and send before a counter is a second old
 
@@ -30,22 +27,20 @@ _log = logging.getLogger(__name__)
 class Exporter:
     def __init__(
         self,
-        root: Root,
+        collector: Collector,
         own: AgentMetrics,
-        machine: Callable[[], Machine],
         pools: Callable[[], CpuPools | None],
         only: frozenset[str] | None = None,
     ) -> None:
         """`only` names the families to export. Default: all."""
         self._only = only
-        self._sampler = Sampler(root, keep_files=True)
+        self._collector = collector
         self._own = own
-        self._machine = machine
         self._pools = pools
         self._lock = threading.Lock()
         self._sources: dict[str, Source] = {}
         self._logged: set[str] = set()
-        self._began = -math.inf
+        self._rendered: NodeSample | None = None
         self._parts: list[bytes] = []
         self.add_source("cgroups", cgroup_series)
         self.add_source("numastat", numa_series)
@@ -61,36 +56,34 @@ class Exporter:
         with self._lock:
             self._sources[name] = source
 
-    def collect_once(self) -> NodeSample | None:
-        """Read the node now. None if that failed altogether."""
-        with self._lock:
-            return self._collect()
-
     def scrape(self) -> bytes:
         return b"".join(self.scrape_in_parts())
 
     def scrape_in_parts(self) -> list[bytes]:
-        """Scrapes that arrive together share one reading of the node. The agent's own state is always current."""
+        """The page, family by family. Scrapes that share a sample share its text; the agent's own state is current."""
+        return [
+            *self._node_parts(),
+            *self._render("pools", lambda: pool_series(self._pools())),
+            self._own.render(self._only),
+        ]
+
+    def _node_parts(self) -> list[bytes]:
         arrived = time.monotonic()
         with self._lock:
-            if arrived - self._began > REUSE_SECONDS:
-                self._collect()
-            node = self._parts
-        return [*node, *self._render("pools", lambda: pool_series(self._pools())), self._own.render(self._only)]
-
-    def _collect(self) -> NodeSample | None:
-        self._began, self._parts = time.monotonic(), []
-        try:
-            sample = self._sampler.sample(self._machine())
-        except Exception as error:
-            self._failed("sample", repr(error))
-            return None
-        for name, path in sample.unreadable:
-            self._failed(name, f"cannot read {path!r}")
-        for name, source in self._sources.items():
-            self._parts += self._render(name, functools.partial(source, sample))
-        self._own.observe_collection(time.monotonic() - self._began)
-        return sample
+            began = time.monotonic()
+            try:
+                sample = self._collector.sample(REUSE_SECONDS + began - arrived)
+            except Exception as error:
+                self._failed("sample", repr(error))
+                return []
+            if sample is not self._rendered:
+                self._rendered, self._parts = sample, []
+                for name, path in sample.unreadable:
+                    self._failed(name, f"cannot read {path!r}")
+                for name, source in self._sources.items():
+                    self._parts += self._render(name, functools.partial(source, sample))
+                self._own.observe_collection(time.monotonic() - began)
+            return self._parts
 
     def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> list[bytes]:
         try:

@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 from google.protobuf.message import DecodeError
 
 from numaward.daemon.nri import messages
 from numaward.daemon.nri.framing import MAX_MESSAGE_SENT, ProtocolError
-from numaward.daemon.nri.handler import ContainerRefused, Handler
-from numaward.daemon.nri.messages import Event
 from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.daemon.nri.worker import Late, Worker
-from numaward.model.runtime import RuntimeContainer, RuntimePod
+from numaward.model.runtime import Call, Reply, RuntimeContainer, RuntimeEvent, RuntimePod
 
 NAME = "numaward"
 INDEX = "99"  # last, so that a cpuset from another plugin is seen and left alone; setting both would fail the container
@@ -31,13 +30,37 @@ MAX_SYNCHRONIZE_ITEMS = 20_000
 _FAILED_PRECONDITION = 9
 _UNIMPLEMENTED = 12
 _MAX_REFUSAL_LENGTH = 1000
-_EVENTS = {event.value: event for event in Event}
+_EVENTS = {event.value: event for event in Call}
 
 log = logging.getLogger(__name__)
 
 
+class Handler(Protocol):
+    """The code that decides. It is called on one thread, while every container operation on the node waits.
+
+    If a call raises or is late, the runtime gets an empty success, so what the handler meant to send is lost, and
+    events that come while it is late are not delivered. `disconnected`, `connected` and `synchronize` then follow.
+    No event is delivered on a connection until `synchronize` has returned in time.
+    """
+
+    def connected(self, runtime: str) -> None:
+        """Takes the runtime's name and version."""
+
+    def disconnected(self) -> None:
+        """Follows each `connected`, also when the session is stopped."""
+
+    def synchronize(self, pods: Sequence[RuntimePod], containers: Sequence[RuntimeContainer]) -> Reply:
+        """Takes every container that has not exited. The pods include stopped ones, and nothing marks them."""
+
+    def handle(self, event: RuntimeEvent) -> Reply: ...
+
+
+class _Refusal(Exception):
+    pass
+
+
 def registration() -> bytes:
-    """The only call that we ever make. An unsolicited UpdateContainers can deadlock the runtime."""
+    """The RegisterPlugin request. It is our only call, since an UpdateContainers can deadlock the runtime."""
     payload = wire.Registration(name=NAME, index=INDEX).SerializeToString()
     return wire.Request(service=messages.RUNTIME_SERVICE, method="RegisterPlugin", payload=payload).SerializeToString()
 
@@ -89,8 +112,8 @@ class Plugin:
             change = wire.StateChange.FromString(request.payload)
             if event := _EVENTS.get(change.event):
                 return event.name, self._event(event, wire.Event(pod=change.pod, container=change.container), until)
-        elif method in Event.__members__:
-            return method, self._event(Event[method], wire.Event.FromString(request.payload), until)
+        elif method in Call.__members__:
+            return method, self._event(Call[method], wire.Event.FromString(request.payload), until)
         elif not method:
             return None, wire.Response(status=wire.Status(code=_UNIMPLEMENTED, message="no such service"))
         return None, wire.Response()  # Shutdown, or an event that we did not ask for
@@ -105,7 +128,7 @@ class Plugin:
         return wire.Response(payload=wire.ConfigureReply(events=messages.EVENT_MASK).SerializeToString())
 
     def _synchronize(self, payload: bytes, until: float) -> wire.Response:
-        """A part that cannot be read ends the connection: the handler would take its containers for gone."""
+        """Collects the parts. An unreadable one ends the connection, or its containers would be taken for gone."""
         if not self._configured:
             raise ProtocolError("Synchronize came before Configure")
         self._synchronize_bytes += len(payload)
@@ -121,45 +144,28 @@ class Plugin:
         pods, containers = self._pods, self._containers
         self._pods, self._containers, self._synchronize_bytes = [], [], 0
         response = self._unless_busy(
-            "Synchronize", lambda: messages.updates_reply(self._handler.synchronize(pods, containers)), until
+            "Synchronize", lambda: messages.encode_reply(self._handler.synchronize(pods, containers)), until
         )
         self.synchronized = response is not None
         return response or wire.Response()
 
-    def _event(self, event: Event, request: wire.Event, until: float) -> wire.Response:
+    def _event(self, event: Call, request: wire.Event, until: float) -> wire.Response:
         if not self.synchronized:
             return wire.Response()
         return self._unless_busy(event.name, partial(self._deliver, event, request), until) or wire.Response()
 
-    def _deliver(self, event: Event, request: wire.Event) -> bytes | None:
-        handler = self._handler
-        pod, container = messages.read_pod(request.pod), messages.read_container(request.container)
-        match event:
-            case Event.CreateContainer:
-                return messages.creation_reply(container.id, handler.create_container(pod, container))
-            case Event.UpdateContainer:
-                wanted = messages.read_resources(request.wanted)
-                return messages.updates_reply(handler.update_container(pod, container, wanted))
-            case Event.StopContainer:
-                return messages.updates_reply(handler.stop_container(pod, container))
-            case Event.PostStartContainer:
-                handler.post_start(pod, container)
-            case Event.RemoveContainer:
-                handler.remove_container(pod, container)
-            case Event.RunPodSandbox:
-                handler.run_pod(pod)
-            case Event.StopPodSandbox:
-                handler.stop_pod(pod)
-            case Event.RemovePodSandbox:
-                handler.remove_pod(pod)
-        return None
+    def _deliver(self, call: Call, request: wire.Event) -> bytes:
+        reply = self._handler.handle(messages.read_event(call, request))
+        if reply.refusal and call is Call.CreateContainer:
+            raise _Refusal(reply.refusal)
+        return messages.encode_reply(reply, request.container.id if call is Call.CreateContainer else None)
 
     def _unless_busy(self, name: str, work: Callable[[], bytes | None], until: float) -> wire.Response | None:
-        """A handler that is still late with an earlier call has cost one wait. It does not get to cost one each."""
+        """Like `_guarded`, but None at once while the handler is still late with an earlier call."""
         return None if self._worker.busy else self._guarded(name, work, until)
 
     def _guarded(self, name: str, work: Callable[[], bytes | None], until: float) -> wire.Response | None:
-        """None if the handler failed."""
+        """The response that `work` makes on the handler's thread. None if it failed or was late."""
         try:
             payload = self._worker.call(work, until)
             if len(payload) <= MAX_MESSAGE_SENT:
@@ -168,7 +174,7 @@ class Plugin:
         except Late:
             log.warning("handling %s took too long; the runtime goes on without it", name)
         except Exception as error:
-            if isinstance(error, ContainerRefused) and name == Event.CreateContainer.name:
+            if isinstance(error, _Refusal):
                 reason = str(error)[:_MAX_REFUSAL_LENGTH]
                 return wire.Response(status=wire.Status(code=_FAILED_PRECONDITION, message=reason))
             log.exception("could not handle %s; the runtime goes on without it", name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -13,7 +13,7 @@ from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import InvalidPod, validate_ref, validated
 from numaward.model.errors import InputError
-from numaward.model.pod import Pod, PodRef, with_defaults
+from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, opts_out_of_pinning, with_defaults
 from numaward.model.wording import some
 
 __all__ = [
@@ -65,21 +65,33 @@ class Workload:
     ref: PodRef
     document: Field
     spec: Field  # the pod's
+    annotations: Mapping[str, str]  # those of the pod's that bear on placement
 
     def as_written(self) -> Pod:
-        return pod_as_written(self.spec, self.ref)
+        return replace(pod_as_written(self.spec, self.ref), opts_out_of_pinning=opts_out_of_pinning(self.annotations))
+
+    def accepted(self) -> Pod:
+        """The pod as the API server would store it. Raises InvalidPod."""
+        pod = with_defaults(self.as_written())
+        validate_ref(pod.ref)
+        return validated(pod)
 
 
 def read_pod(paths: Sequence[Path]) -> PodManifest:
     """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
-    workload = only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
-    return PodManifest(_accepted(workload), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
+    workload = read_workload(paths)
+    return PodManifest(workload.accepted(), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
+
+
+def read_workload(paths: Sequence[Path]) -> Workload:
+    """The one pod or workload in these files; objects without a pod are passed over. Raises InputError."""
+    return only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
 
 
 def parse_pod(document: object) -> Pod:
     """Like `read_pod`, for a document that is already parsed."""
     field = Field.of(document, "manifest")
-    return _accepted(only_workload([field], field.place))
+    return only_workload([field], field.place).accepted()
 
 
 def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
@@ -132,12 +144,6 @@ def namespace_in(document: Field) -> str:
     return document.get("metadata").get("namespace").text() or DEFAULT_NAMESPACE
 
 
-def _accepted(workload: Workload) -> Pod:
-    pod = with_defaults(workload.as_written())
-    validate_ref(pod.ref)
-    return validated(pod)
-
-
 def _kind_of_bare_pod(document: Field) -> str:
     if not _has(document, ("spec", "containers")):
         raise document.get("kind").error("is missing; give a Kubernetes manifest, such as one with `kind: Pod`")
@@ -152,12 +158,15 @@ def _has(document: Field, path: Sequence[str]) -> bool:
 
 
 def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
-    spec = document
+    template = spec = document
     for key in spec_path:
-        spec = spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
+        template, spec = spec, spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
     metadata = document.get("metadata")
     name = metadata.get("generateName").text().rstrip("-")
     if metadata.get("name").text() or not name:
         name = metadata.get("name").required(f"name the {kind}").text()
     uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
-    return Workload(kind, PodRef(namespace_in(document), name, uid), document, spec)
+    pin = template.get("metadata").get("annotations").get(PIN_ANNOTATION).text()
+    return Workload(
+        kind, PodRef(namespace_in(document), name, uid), document, spec, {PIN_ANNOTATION: pin} if pin else {}
+    )

@@ -27,6 +27,7 @@ def pod_as_written(spec: Field, ref: PodRef) -> Pod:
         tuple(containers),
         resources=_resources(pod_level) if pod_level.is_set else None,
         overhead=spec.get("overhead").amounts(),
+        claims=tuple(each.get("name").text() for each in spec.get("resourceClaims").items()),
     )
 
 

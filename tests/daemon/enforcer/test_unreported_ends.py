@@ -4,23 +4,22 @@ import contextlib
 
 import pytest
 
-from tests.support.agent import wait_until
 from tests.support.enforcing import ALL, cpus
 from tests.support.nri import CREATED, RUNNING, Refused
 
 
-def test_a_pod_from_before_the_runtimes_restart_gives_its_cpus_up_untold(node, runtime):
+def test_a_pod_from_before_the_runtimes_restart_gives_its_cpus_up_unreported(node, runtime):
     node.start()
     crashed, ended, running = (runtime.run(name, "Guaranteed", 2) for name in ("crashed", "ended", "running"))
     runtime.restart()
     runtime.stop(crashed)
     runtime.stop_pod(ended.pod)
-    wait_until(lambda: node.held == {"crashed": cpus(crashed), "running": cpus(running)})
+    node.eventually(lambda: node.held == {"crashed": cpus(crashed), "running": cpus(running)})
     assert runtime.connections == 2
 
 
 @pytest.mark.parametrize("last", ["failed to start", "a fraction"])
-def test_a_pod_ends_although_its_last_container_ended_untold_too(node, runtime, last):
+def test_a_pod_ends_although_its_last_container_ended_unreported_too(node, runtime, last):
     node.start()
     web, pod = runtime.run("web"), runtime.run_pod("job", "Guaranteed", 2.5)
     app, helper = runtime.create(pod, "app", 2), runtime.start(runtime.create(pod, "helper", 0.5))
@@ -29,16 +28,16 @@ def test_a_pod_ends_although_its_last_container_ended_untold_too(node, runtime, 
     runtime.restart()
     runtime.stop(helper if last == "a fraction" else app, told=False)
     runtime.stop_pod(pod)
-    wait_until(lambda: not node.held and cpus(web) == ALL)
+    node.eventually(lambda: not node.held and cpus(web) == ALL)
 
 
-def test_a_pod_that_got_a_new_sandbox_untold_keeps_its_cpus_until_that_one_ends(node, runtime):
+def test_a_pod_that_got_a_new_sandbox_unreported_keeps_its_cpus_until_that_one_ends(node, runtime):
     node.start()
     old = runtime.run("db", "Guaranteed", 2)
     runtime.restart()
     runtime.stop_pod(old.pod)
     new = runtime.start(runtime.create(runtime.run_pod("db", "Guaranteed", 2, uid=old.pod.uid), "app", 2))
-    node.keeper._enforcer.sweep()
+    node.tick(3)
     assert node.held == {"db": cpus(new)}
     runtime.remove_pod(new.pod)
     assert not node.held
@@ -49,7 +48,7 @@ def test_a_cgroup_that_cannot_be_listed_ends_no_pod(node, runtime, monkeypatch):
     db = runtime.run("db", "Guaranteed", 2)
     runtime.restart()
     monkeypatch.setattr("numaward.host.root.DirectoryRoot.folders", lambda root, path: [])
-    node.keeper._enforcer.sweep()
+    node.tick(3)
     assert node.held == {"db": cpus(db)}
 
 
@@ -59,14 +58,12 @@ def test_an_init_container_that_ended_unseen_gives_its_cpus_up(node, runtime, re
     node.start()
     web, pod = runtime.run("web"), runtime.run_pod("db", "Guaranteed", 2)
     init = runtime.start(runtime.create(pod, "init", 2))
-    if restart:
-        node.keeper._session.resynchronize = lambda: None
     runtime.stop(init, told=False)
     app = runtime.start(runtime.create(pod, "app", 2))
     pinned = cpus(app)
     if restart:
         node.restart()
-    wait_until(lambda: node.held == {"db": pinned} and cpus(web) == ALL - pinned)
+    node.eventually(lambda: node.held == {"db": pinned} and cpus(web) == ALL - pinned)
     assert cpus(app) == pinned
 
 
@@ -81,8 +78,8 @@ def test_an_init_container_that_ended_unseen_does_not_keep_its_pod_refused(node,
     runtime.stop(runtime.create(pod, "init", 6), told=False)
     if retried:
         runtime.stop(runtime.start(runtime.create(pod, "init", 6)))
-    app = runtime.start(create_app() if retried else wait_until(create_app))
-    wait_until(lambda: len(cpus(app)) == 6 and node.held == {"job": cpus(app)})
+    app = runtime.start(create_app() if retried else node.eventually(create_app))
+    node.eventually(lambda: len(cpus(app)) == 6 and node.held == {"job": cpus(app)})
 
 
 def test_a_container_whose_stop_was_told_is_not_revived_by_a_stale_list(node, runtime):
@@ -129,7 +126,7 @@ def test_an_abandoned_container_does_not_hold_up_handing_back(node, runtime, aba
     node.restart(undo=True)
     if started == "after":
         runtime.start(successor)
-    wait_until(node.keeper.ready)
+    node.eventually(node.loop.ready)
     assert cpus(successor) == ALL
 
 
@@ -155,7 +152,7 @@ def test_a_container_that_starts_after_its_successor_was_created_is_taken_in_aga
     runtime.create(pod)
     runtime.start(slow)
     db = runtime.run("db", "Guaranteed", 2)
-    wait_until(lambda: cpus(slow) == ALL - cpus(db))
+    node.eventually(lambda: cpus(slow) == ALL - cpus(db))
 
 
 def test_a_pods_stale_total_ends_no_container_and_costs_no_reconnection(node, runtime):
@@ -165,7 +162,7 @@ def test_a_pods_stale_total_ends_no_container_and_costs_no_reconnection(node, ru
     runtime.update(grown, 3)
     runtime.stop(crashed)
     starting = runtime.create(pod, "crashed", 2)
-    assert not node.keeper._enforcer.outdated() and runtime.connections == 1
+    assert not node.tick() and runtime.connections == 1
     node.restart()
     assert node.held == {"db": cpus(grown) | cpus(starting)}
 
@@ -178,12 +175,32 @@ def test_handing_back_does_not_wait_for_a_container_whose_pod_ended_before_it_st
     node.restart(undo=True)
     runtime.stop(never, told=False)
     runtime.stop_pod(never.pod)
-    wait_until(node.keeper.ready)
+    node.eventually(node.loop.ready)
 
 
-def test_a_container_that_started_untold_gets_the_update_that_it_lost(node, runtime):
+def test_a_container_that_started_unreported_gets_the_update_that_it_lost(node, runtime):
     node.start()
     web = runtime.create(runtime.run_pod("web"))
     db = runtime.run("db", "Guaranteed", 2)
     runtime.start(web, told=False)
-    wait_until(lambda: cpus(web) == ALL - cpus(db))
+    node.eventually(lambda: cpus(web) == ALL - cpus(db))
+
+
+def test_a_new_pod_gets_the_cpus_of_one_that_ended_unreported_a_moment_ago(node, runtime):
+    node.start()
+    old = runtime.run("old", "Guaranteed", 8)
+    runtime.restart()
+    runtime.stop_pod(old.pod)
+    assert cpus(runtime.run("new", "Guaranteed", 8)) == cpus(old) and list(node.held) == ["new"]
+
+
+def test_a_late_stop_of_an_old_sandbox_keeps_the_pods_cpus_until_the_new_one_stops(node, runtime):
+    node.start()
+    runtime.stop(old := runtime.run("db", "Guaranteed", 2))
+    new = runtime.start(runtime.create(runtime.run_pod("db", "Guaranteed", 2, uid=old.pod.uid), "app", 2))
+    node.restart()
+    runtime.stop(new)
+    runtime.stop_pod(old.pod)
+    assert node.held == {"db": cpus(new)}
+    runtime.stop_pod(new.pod)
+    assert not node.held

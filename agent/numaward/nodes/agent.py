@@ -1,0 +1,69 @@
+"""A node whose running agent answers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from numaward.client import Client
+from numaward.kubernetes.manifests.objects import Workload
+from numaward.model.explanation import Explanation
+from numaward.model.findings import Diagnosis
+from numaward.model.history import Episode
+from numaward.model.pod import ContainerKind, Pod, PodRef
+from numaward.nodes.node import Wait
+from numaward.report.values import amounts_json, resources_json
+from numaward.wire.allocations import Listing, decode_listing
+from numaward.wire.explanations import decode_explanation
+from numaward.wire.findings import decode_diagnosis, decode_episodes
+from numaward.wire.specs import MAX_DEPTH
+
+
+class AgentNode:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def explain(self, workload: Workload, running: Sequence[Pod] | None) -> Explanation:
+        return decode_explanation(self._client.explain(manifest_of(workload), running=manifests_of(running)))
+
+    def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
+        with ThreadPoolExecutor(1) as caller:
+            answer = caller.submit(self._client.diagnose, target, window=seconds)
+            wait(seconds, answer.done)
+            return decode_diagnosis(answer.result())
+
+    def history(self, target: str | None, seconds: float) -> tuple[Sequence[Episode], str | None]:
+        answer = self._client.findings(target, since=seconds)
+        return decode_episodes(answer), answer.history_problem or None
+
+    def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
+        for state in self._client.watch() if watch else [self._client.allocations()]:
+            yield decode_listing(state), time.time()
+
+
+def manifest_of(workload: Workload) -> dict[str, Any]:
+    """The workload's pod, for the client to send."""
+    workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
+    metadata = _metadata(workload.ref) | {"annotations": workload.annotations}
+    return {"metadata": metadata, "spec": workload.spec.as_json(MAX_DEPTH)}
+
+
+def manifests_of(pods: Sequence[Pod] | None) -> list[dict[str, Any]] | None:
+    """The pods, cut down to their resources: a full node's whole specs would pass the limit on a request's size."""
+    return None if pods is None else [{"metadata": _metadata(pod.ref), "spec": _spec(pod)} for pod in pods]
+
+
+def _metadata(ref: PodRef) -> dict[str, object]:
+    return {"namespace": ref.namespace, "name": ref.name, "uid": ref.uid or None}
+
+
+def _spec(pod: Pod) -> dict[str, Any]:
+    spec: dict[str, Any] = {"initContainers": [], "containers": [], "overhead": amounts_json(pod.overhead)}
+    for container in pod.containers:
+        entry = {"name": container.name, "resources": resources_json(container.resources)}
+        if container.kind is ContainerKind.SIDECAR:
+            entry["restartPolicy"] = "Always"
+        spec["containers" if container.kind is ContainerKind.APP else "initContainers"].append(entry)
+    return spec if pod.resources is None else spec | {"resources": resources_json(pod.resources)}
