@@ -4,13 +4,13 @@ import pytest
 
 from numaward.host.example import example_root
 from numaward.host.topology import read_machine
-from numaward.model.allocation import Allocation, Holder, HolderKind, ProcessId
+from numaward.model.allocation import Allocation, Holder, HolderKind, ListedAllocation, ProcessId
 from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, MemoryBlock, PluginDevice
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import ContainerKind, Pod, PodRef
 from numaward.v1 import agent_pb2 as pb
-from numaward.wire.allocations import ListedAllocation, decode_allocation, encode_allocation
+from numaward.wire.allocations import decode_allocation, encode_allocation
 from numaward.wire.decisions import decode_decision, encode_decision
 from numaward.wire.topology import encode_topology
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from numaward.model.decision import ContainerPlacement, PlacedPod
+from numaward.model.idset import IdSet
 from numaward.model.pod import Pod, PodRef
 
 
@@ -72,3 +73,27 @@ def same_pod(one: PodRef, other: PodRef) -> bool:
     if one.uid and other.uid:
         return one.uid == other.uid
     return bool(one.name) and (one.namespace, one.name) == (other.namespace, other.name)
+
+
+@dataclass(frozen=True)
+class ListedAllocation:
+    """An allocation as a client sees it, without its request."""
+
+    id: str
+    pod: PodRef | None
+    containers: tuple[ContainerPlacement, ...]
+    holder: HolderKind | None  # None: a kind that only a newer agent knows
+    pid: int | None
+    created_at: float  # Unix time
+    expires_at: float | None
+    enforced: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    revision: int
+    owner: Owner | None
+    allocations: tuple[ListedAllocation, ...]
+    shared_cpus: IdSet | None
+    ledger_problem: str | None
+    warnings: tuple[str, ...]

@@ -9,13 +9,14 @@ from typing import Any
 
 from numaward.client import Client
 from numaward.kubernetes.manifests.objects import Workload
+from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode
 from numaward.model.pod import ContainerKind, Pod, PodRef
 from numaward.nodes.node import Wait
 from numaward.report.values import amounts_json, resources_json
-from numaward.wire.allocations import Listing, decode_listing
+from numaward.wire.allocations import decode_listing
 from numaward.wire.explanations import decode_explanation
 from numaward.wire.findings import decode_diagnosis, decode_episodes
 from numaward.wire.specs import MAX_DEPTH

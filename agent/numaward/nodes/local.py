@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from numaward.diagnosis.diagnose import about, concerns, diagnose
 from numaward.host import snapshot
@@ -15,6 +14,7 @@ from numaward.host.nvml.client import GpuReport, Nvml
 from numaward.host.nvml.facts import with_gpus
 from numaward.host.root import Root
 from numaward.kubernetes.manifests.objects import InvalidPod, Workload
+from numaward.model.allocation import Listing
 from numaward.model.errors import InputError
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
@@ -33,9 +33,6 @@ from numaward.sampling.windows import WindowMaker, check_order
 from numaward.state.pins import placement_facts
 from numaward.store.history import read_history, snapshot_episodes
 from numaward.store.snapshot_parts import stored_limit_advice
-
-if TYPE_CHECKING:
-    from numaward.wire.allocations import Listing
 
 _NVML_DEADLINE_SECONDS = 5
 _SLIDING_SECONDS = 5  # one interval of `top` is too short for the rules to judge steadily

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from numaward.kubernetes.manifests.objects import Workload
+from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode
 from numaward.model.pod import Pod
-
-if TYPE_CHECKING:
-    from numaward.wire.allocations import Listing
 
 
 class Wait(Protocol):

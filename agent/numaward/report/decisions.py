@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from numaward.model.allocation import ListedAllocation, Listing
 from numaward.model.decision import ContainerPlacement, Decision, PluginDevice
 from numaward.model.explanation import Explanation, Fix, Supply
 from numaward.model.quantity import Quantity
 from numaward.placement.releases import DEFAULT_RELEASE
 from numaward.report.values import cause_json, kernel_list, rfc3339, unchecked_json
-from numaward.wire.allocations import ListedAllocation, Listing
 
 
 def containers_json(containers: Iterable[ContainerPlacement]) -> dict[str, object]:
@@ -107,6 +107,6 @@ def allocation_json(allocation: ListedAllocation) -> dict[str, object]:
         "containers": containers_json(allocation.containers),
         "holder": {"kind": allocation.holder, "pid": allocation.pid},
         "enforced": allocation.enforced,
-        "created_at": rfc3339(allocation.created_at.timestamp()),
-        "expires_at": allocation.expires_at and rfc3339(allocation.expires_at.timestamp()),
+        "created_at": rfc3339(allocation.created_at),
+        "expires_at": allocation.expires_at and rfc3339(allocation.expires_at),
     }

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from numaward.client import Client
 from numaward.host.root import Root
 from numaward.host.snapshot import read_part
-from numaward.model.allocation import Allocation
+from numaward.model.allocation import Allocation, Listing
 from numaward.model.errors import InputError
 from numaward.model.history import Episode
 from numaward.model.kubelet import KubeletFacts
@@ -25,7 +25,7 @@ from numaward.store.codec import to_json
 from numaward.store.ledger import LedgerError
 from numaward.store.ledger_copy import read_ledger
 from numaward.v1 import agent_pb2 as pb
-from numaward.wire.allocations import Listing, decode_listing, encode_listing
+from numaward.wire.allocations import decode_listing, encode_listing
 from numaward.wire.findings import decode_episodes
 
 

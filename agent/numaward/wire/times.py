@@ -1,12 +1,13 @@
-"""Seconds to and from protobuf's Duration."""
+"""Seconds and Unix times, to protobuf and back."""
 
 from __future__ import annotations
 
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 
 
 def duration(seconds: float) -> Duration:
-    """Raises ValueError."""
+    """The span as a Duration. Raises ValueError if none can hold it."""
     message = Duration()
     try:
         message.FromNanoseconds(round(seconds * 1e9))
@@ -17,3 +18,12 @@ def duration(seconds: float) -> Duration:
 
 def seconds_of(message: Duration) -> float:
     return message.ToNanoseconds() / 1e9
+
+
+def timestamp(unix_time: float) -> Timestamp:
+    seconds, millis = divmod(round(unix_time * 1000), 1000)
+    return Timestamp(seconds=seconds, nanos=millis * 1_000_000)
+
+
+def unix_time_of(message: Timestamp) -> float:
+    return message.ToMilliseconds() / 1e3

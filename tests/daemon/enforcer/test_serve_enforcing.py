@@ -113,5 +113,7 @@ def test_commands_that_read_the_node_agree_with_the_agent(tmp_path):
         findings = run_json("diagnose", "--from", tmp_path / "1", "--to", tmp_path / "6")["findings"]
         assert ("pinned-with-quota", "db") in [(each["rule"], each["pod"]) for each in findings]
         runtime.disturb(db, "0-15")  # only the ledger now tells of the pin
-        findings = run_json("diagnose", "--from", tmp_path / "1", "--to", agent.root, *ledger)["findings"]
+        shutil.copytree(agent.root, tmp_path / "drifted", symlinks=True)
+        write_tree(agent.root, {"proc/uptime": "11 0\n"})
+        findings = run_json("diagnose", "--from", tmp_path / "drifted", "--to", agent.root, *ledger)["findings"]
         assert "pin-not-applied" in [each["rule"] for each in findings]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -36,5 +35,5 @@ def allocations(
             if output is Format.JSON:
                 show_json(listing_json(listing))
             else:
-                show(*listing_text(listing, datetime.fromtimestamp(now, UTC)), *([""] if watch else []))
+                show(*listing_text(listing, now), *([""] if watch else []))
             sys.stdout.flush()

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
-
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from numaward.model.allocation import Owner
+from numaward.model.allocation import Listing, Owner
 from numaward.model.idset import IdSet
-from numaward.wire.allocations import Listing
 
 
-def listing_text(listing: Listing, now: datetime) -> list[RenderableType]:
+def listing_text(listing: Listing, now: float) -> list[RenderableType]:
     parts: list[RenderableType] = [Text.assemble(("Warning: ", "yellow"), each) for each in listing.warnings]
     if listing.ledger_problem:
         parts.append(Text.assemble(("The ledger is unusable: ", "red"), listing.ledger_problem))
@@ -29,7 +26,7 @@ def listing_text(listing: Listing, now: datetime) -> list[RenderableType]:
     return parts
 
 
-def _table(listing: Listing, now: datetime) -> Table:
+def _table(listing: Listing, now: float) -> Table:
     table = Table(box=None, header_style="dim", pad_edge=False)
     table.add_column("id", no_wrap=True)  # it is there to be copied
     for title in ("pod", "CPUs", "NUMA", "devices", "holder", "age", "expires"):
@@ -48,9 +45,9 @@ def _table(listing: Listing, now: datetime) -> Table:
     return table
 
 
-def _span(length: timedelta) -> str:
-    """In the largest unit of which there are at least two."""
-    seconds = max(0, round(length.total_seconds()))
+def _span(length: float) -> str:
+    """The seconds, in the largest unit of which there are at least two."""
+    seconds = max(0, round(length))
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size}{unit}"
