@@ -20,9 +20,8 @@ from kubeletref.files import Json
 from kubeletref.machines import SHAPES, Shape
 from kubeletref.recorder import Recorder, find_kubelet, kubelet_version
 from numaward.kubernetes.manifests.scenario import parse_scenario
-from numaward.placement.admission import admit
+from numaward.placement.admission import admit, replay
 from numaward.placement.policy import TopologyPolicy
-from numaward.placement.replay import replay
 from numaward.placement.startup import start_node
 
 GPU, NIC = "nvidia.com/gpu", "example.com/nic"

@@ -17,9 +17,10 @@ from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
 from numaward.kubernetes.documents.reader import parse_documents
 from numaward.kubernetes.kubelet.config import parse_kubelet_settings
-from numaward.kubernetes.manifests.objects import objects, parse_pod
+from numaward.kubernetes.manifests.objects import objects, parse_pod_spec
 from numaward.kubernetes.manifests.pod_validation import first_fault
 from numaward.kubernetes.manifests.workloads import read_manifests
+from numaward.model.pod import PodRef
 from numaward.placement.admission import admit
 from numaward.placement.startup import start_node
 from numaward.planning.hosts import Host, host_with_kubelet
@@ -79,7 +80,8 @@ def filled_hosts() -> list[Host]:
     for index, state in enumerate(islice(cycle(empty), NODES)):
         left = len(state.free_cpus) * rng.uniform(0.5, 1)
         while len(state.free_cpus) > left:
-            state = admit(state, parse_pod(pod(f"old{len(state.pods)}", rng.choice(PINNED)))).node
+            ref = PodRef("default", f"old{len(state.pods)}")
+            state = admit(state, parse_pod_spec(pod(ref.name, rng.choice(PINNED))["spec"], ref)).node
         hosts.append(host_with_kubelet(f"node-{index:03}", None, state))
     return hosts
 

@@ -25,7 +25,7 @@ from numaward.wire.decisions import decode_decision
 from numaward.report.decisions import decision_json
 from numaward.client import Client, Unreachable
 from numaward.host.root import DirectoryRoot
-from numaward.kubernetes.kubelet.version import find_kubelet_version
+from numaward.kubernetes.kubelet.search import find_kubelet_version
 def ask(name, pod, running):
     deadline = time.monotonic() + {PATIENCE_SECONDS}
     while True:

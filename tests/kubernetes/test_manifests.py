@@ -5,17 +5,29 @@ import pytest
 import yaml
 from google.protobuf import json_format, struct_pb2
 
+from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.documents.reader import read_documents
 from numaward.kubernetes.manifests.node_pods import read_node_pods
-from numaward.kubernetes.manifests.objects import InvalidPod, objects, parse_pod, parse_pod_spec, read_pod, workloads
-from numaward.kubernetes.manifests.pod_validation import faults
+from numaward.kubernetes.manifests.objects import objects, only_workload, parse_pod_spec, read_workload, workloads
+from numaward.kubernetes.manifests.pod_validation import InvalidPod, faults
 from numaward.model.errors import InputError
 from numaward.model.pod import ContainerKind, PodRef, Qos, with_defaults
 from numaward.model.quantity import Quantity
+from numaward.nodes.agent import manifest_of
 from tests.support import needs
 
 SPEC = {"containers": [{"name": "app", "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}]}
 TEMPLATE = {"template": {"spec": SPEC}}
+
+
+def parse_pod(document):
+    return only_workload([Field.of(document, "manifest")], "manifest").accepted()
+
+
+def read_pod(paths):
+    """The pod, and its spec as it is sent to an agent."""
+    workload = read_workload(paths)
+    return workload.accepted(), manifest_of(workload)["spec"]
 
 
 def manifest(kind="Pod", spec=SPEC, **metadata):
@@ -68,8 +80,7 @@ def test_containers_come_in_starting_order_with_their_kinds():
 
 
 def test_a_spec_means_the_same_after_a_trip_through_protobuf(save):
-    pod, spec = read_pod(
-        save("""
+    paths = save("""
         kind: Pod
         metadata: {name: 2024-01-01, creationTimestamp: 2024-01-01T00:00:00Z}
         spec:
@@ -79,7 +90,7 @@ def test_a_spec_means_the_same_after_a_trip_through_protobuf(save):
             - name: 010
               resources: {<<: *shared, requests: {cpu: 0.1, memory: 1e9}}
         """)
-    )
+    pod, spec = read_pod(paths)
     assert [each.name for each in pod.containers] == ["no", "010"]
     assert pod.containers[1].resources.limits["cpu"] == Quantity.of(8)
     assert pod.containers[1].resources.requests == quantities(
@@ -189,7 +200,7 @@ def test_a_list_of_pods_may_be_empty(save):
 
 @pytest.mark.parametrize("name", ["pinned-pod.yaml", "gpu-pod.yaml"])
 def test_the_examples_are_guaranteed(name):
-    assert read_pod([needs.REPOSITORY / "examples" / name]).pod.qos is Qos.GUARANTEED
+    assert read_workload([needs.REPOSITORY / "examples" / name]).accepted().qos is Qos.GUARANTEED
 
 
 def test_public_workloads_are_valid():

@@ -7,9 +7,9 @@ from kubeletref.machines import SHAPES
 from numaward.model.pod import Container, Resources
 from numaward.model.preflight import NodePods, PodOutcome
 from numaward.model.quantity import Quantity
+from numaward.placement.admission import replay
 from numaward.placement.preflight import orders
 from numaward.placement.preflight.pods import judge_pods
-from numaward.placement.replay import replay
 from tests.support.placing import STATIC_MEMORY, container, gpus_on, node, pod
 
 SINGLE = {"topologyManagerPolicy": "single-numa-node"}

@@ -2,11 +2,12 @@ import pytest
 
 from kubeletref.machines import SHAPES
 from numaward.kubernetes.kubelet.config import parse_kubelet_settings
+from numaward.placement.policy import StartupRefusal
 from numaward.placement.preflight.rollout import threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults
 from numaward.placement.preflight.traps import traps
 from numaward.placement.releases import V1_34
-from numaward.placement.startup import StartupRefusal, start_node
+from numaward.placement.startup import start_node
 from numaward.placement.view import kubelet_view
 from tests.support.placing import STATIC, STATIC_MEMORY, TRACES, gpus_on, machine, node, read_traces, shape_of
 

@@ -12,8 +12,7 @@ from numaward.model.decision import PluginDevice
 from numaward.model.idset import IdSet
 from numaward.model.pod import NVIDIA_GPU, Container, ContainerKind, Pod, PodRef, Resources
 from numaward.model.quantity import Quantity
-from numaward.placement.admission import admit
-from numaward.placement.replay import replay
+from numaward.placement.admission import admit, replay
 from numaward.placement.startup import start_node
 from tests.support.machines import SMALL, machine_root
 from tests.support.needs import REPOSITORY

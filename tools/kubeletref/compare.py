@@ -12,11 +12,12 @@ from numaward.model.errors import InputError
 from numaward.model.machine import Machine
 from numaward.model.pod import HUGE_PAGES_PREFIX, Pod, PodRef
 from numaward.model.quantity import ZERO, Quantity
+from numaward.placement.admission import replay
 from numaward.placement.capacity import requested
+from numaward.placement.policy import StartupRefusal
 from numaward.placement.refusal import OUT_OF
-from numaward.placement.replay import replay
 from numaward.placement.search import BudgetExceeded
-from numaward.placement.startup import StartupRefusal, start_node
+from numaward.placement.startup import start_node
 from numaward.placement.state import NodeState
 from numaward.report.decisions import decision_json
 

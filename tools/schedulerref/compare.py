@@ -9,7 +9,7 @@ from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.manifests.objects import objects
 from numaward.kubernetes.manifests.pod_validation import first_fault
 from numaward.kubernetes.manifests.workloads import read_manifests
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Scoring
 from numaward.model.cluster.plan import Placement
 from numaward.nodes.hosts import join_hosts
 from numaward.planning.plan import plan

@@ -35,7 +35,7 @@ from numaward.model.observation import Window
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
 from numaward.nodes.local import LocalOptions, SnapshotNode
-from numaward.placement.startup import StartupRefusal
+from numaward.placement.policy import StartupRefusal
 from numaward.sampling.collector import Collector
 from numaward.state.agent import agent_state
 from numaward.state.pools import PoolFigures

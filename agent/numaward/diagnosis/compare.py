@@ -47,10 +47,7 @@ _Aspects = Mapping[str, Callable[[], object]]
 def compare(
     slow: Window, slow_found: Diagnosis, good: Window, good_found: Diagnosis, target: str | None = None
 ) -> list[Difference]:
-    """Workloads are matched by namespace, container, and the pod's name without its generated part.
-
-    A `target` on the slow node leaves only that and the node itself. Raises InputError if it does not run there.
-    """
+    """The differences between two nodes. Workloads match by namespace, container and the pod name's fixed part."""
     here, there = Scene(slow, Thresholds()), Scene(good, Thresholds())
     mine, theirs = _busiest_of_each(here.cases), _busiest_of_each(there.cases)
     if target:
@@ -84,7 +81,7 @@ def _busiest_of_each(cases: Iterable[Case]) -> dict[str, Case]:
 
 
 def _counterparts(theirs: Mapping[str, Case], mine: Mapping[str, Case], target: str) -> dict[str, Case]:
-    """Where the target is a whole pod, a container that only the good node's replica has is one too."""
+    """The good node's cases to compare with. For a whole pod, they include containers that only its replica has."""
 
     def pod_of(case: Case) -> Subject:
         return replace(case.subject, container=None, cgroup=None)
@@ -124,7 +121,9 @@ def _read(aspect: Callable[[], object]) -> object:
 
 
 def _spelled(value: object) -> str | None:
-    return None if value is None else ("no", "yes")[value] if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return None if value is None else str(value)
 
 
 def _node_aspects(scene: Scene) -> _Aspects:

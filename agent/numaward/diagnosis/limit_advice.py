@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
 
 def advise_limit(readings: Sequence[Reading], quota: CpuQuota, cpus: int) -> LimitAdvice | None:
-    """None if it was not throttled. `cpus` is how many it may run on."""
+    """The range of limits that would end the throttling, or None without any. `cpus` is how many it may run on."""
     runs = list(_throttled_runs(readings))
     if not runs:
         return None
@@ -49,7 +49,7 @@ def advise_limit(readings: Sequence[Reading], quota: CpuQuota, cpus: int) -> Lim
 
 
 def _throttled_runs(readings: Sequence[Reading]) -> Iterator[tuple[int, int]]:
-    """The first and last reading of each. A sample in which no period ended says nothing, and ends no run."""
+    """The first and last reading of each run of throttled periods. A sample in which no period ended ends no run."""
     start = None
     for index, (earlier, later) in enumerate(pairwise(readings)):
         if later.throttled_periods > earlier.throttled_periods:

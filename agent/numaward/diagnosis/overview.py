@@ -94,14 +94,11 @@ def _row(case: Case, findings: tuple[Finding, ...]) -> Row:
             return NoFigure.UNKNOWN
 
     group = case.group
+    no_limit = NoFigure.DOES_NOT_APPLY if group.unlimited else NoFigure.UNKNOWN
     return Row(
         subject=case.subject,
         used_cores=NoFigure.UNKNOWN if case.used_cores is None else case.used_cores,
-        limit_cores=group.quota.cores
-        if group.quota
-        else NoFigure.DOES_NOT_APPLY
-        if group.unlimited
-        else NoFigure.UNKNOWN,
+        limit_cores=group.quota.cores if group.quota else no_limit,
         throttled_ratio=measured(_throttled),
         wait_ratio=measured(_waited),
         remote_ratio=measured(_remote),

@@ -21,7 +21,7 @@ def quota_lines(path: str, limit_cores: float) -> tuple[str, ...]:
 
 
 def limit_lines(case: Case, path: str, limit_cores: float) -> tuple[str, ...]:
-    """A Guaranteed pod stays so only if its request follows."""
+    """The lines that set a CPU limit. For a Guaranteed pod the request follows, so that it keeps its class."""
     if case.pod is None:
         return quota_lines(path, limit_cores)
     cpu = f'{{cpu: "{Quantity(round(limit_cores * 1000))}"}}'
@@ -30,18 +30,18 @@ def limit_lines(case: Case, path: str, limit_cores: float) -> tuple[str, ...]:
 
 
 def fits(case: Case, request_cores: float) -> bool:
-    """The node's own pods and daemons always hold a part of it."""
+    """Whether the node can hold the request. Its own pods and daemons always take a part of it."""
     return request_cores < len(case.scene.machine.online_cpus)
 
 
-def tidy(limit_cores: float) -> float:
-    """Rounded up to what a person would write."""
+def round_up(limit_cores: float) -> float:
+    """The limit, rounded up to what a person would write."""
     step = 0.05 if limit_cores < 1 else 0.1 if limit_cores < 4 else 1
     return round(math.ceil(limit_cores / step - 1e-9) * step, 2)
 
 
 def pin(case: Case) -> Advice:
-    """Enough CPUs for its busy threads, as far as one NUMA node has them."""
+    """The advice to pin the workload, to enough CPUs for its busy threads as far as one NUMA node has them."""
     scene = case.scene
     if case.exclusive:
         text = "It is pinned already, but too widely: ask for no more CPUs than share one cache and NUMA node."

@@ -40,7 +40,7 @@ def known(value: _Value | None, missing: str) -> _Value:
 
 
 def reaches(value: float, threshold: float) -> bool:
-    """A value that is exactly at its threshold must not miss it by a rounding error."""
+    """Whether a value is at or above its threshold, allowing for a rounding error."""
     return value >= threshold * (1 - 1e-9)
 
 

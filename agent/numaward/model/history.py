@@ -22,7 +22,7 @@ class Episode:
 
 
 def extended(episodes: Iterable[Episode], diagnosis: Diagnosis, now: float) -> tuple[Episode, ...]:
-    """With a window that ended `now`, oldest first. Past the limit the oldest `info` ones go, and then the oldest."""
+    """The episodes after a window that ended `now`, oldest first. Past the limit, old `info` ones go first."""
     start = now - (diagnosis.window_seconds or 0)
     kept = [each for each in episodes if each.last_seen >= now - MAX_AGE_SECONDS]
     ongoing = {
@@ -42,12 +42,12 @@ def extended(episodes: Iterable[Episode], diagnosis: Diagnosis, now: float) -> t
 
 
 def seen_since(episodes: Iterable[Episode], unix_time: float) -> tuple[Episode, ...]:
-    """The gravest first, and among equals the latest."""
+    """The episodes seen since a time: the gravest first, and among equals the latest."""
     recent = (each for each in episodes if each.last_seen >= unix_time)
     return tuple(sorted(recent, key=lambda each: (-_GRAVITY[each.finding.severity], -each.last_seen)))
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
-    """A container keeps its name when it restarts, but not its cgroup. Each NUMA node has findings of its own."""
+    """The key of a finding across windows. It has a container's name, which outlives its cgroup, and any NUMA node."""
     subject = finding.subject
     return finding.rule, str(subject), finding.evidence.get("numa_node") if subject == NODE else None

@@ -55,7 +55,7 @@ class NodePods:
 
 
 class PodOutcome(StrEnum):
-    """The worst first."""
+    """What becomes of a pod, the worst outcome first."""
 
     NEVER_ADMITTED = "never_admitted"
     ORDER_DEPENDENT = "order_dependent"
@@ -82,7 +82,7 @@ class OrderSearch:
 
 @dataclass(frozen=True)
 class SharedPool:
-    """After the arrival order that admits the most pods."""
+    """The shared pool after the arrival order that admits the most pods."""
 
     cpus: IdSet
     reserved_cpus: IdSet  # those among them that the system has too

@@ -27,7 +27,7 @@ class MemoryReservation:
 
 @dataclass(frozen=True)
 class KubeletSettings:
-    """The defaults are the kubelet's. Names of policies and options are kept as written, even wrong ones."""
+    """The settings, with the kubelet's defaults. Names of policies and options are kept as written, even wrong ones."""
 
     cpu_policy: str = "none"
     cpu_options: Mapping[str, str] = field(default_factory=dict)
@@ -67,6 +67,10 @@ class CpuCheckpoint:
     shared_cpus: IdSet
     entries: Mapping[str, Mapping[str, IdSet]] = field(default_factory=dict)  # pod UID -> container -> CPUs
     checksum_holds: bool = True  # as the modelled kubelet computes it; other versions may differ
+
+    @property
+    def pinned_cpus(self) -> IdSet:
+        return IdSet.union(cpus for containers in self.entries.values() for cpus in containers.values())
 
 
 @dataclass(frozen=True)

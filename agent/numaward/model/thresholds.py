@@ -39,7 +39,7 @@ class Thresholds:
 
     @classmethod
     def parse(cls, settings: Iterable[str]) -> Thresholds:
-        """From `name=value` texts. Raises InputError."""
+        """The thresholds with `name=value` overrides applied. Raises InputError."""
         names, values = [each.name for each in fields(cls)], {}
         for setting in settings:
             name, _, text = (part.strip() for part in setting.partition("="))

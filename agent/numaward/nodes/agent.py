@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from numaward.client import Client
-from numaward.kubernetes.manifests.objects import Workload
+from numaward.kubernetes.manifests.objects import WorkloadManifest
 from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
@@ -26,7 +26,7 @@ class AgentNode:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def explain(self, workload: Workload, running: Sequence[Pod] | None) -> Explanation:
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
         return decode_explanation(self._client.explain(manifest_of(workload), running=manifests_of(running)))
 
     def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
@@ -44,7 +44,7 @@ class AgentNode:
             yield decode_listing(state), time.time()
 
 
-def manifest_of(workload: Workload) -> dict[str, Any]:
+def manifest_of(workload: WorkloadManifest) -> dict[str, Any]:
     """The workload's pod, for the client to send."""
     workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
     metadata = _metadata(workload.ref) | {"annotations": workload.annotations}

@@ -13,7 +13,8 @@ from numaward.host.archive import open_root
 from numaward.host.nvml.client import GpuReport, Nvml
 from numaward.host.nvml.facts import with_gpus
 from numaward.host.root import Root
-from numaward.kubernetes.manifests.objects import InvalidPod, Workload
+from numaward.kubernetes.manifests.objects import WorkloadManifest
+from numaward.kubernetes.manifests.pod_validation import InvalidPod
 from numaward.model.allocation import Listing
 from numaward.model.errors import InputError
 from numaward.model.explanation import Explanation
@@ -71,7 +72,7 @@ class RootNode:
             state_dir=options.state_dir,
         )
 
-    def explain(self, workload: Workload, running: Sequence[Pod] | None) -> Explanation:
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
         reading = self.read()
         node = reading.usable_node()
         try:

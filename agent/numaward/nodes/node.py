@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
-from numaward.kubernetes.manifests.objects import Workload
+from numaward.kubernetes.manifests.objects import WorkloadManifest
 from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
@@ -21,7 +21,7 @@ class Wait(Protocol):
 class Node(Protocol):
     """Each method raises InputError if this node cannot answer, or AgentUnreachable."""
 
-    def explain(self, workload: Workload, running: Sequence[Pod] | None) -> Explanation:
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
         """Why the workload's pod is rejected or unpinned. `running` is the node's pods, for their requests."""
 
     def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:

@@ -1,14 +1,15 @@
-"""Admits one pod as the kubelet does: align, assign container by container, and only then check the totals."""
+"""Admits a pod as the kubelet does: the topology manager's `Scope.Admit` (KEP-693), then `predicateAdmitHandler`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, Qos
+from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, PodRef, Qos
 from numaward.placement import capacity, cpu_manager, device_manager, memory_manager
 from numaward.placement.demand import Demand
 from numaward.placement.merge import merge
@@ -57,6 +58,22 @@ def admit(node: NodeState, pod: Pod, budget: Budget | None = None) -> Admitted |
     return Admitted(after, Decision(True, after.shared_cpus, draft.placed, unchecked=_unchecked(draft)), placed)
 
 
+def replay(node: NodeState, steps: Iterable[Pod | PodRef]) -> Iterator[tuple[Decision, NodeState]]:
+    """The decision and the node after each arrival or departure. A departure is `admitted` if the pod was there."""
+    for step in steps:
+        ref = step.ref if isinstance(step, Pod) else step
+        present = next((held for held in node.pods if (held.namespace, held.name) == (ref.namespace, ref.name)), None)
+        if present:  # a name is unique, so a pod that arrives again has been recreated
+            node = node.without_pod(present)
+        if isinstance(step, Pod):
+            outcome = admit(node, step)
+            node = outcome.node
+            yield outcome.decision, node
+        else:
+            message = None if present else f"{ref} is not on the node"
+            yield Decision(present is not None, node.shared_cpus, message=message), node
+
+
 def list_hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
     """Up to `limit` hints for each resource of the pod, or of each container as if it came first."""
     draft = _begin(node, pod, Budget())
@@ -82,6 +99,7 @@ def _begin(node: NodeState, pod: Pod, budget: Budget) -> Draft:
 
 
 def _check_features(node: NodeState, pod: Pod) -> None:
+    """Refuses pod-level resources (KEP-2837) while their gate is off, as `isPodLevelResourcesSupported` does."""
     if has_pod_level_resources(pod) and not node.setup.policy.pod_level_resources:
         message = "has spec.resources, and the kubelet's feature gate PodLevelResources is off"
         raise Refused(POD_LEVEL_RESOURCES_NOT_SUPPORTED, CauseCode.FEATURE_OFF, None, message)
@@ -99,7 +117,7 @@ def _align(draft: Draft, container: Container | None) -> Hint:
 
 
 def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
-    """The managers' order decides which of several faults is reported."""
+    """The draft with one more container. The managers go in the order of `allocateAlignedResources`."""
     devices = device_manager.assign(draft, container, hint)
     cpus = cpu_manager.assign(draft, container, hint)
     try:
@@ -118,7 +136,7 @@ def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
 def _reject(draft: Draft, refused: Refused, container: Container | None) -> Rejected:
     node = draft.before
     if node.setup.release.faults.refusal_is_undone_inexactly and (draft.placed or refused.cpus):
-        # The kubelet undoes a refused pod by releasing it, which need not restore the books exactly.
+        # The kubelet undoes a refused pod by releasing it, which need not restore its state exactly.
         memory = memory_manager.after_init_containers(draft).returning(lasting_memory(draft.placed))
         cpus = IdSet.union(placed.cpus for placed in draft.placed if placed.cpus)
         node = replace(node, memory=memory, shared_cpus=node.shared_cpus | cpus | refused.cpus)

@@ -20,7 +20,7 @@ from numaward.model.quantity import ZERO, Quantity
 from numaward.model.settings import KubeletSettings
 from numaward.placement.policy import StartupRefusal
 from numaward.placement.refusal import OUT_OF, Refused, spelled
-from numaward.placement.view import KubeletView
+from numaward.placement.view import KubeletView, NodeView
 
 _RESERVABLE = (CPU, MEMORY, EPHEMERAL_STORAGE, "pid")
 _MEMORY_SIGNAL = "memory.available"
@@ -31,8 +31,14 @@ _SIGNALS = (
 
 
 def huge_page_bytes(pages: Mapping[int, int]) -> dict[str, int]:
-    """From page size and count to resource name and bytes."""
+    """The bytes of each huge page resource, given the number of pages by size."""
     return {_page_name(size): size * count for size, count in pages.items()}
+
+
+def node_memory(node: NodeView) -> dict[str, int]:
+    """The bytes of ordinary memory, and of each size of huge page, on a NUMA node."""
+    pages = huge_page_bytes(node.huge_pages)
+    return {MEMORY: node.memory_bytes - sum(pages.values())} | pages
 
 
 def capacity(view: KubeletView) -> Amounts:
@@ -41,7 +47,7 @@ def capacity(view: KubeletView) -> Amounts:
 
 
 def reservation(view: KubeletView, settings: KubeletSettings) -> Amounts:
-    """Raises `StartupRefusal`."""
+    """The amounts that pods cannot have, as in `GetNodeAllocatableReservation`. Raises `StartupRefusal`."""
     _check_reservable(settings)
     total = capacity(view)
     kept = {name: settings.kube_reserved.get(name, ZERO) + settings.system_reserved.get(name, ZERO) for name in total}
@@ -59,6 +65,7 @@ def reservation(view: KubeletView, settings: KubeletSettings) -> Amounts:
 
 
 def allocatable(view: KubeletView, settings: KubeletSettings, kept: Amounts) -> dict[str, Quantity]:
+    """The node's allocatable resources, as `nodestatus.MachineInfo` publishes them."""
     left = {resource: size - kept[resource] for resource, size in capacity(view).items()}
     left[MEMORY] = max(ZERO, left[MEMORY] - Quantity.of(sum(huge_page_bytes(view.huge_pages).values())))
     by_cores = settings.pods_per_core * view.cpu_count
@@ -71,7 +78,7 @@ def requested(pods: Iterable[PlacedPod], resource: str) -> Quantity:
 
 
 def check_fit(request: Amounts, limits: Amounts, pods: Iterable[PlacedPod]) -> None:
-    """Raises `Refused`. The kubelet ignores an extended resource that the node does not advertise."""
+    """Raises `Refused` as `noderesources.Fits` would, after `removeMissingExtendedResources` has trimmed the pod."""
     asked = {PODS: Quantity.of(1), CPU: ZERO, MEMORY: ZERO} | dict(sorted(request.items()))
     for resource, size in asked.items():
         if not size or (resource not in limits and (resource == EPHEMERAL_STORAGE or is_extended(resource))):
@@ -125,5 +132,5 @@ def _share_or_size(text: str, total: int) -> Quantity | None:
 
 
 def _single_precision(value: float) -> float:
-    """The kubelet keeps percentages as 32-bit floats, and reservedMemory must match the result to the byte."""
+    """The value as the 32-bit float of `parsePercentage`. reservedMemory must match the threshold to the byte."""
     return float(struct.unpack("f", struct.pack("f", value))[0])

@@ -1,6 +1,8 @@
-"""The `static` CPU manager: who gets exclusive CPUs, where it would like them, and which they are."""
+"""The `static` CPU manager (KEP-3570): which containers get exclusive CPUs, their hints, and the CPUs themselves."""
 
 from __future__ import annotations
+
+import math
 
 from numaward.model.decision import CauseCode, Hint
 from numaward.model.idset import EMPTY, IdSet
@@ -16,7 +18,7 @@ from numaward.placement.state import Draft, NodeSetup
 
 
 def demands(draft: Draft, container: Container | None) -> list[Demand]:
-    """For one container, or for the whole pod."""
+    """The CPU hints of one container, or of the whole pod, as in `generateCPUTopologyHints`."""
     count = (
         exclusive_count(draft, container) if container else draft.pod.peak(lambda each: exclusive_count(draft, each))
     )
@@ -33,38 +35,39 @@ def demands(draft: Draft, container: Container | None) -> list[Demand]:
 
 
 def assign(draft: Draft, container: Container, hint: Hint) -> IdSet | None:
-    """As many as possible from the hinted nodes, and the rest from anywhere. Raises `Refused`."""
+    """The container's CPUs, from the hinted nodes first and then from any, as in `allocateCPUs`. Raises `Refused`."""
     count = exclusive_count(draft, container)
     if not count:
         return None
-    setup, options = draft.setup, draft.setup.policy.cpu_options
-    if CpuOption.FULL_CORES in options:
+    setup = draft.setup
+    if CpuOption.FULL_CORES in setup.policy.cpu_options:
         _check_whole_cores(draft, count)
     free = draft.shared_cpus - setup.reserved_cpus | _reusable(draft)
     near = free & _cpus_near(setup, hint.numa_nodes or EMPTY)
-    taken = take(setup.packer, options, near, min(count, len(near)), draft.budget)
+    taken = take(setup.packer, near, min(count, len(near)), draft.budget)
     if count - len(taken) > len(free - taken):
         message = f"needs {amount(CPU, count)} to itself, and the whole node has {len(free)} free"
         raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.INSUFFICIENT, CPU, message)
-    return taken | take(setup.packer, options, free - taken, count - len(taken), draft.budget)
+    return taken | take(setup.packer, free - taken, count - len(taken), draft.budget)
 
 
-def take(packer: CpuPacker, options: frozenset[CpuOption], free: IdSet, count: int, budget: Budget) -> IdSet:
+def take(packer: CpuPacker, free: IdSet, count: int, budget: Budget) -> IdSet:
+    """`count` of the free CPUs, spread or packed, as in `takeByTopology`."""
     if count <= 0:
         return EMPTY
-    if CpuOption.ACROSS_NUMA in options:
-        step = packer.threads_per_core if CpuOption.FULL_CORES in options else 1
-        return IdSet.from_bits(spread(packer, free.bits, count, step, budget))
+    if CpuOption.ACROSS_NUMA in packer.options:
+        return IdSet.from_bits(spread(packer, free.bits, count, budget))
     return IdSet.from_bits(packer.pack(free.bits, count))
 
 
 def exclusive_count(draft: Draft, container: Container) -> int:
+    """The number of CPUs that the container gets to itself, as in `guaranteedCPUs`."""
     request = container.resources.requests.get(CPU, ZERO)
     return request.units if draft.setup.policy.static_cpus and draft.pinnable and request.is_whole else 0
 
 
 def _reusable(draft: Draft) -> IdSet:
-    """CPUs of the pod's init containers that no lasting container has taken over."""
+    """The CPUs of init containers that no later container has taken over, as in `updateCPUsToReuse`."""
     cpus = EMPTY
     for placed in draft.placed:
         if placed.cpus:
@@ -73,7 +76,7 @@ def _reusable(draft: Draft) -> IdSet:
 
 
 def _check_whole_cores(draft: Draft, count: int) -> None:
-    """Only counts are checked, so half cores can still be handed out."""
+    """Raises the `SMTAlignmentError` of full-pcpus-only (KEP-2625). It checks only counts, so half cores can pass."""
     packer = draft.setup.packer
     if count % packer.threads_per_core:
         message = f"asks for {amount(CPU, count)}, and full-pcpus-only wants a multiple of {packer.threads_per_core}"
@@ -89,6 +92,7 @@ def _stock(setup: NodeSetup, cpus: IdSet) -> Stock:
 
 
 def _cpus_near(setup: NodeSetup, nodes: IdSet) -> IdSet:
+    """The CPUs of the hinted nodes, or of their sockets under align-by-socket, as in `getAlignedCPUs`."""
     cpus = IdSet.union(setup.node_cpus.get(node, EMPTY) for node in nodes)
     if CpuOption.BY_SOCKET in setup.policy.cpu_options:
         return IdSet.union(socket for socket in setup.view.sockets.values() if socket & cpus)
@@ -100,4 +104,4 @@ def _socket_rule(setup: NodeSetup, width: int) -> SocketRule | None:
         return None
     nodes_per_socket = len(setup.node_cpus) // setup.view.socket_count
     sockets = tuple(setup.nodes_of(cpus).bits for cpus in setup.view.sockets.values())
-    return SocketRule(-(-width // nodes_per_socket), sockets)
+    return SocketRule(math.ceil(width / nodes_per_socket), sockets)

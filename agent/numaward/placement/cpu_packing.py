@@ -1,4 +1,4 @@
-"""Which of the free CPUs the static policy takes.
+"""Chooses the static policy's CPUs among the free ones, as `takeByTopologyNUMAPacked` does.
 
 It takes the largest whole units that the request still covers (sockets and NUMA nodes, then cores) and fills up with
 single CPUs. At every level it starts where the fewest CPUs are free, so that empty units stay whole for later pods.
@@ -6,8 +6,10 @@ single CPUs. At every level it starts where the fewest CPUs are free, so that em
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from numaward.model.idset import IdSet
 from numaward.placement.policy import CpuOption
@@ -25,7 +27,7 @@ class _Level:
     # sizes differ, it overlooks some whole ones and hands out CPUs that are taken. None: compare with the unit itself.
     assumed_size: int | None = None
 
-    def emptiest_last(self, free: int, near: int = -1) -> list[int]:
+    def by_free_cpus(self, free: int, near: int = -1) -> list[int]:
         touching = free & near
         return sorted((unit for unit in self.units if unit & touching), key=lambda unit: (unit & free).bit_count())
 
@@ -34,32 +36,36 @@ class _Level:
 
 
 class CpuPacker:
-    """Works on plain bit masks. Built once for a node."""
+    """The packing rules for one machine, on plain bit masks."""
 
     def __init__(self, view: KubeletView, options: frozenset[CpuOption], faults: Faults) -> None:
         def level(groups: Mapping[int, IdSet], count: int = 0) -> _Level:
             units = tuple(cpus.bits for _, cpus in sorted(groups.items()) if cpus)
             return _Level(units, view.cpu_count // count if faults.assumes_average_unit_size and count else None)
 
-        self._options = options
+        self.options = options
         self.faults = faults
         self.threads_per_core = view.cpu_count // view.core_count
+        self.step = self.threads_per_core if CpuOption.FULL_CORES in options else 1  # CPUs that go together
         self._nodes = level({node_id: node.cpus for node_id, node in view.nodes.items()})
         self._sockets = level(view.sockets, view.socket_count)
         self._caches = level(view.uncore_caches)
         self._cores = level(view.cores, view.core_count)
         self._cache_size = view.cpu_count // len(self._caches.units)
-        nodes_hold_sockets = view.socket_count >= len(self._nodes.units)
+        nodes_hold_sockets = view.socket_count >= len(self._nodes.units)  # upstream: numaFirst, else socketsFirst
         self._outer, self._inner = (self._nodes, self._sockets) if nodes_hold_sockets else (self._sockets, self._nodes)
         self.node_count = len(self._nodes.units)
         self.cpu_count = sum(unit.bit_count() for unit in self._nodes.units)
 
     def pack(self, free: int, count: int) -> int:
-        """Needs `count` free CPUs."""
-        stages: list[Callable[[int, int], int]] = [self._whole_outer, self._whole_inner]
-        if CpuOption.BY_UNCORE_CACHE in self._options:
+        """`count` of the free CPUs, of which there must be enough."""
+        stages: list[Callable[[int, int], int]] = [
+            partial(self._whole_units, self._outer),
+            partial(self._whole_units, self._inner),
+        ]
+        if CpuOption.BY_UNCORE_CACHE in self.options:
             stages.append(self._within_caches)
-        if CpuOption.ACROSS_CORES in self._options:
+        if CpuOption.ACROSS_CORES in self.options:
             stages.append(self._in_id_order)
         else:
             stages += [self._whole_cores, self._core_by_core]
@@ -75,11 +81,8 @@ class CpuPacker:
     def whole_cores_of(self, cpus: int) -> int:
         return sum(core for core in self._cores.units if core & cpus)
 
-    def _whole_outer(self, free: int, count: int) -> int:
-        return _take_whole(self._outer, self._in_order(self._outer, free), free, count)
-
-    def _whole_inner(self, free: int, count: int) -> int:
-        return _take_whole(self._inner, self._in_order(self._inner, free), free, count)
+    def _whole_units(self, level: _Level, free: int, count: int) -> int:
+        return _take_whole(level, self._in_order(level, free), free, count)
 
     def _whole_cores(self, free: int, count: int) -> int:
         return _take_whole(self._cores, self._cores_in_order(free), free, count)
@@ -88,34 +91,34 @@ class CpuPacker:
         return _first_cpus(self._cores_in_order(free), free, count)
 
     def _in_id_order(self, free: int, count: int) -> int:
-        """Reaches every core once before any twice, but only where siblings are numbered far apart."""
+        """CPUs in the order of `sortAvailableCPUsSpread` (KEP-4176). It spreads only if siblings' ids are far apart."""
         return _first_cpus(self._in_order(self._sockets, free), free, count)
 
     def _within_caches(self, free: int, count: int) -> int:
-        """Whole caches, then all of the rest from one cache if some cache's lowest free cores come out even."""
+        """Whole uncore caches, then the rest from one cache if it fits exactly, as in `takeUncoreCache` (KEP-4800)."""
         caches = _nested(self.nodes_in_order(free), self._caches, free)
         taken = _take_whole(self._caches, caches, free, count) if count >= self._cache_size else 0
         free, count = free & ~taken, count - taken.bit_count()
-        cores_needed = -(-count // self.threads_per_core)
+        cores_needed = math.ceil(count / self.threads_per_core)
         for cache in caches if count else ():
             cpus = free & sum([core for core in self._cores.units if core & cache & free][:cores_needed])
             if count % 2 and self.threads_per_core > 1 and cpus.bit_count() > count:
-                cpus ^= 1 << cpus.bit_length() - 1
+                cpus -= max(bits_of(cpus))  # the last core has a thread to spare
             if cpus.bit_count() == count:
                 return taken | cpus
         return taken
 
     def _in_order(self, level: _Level, free: int) -> list[int]:
-        outer = self._outer.emptiest_last(free)
+        outer = self._outer.by_free_cpus(free)
         return outer if level is self._outer else _nested(outer, level, free)
 
     def _cores_in_order(self, free: int) -> Iterator[int]:
         for unit in self._in_order(self._inner, free):
-            yield from self._cores.emptiest_last(free, unit)
+            yield from self._cores.by_free_cpus(free, unit)
 
 
 def _nested(parents: Iterable[int], level: _Level, free: int) -> list[int]:
-    return list(dict.fromkeys(unit for parent in parents for unit in level.emptiest_last(free, parent)))
+    return list(dict.fromkeys(unit for parent in parents for unit in level.by_free_cpus(free, parent)))
 
 
 def _take_whole(level: _Level, units: Iterable[int], free: int, count: int) -> int:

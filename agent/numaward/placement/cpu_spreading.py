@@ -1,4 +1,4 @@
-"""`distribute-cpus-across-numa`: how many CPUs each NUMA node gives.
+"""`distribute-cpus-across-numa` (KEP-2902): the CPUs that each node gives, as in `takeByTopologyNUMADistributed`.
 
 The request is split evenly over as few nodes as can take it, and what does not divide is dealt out in turns. Of all
 such splits the one that leaves the nodes' free CPUs most alike wins, and of equals the first. Nodes with as many CPUs
@@ -21,18 +21,15 @@ from numaward.placement.search import Budget
 
 @dataclass(frozen=True)
 class _Split:
-    """Nodes are named by their position in the packer's order."""
+    """The NUMA nodes that give CPUs, each named by its position in the packer's order."""
 
     members: list[int]  # each gives an equal share
-    circle: list[int]  # these give the rest, in turns
+    remainder: list[int]  # these give the rest, in turns
 
 
-def spread(packer: CpuPacker, free: int, count: int, step: int, budget: Budget) -> int:
-    """`step` CPUs stay together: one, or a core's under `full-pcpus-only`. Packs where no even split exists.
-
-    Raises `Refused`.
-    """
-    nodes = packer.nodes_in_order(free)
+def spread(packer: CpuPacker, free: int, count: int, budget: Budget) -> int:
+    """`count` CPUs, split evenly over NUMA nodes, or packed where no even split exists. Raises `Refused`."""
+    nodes, step = packer.nodes_in_order(free), packer.step
     sizes = [(node & free).bit_count() for node in nodes]
     steps_per_node = math.ceil(math.ceil(packer.cpu_count / step) / packer.node_count)
     widths = range(math.ceil(count / step / steps_per_node), min(count // step, len(nodes)) + 1)
@@ -44,14 +41,14 @@ def spread(packer: CpuPacker, free: int, count: int, step: int, budget: Budget) 
                 break
             portions = _portions(split, sizes, count, share, step)
             if _total(portions) == count:
-                if (unevenness := _unevenness(sizes, portions)) < least:
-                    best, least = split, unevenness
+                if (deviation := _deviation(sizes, portions)) < least:
+                    best, least = split, deviation
             elif packer.faults.spread_hangs_on_half_cores:
                 raise _fault(count, width, "counts half cores that it cannot take, and hangs")
         if best is None:
             continue
         if packer.faults.spread_overwrites_best_nodes:
-            best = _as_remembered(best, sizes, share + step)
+            best = _overwritten_split(best, sizes, share + step)
         portions = _portions(best, sizes, count, share, step)
         if _total(portions) < count:
             raise _fault(count, width, "turns to a node with too few free, and fails or hangs")
@@ -63,7 +60,7 @@ def spread(packer: CpuPacker, free: int, count: int, step: int, budget: Budget) 
 
 
 def _splits(sizes: Sequence[int], count: int, width: int, share: int, step: int, budget: Budget) -> Iterator[_Split]:
-    """Those too whose circle has enough CPUs, but not in whole steps."""
+    """The splits over `width` nodes, including those whose remainder nodes have the CPUs, but not in whole steps."""
     rest = count - share * width
     for members in _distinct_picks([node for node, size in enumerate(sizes) if size >= share], width, sizes, budget):
         room = {node: sizes[node] - share for node in members if sizes[node] - share >= step}
@@ -71,17 +68,17 @@ def _splits(sizes: Sequence[int], count: int, width: int, share: int, step: int,
             yield _Split(members, [])
         elif sum(size - size % step for size in room.values()) >= rest:
             for takers in range(len(room), 0, -1):
-                for circle in _distinct_picks(list(room), takers, sizes, budget):
-                    if sum(room[node] for node in circle) >= rest:
-                        yield _Split(members, circle)
+                for remainder in _distinct_picks(list(room), takers, sizes, budget):
+                    if sum(room[node] for node in remainder) >= rest:
+                        yield _Split(members, remainder)
 
 
 def _portions(split: _Split, sizes: Sequence[int], count: int, share: int, step: int) -> list[tuple[int, int]]:
-    """Node and CPUs, in the order of taking. A node that has too few gives nothing."""
+    """The number of CPUs taken from each node, in the order of taking. A node that has too few gives nothing."""
     shares = {node: share for node in split.members if sizes[node] >= share}
     turns = (count - share * len(split.members)) // step
-    room = {node: (sizes[node] - shares.get(node, 0)) // step for node in split.circle}
-    dealt = [(node, step) for lap in range(turns) for node in split.circle if room[node] > lap]
+    room = {node: (sizes[node] - shares.get(node, 0)) // step for node in split.remainder}
+    dealt = [(node, step) for lap in range(turns) for node in split.remainder if room[node] > lap]
     return [*shares.items(), *dealt[:turns]]
 
 
@@ -94,17 +91,21 @@ def _fault(count: int, width: int, what: str) -> Refused:
     return Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.FRAGMENTED, CPU, message)
 
 
-def _as_remembered(best: _Split, sizes: Sequence[int], roomy: int) -> _Split:
-    """The kubelet keeps its best picks in buffers that its search goes on writing to, and so uses other nodes."""
+def _overwritten_split(best: _Split, sizes: Sequence[int], roomy: int) -> _Split:
+    """The split that the kubelet really uses, after its search has written over the slices that hold the best one."""
     members = _overwritten(best.members, range(len(sizes)))
-    return _Split(members, _overwritten(best.circle, [node for node in best.members if sizes[node] >= roomy]))
+    return _Split(members, _overwritten(best.remainder, [node for node in best.members if sizes[node] >= roomy]))
 
 
 def _overwritten(pick: list[int], candidates: Sequence[int]) -> list[int]:
-    """Go doubles a full buffer, so the 3rd, 5th, 9th... node starts a new one. Those after it end as the last tried."""
+    """The pick as `iterateCombinations` leaves it.
+
+    Go doubles a full slice, so the 3rd, 5th, 9th... node starts a new buffer. The nodes after that one share the buffer
+    with later picks, and end as the last candidates.
+    """
     if len(pick) < 4:
         return pick
-    safe = (1 << (len(pick) - 1).bit_length() - 1) + 1
+    safe = 2 ** int(math.log2(len(pick) - 1)) + 1
     return [*pick[:safe], *candidates[len(candidates) - len(pick) + safe :]]
 
 
@@ -122,8 +123,8 @@ def _distinct_picks(nodes: Sequence[int], count: int, sizes: Sequence[int], budg
                 yield [node, *rest]
 
 
-def _unevenness(sizes: Sequence[int], portions: list[tuple[int, int]]) -> float:
-    """The standard deviation of what is left, as coarsely as the kubelet has it: its rounding makes ties."""
+def _deviation(sizes: Sequence[int], portions: list[tuple[int, int]]) -> float:
+    """The `standardDeviation` of the nodes' remaining CPUs, rounded as upstream does, since that makes ties."""
     left = list(sizes)
     for node, portion in portions:
         left[node] -= portion

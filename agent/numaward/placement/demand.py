@@ -1,7 +1,7 @@
-"""What a manager asks of the NUMA nodes.
+"""What a manager asks of the NUMA nodes, in place of its list of `TopologyHint`s.
 
-The kubelet's managers list every set of nodes that would do: their hints. A `Demand` describes the same sets
-without listing them, and is all that the merge knows of CPUs, memory or devices.
+The kubelet's managers list every set of nodes that would do: their hints. A `Demand` describes the same sets without
+listing them, and is all that the merge knows of CPUs, memory or devices.
 """
 
 from __future__ import annotations
@@ -9,8 +9,9 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import or_
 
 from numaward.placement.search import Budget, Viable, ascending_masks, bits_of, first_in_order
 
@@ -19,7 +20,7 @@ Stock = Mapping[int, int]  # where (the bits of one node, or of several for a de
 
 @dataclass(frozen=True)
 class Need:
-    """A set of nodes meets a need when the stock that it touches comes to `amount`."""
+    """An amount of one resource. A set of nodes meets the need when the stock that it touches comes to `amount`."""
 
     resource: str
     amount: int
@@ -56,13 +57,13 @@ def narrowest(needs: Sequence[Need], nodes: int, budget: Budget) -> int | None:
 
 
 def fewest_nodes(needs: Sequence[Need], nodes: int, budget: Budget) -> int:
-    """The preferred width, given the needs against an empty machine's stock: all nodes if nothing will do."""
+    """The preferred number of nodes: the fewest that meet the needs when empty, or all if no set does."""
     return (narrowest(needs, nodes, budget) or nodes).bit_count()
 
 
 @dataclass(frozen=True)
 class SocketRule:
-    """`align-by-socket`: a set on exactly this many sockets is preferred too, however wide it is."""
+    """`align-by-socket`: a set on exactly `count` sockets is preferred at any width, as in `isHintSocketAligned`."""
 
     count: int
     sockets: tuple[int, ...]  # the nodes of each
@@ -71,11 +72,7 @@ class SocketRule:
         return sum(1 for nodes in self.sockets if nodes & mask) == self.count
 
     def regions(self) -> Iterator[int]:
-        for group in combinations(self.sockets, self.count):
-            region = 0
-            for nodes in group:
-                region |= nodes
-            yield region
+        return (reduce(or_, group, 0) for group in combinations(self.sockets, self.count))
 
 
 @dataclass(frozen=True)
@@ -105,7 +102,7 @@ class Demand:
         return first_in_order([narrowest([*self.conditions, *members], self.open_nodes, budget), *closed])
 
     def all_offers(self, budget: Budget) -> Iterator[int]:
-        """Narrowest first, and lazily: there can be billions."""
+        """Every set on offer, narrowest first. They come lazily, since there can be billions."""
         for width in range(1, max(map(int.bit_count, (self.open_nodes, *self.closed_sets))) + 1):
             closed = sorted(mask for mask in self.closed_sets if mask.bit_count() == width)
             yield from heapq.merge(closed, ascending_masks(self.open_nodes, width, meeting(self.conditions), budget))

@@ -1,4 +1,4 @@
-"""The device manager, for resources that a device plugin offers. It passes over all others.
+"""The device manager (KEP-3573), for resources that a device plugin offers. It passes over all others.
 
 Among equally good devices the kubelet lets the plugin choose. Ours are taken in the order in which they are listed.
 """
@@ -17,7 +17,7 @@ from numaward.placement.state import Draft
 
 
 def demands(draft: Draft, container: Container | None) -> list[Demand]:
-    """One for each resource of which some device has a locality."""
+    """The hints for each resource that has a device with a locality, as in `generateDeviceTopologyHints`."""
     limits = container.resources.limits if container else draft.pod.aggregate(lambda resources: resources.limits)
     nodes = draft.setup.all_nodes.bits
     found = []
@@ -31,7 +31,7 @@ def demands(draft: Draft, container: Container | None) -> list[Demand]:
 
 
 def assign(draft: Draft, container: Container, hint: Hint) -> tuple[PluginDevice, ...]:
-    """Those of earlier init containers first, then those on the hinted nodes, then any. Raises `Refused`."""
+    """The container's devices: reused, then hinted, then any, as in `devicesToAllocate`. Raises `Refused`."""
     hinted = hint.numa_nodes or EMPTY
     granted: list[PluginDevice] = []
     for resource, limit in container.resources.limits.items():
@@ -49,7 +49,8 @@ def _available(draft: Draft, resource: str) -> tuple[list[PluginDevice], list[Pl
     """Devices whose latest holder is an init container of this pod, and devices that nobody holds."""
     latest = {device: placed.kind for placed in draft.placed for device in placed.devices}
     unheld = draft.before.free_devices(resource)
-    return [each for each in unheld if latest.get(each) is ContainerKind.INIT], [e for e in unheld if e not in latest]
+    reusable = [device for device in unheld if latest.get(device) is ContainerKind.INIT]
+    return reusable, [device for device in unheld if device not in latest]
 
 
 def _stock(devices: Iterable[PluginDevice]) -> Stock:

@@ -1,4 +1,4 @@
-"""The `Static` memory manager: it binds the memory and huge pages of every container of a Guaranteed pod."""
+"""The `Static` memory manager (KEP-1769), which binds the memory and huge pages of Guaranteed pods to NUMA nodes."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _Reusable = dict[tuple[str, IdSet], int]
 
 
 def demands(draft: Draft, container: Container | None) -> list[Demand]:
-    """Where nothing would do, the kubelet's manager stays silent here, and fails only when it assigns."""
+    """The memory hints, as in `calculateHints`. Where no set would do there are none, and only `assign` fails."""
     wanted = _wanted(draft, container.resources.requests if container else _pod_requests(draft))
     if not wanted or not all(size.is_whole for size in wanted.values()):
         return []
@@ -27,7 +27,7 @@ def demands(draft: Draft, container: Container | None) -> list[Demand]:
 
 
 def assign(draft: Draft, container: Container, hint: Hint) -> tuple[tuple[MemoryBlock, ...], MemoryPools]:
-    """The container's blocks, and the pools afterwards. Raises `Refused`."""
+    """The container's blocks and the pools afterwards, as in `staticPolicy.Allocate`. Raises `Refused`."""
     wanted = _wanted(draft, container.resources.requests)
     if not wanted:
         return (), draft.memory
@@ -53,7 +53,7 @@ def after_init_containers(draft: Draft) -> MemoryPools:
 
 
 def crash_warnings(draft: Draft) -> tuple[Gap, ...]:
-    """The kubelet looks up each size of huge page on every node, and panics where a node has no such pool."""
+    """A warning for each size of huge page that some node lacks, since the kubelet panics on looking it up there."""
     if not draft.setup.release.faults.crashes_on_missing_page_size:
         return ()
     named = {name for each in draft.pod.containers for name in _wanted(draft, each.resources.requests)}
@@ -65,7 +65,7 @@ def crash_warnings(draft: Draft) -> tuple[Gap, ...]:
 
 
 def _choose_nodes(draft: Draft, sizes: Mapping[str, int], hint: Hint) -> IdSet:
-    """The hinted nodes if they have enough free, else the narrowest offer that includes them."""
+    """The hinted nodes if they have room, else the narrowest offer around them, as in `extendTopologyManagerHint`."""
     nodes = hint.numa_nodes or EMPTY
     needs = _needs(sizes, draft.memory.free)
     if not nodes or any(need.within(nodes.bits) < need.amount for need in needs):
@@ -124,7 +124,7 @@ def _wanted(draft: Draft, requests: Amounts) -> Amounts:
 
 
 def _pod_requests(draft: Draft) -> Amounts:
-    """The kubelet overlooks a size of huge page that only init containers or sidecars ask for."""
+    """The pod's requests as in `getPodRequestedResources`, which overlooks a page size that no app container names."""
     named = {
         name for each in draft.pod.containers if each.kind is ContainerKind.APP for name in each.resources.requests
     }
@@ -132,7 +132,7 @@ def _pod_requests(draft: Draft) -> Amounts:
 
 
 def _reusable(placed: tuple[ContainerPlacement, ...]) -> _Reusable:
-    """What init containers hold that a later container on exactly the same nodes can take over."""
+    """Init containers' memory that a later container on the same nodes can take, as in `updatePodReusableMemory`."""
     left: _Reusable = {}
     for container in placed:
         for block in container.memory:

@@ -1,7 +1,7 @@
-"""The topology manager's policies: from all managers' demands to one hint, or a refusal.
+"""The topology manager's policies (KEP-693): from all managers' demands to one hint, as in `HintMerger.Merge`.
 
-The kubelet intersects every combination of one hint from each resource. A combination is preferred only when all
-its hints are the same preferred set, so that set is searched for directly. Only `best-effort` needs more.
+The kubelet intersects every combination of one hint from each resource. A combination is preferred only when all its
+hints are the same preferred set, so that set is searched for directly. Only `best-effort` needs more.
 """
 
 from __future__ import annotations
@@ -16,15 +16,13 @@ from numaward.placement.demand import Demand, Need, meeting
 from numaward.placement.fallback import best_intersection
 from numaward.placement.policy import TopologyPolicy
 from numaward.placement.refusal import TOPOLOGY_AFFINITY_ERROR, Refused, amount, figure
-from numaward.placement.search import Budget, BudgetExceeded, Distances, best_mask, bits_of, first_in_order
-
-__all__ = ["BudgetExceeded", "merge"]
+from numaward.placement.search import Budget, Distances, best_mask, bits_of, first_in_order
 
 
 def merge(
     demands: Sequence[Demand], policy: TopologyPolicy, all_nodes: int, distances: Distances | None, budget: Budget
 ) -> Hint:
-    """Raises `Refused`. `distances` is given only under `prefer-closest-numa-nodes`."""
+    """The merged hint. `distances` is given only under `prefer-closest-numa-nodes`. Raises `Refused`."""
     single = policy is TopologyPolicy.SINGLE_NUMA_NODE
     mask = _preferred(demands, single, None if single else distances, budget) if demands else all_nodes
     if mask is not None:
@@ -63,7 +61,7 @@ def _widths(demands: Sequence[Demand], single: bool) -> Sequence[int]:
 
 
 def _regions(demands: Sequence[Demand], width: int) -> Iterator[int]:
-    """Where to look: past its own width, `align-by-socket` prefers only sets within few sockets."""
+    """The sets of nodes to search within. Past its own width, `align-by-socket` prefers only sets on few sockets."""
     for demand in demands:
         if demand.socket_rule and demand.width != width:
             return demand.socket_rule.regions()
@@ -71,7 +69,7 @@ def _regions(demands: Sequence[Demand], width: int) -> Iterator[int]:
 
 
 def _blame(demands: Sequence[Demand], single: bool, budget: Budget) -> Refused:
-    """Name a resource that fails by itself, or else what keeps the resources apart."""
+    """The refusal, which names a resource that fails by itself, or else what keeps the resources apart."""
     for demand in demands:
         if not _preferred([demand], single, None, budget):
             return _blame_one(demand, single, budget)

@@ -73,7 +73,7 @@ class Policy:
 
 
 def read_policy(settings: KubeletSettings, release: KubeletRelease) -> Policy:
-    """Raises `StartupRefusal`."""
+    """The policy, checked as in `NewStaticPolicyOptions` and `NewPolicyOptions`. Raises `StartupRefusal`."""
     _check_gates(settings, release)
     topology = _choose("topologyManagerPolicy", settings.topology_policy, {p.value: p for p in TopologyPolicy})
     static_cpus = _choose("cpuManagerPolicy", settings.cpu_policy, {"none": False, "static": True})

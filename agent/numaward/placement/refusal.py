@@ -25,7 +25,7 @@ class Refused(Exception):
 
 
 def figure(resource: str, units: int) -> str:
-    """`4`, or `1.5Gi`. Memory is rounded to be read, so this is not for manifests."""
+    """An amount for a message, such as `4` or `1.5Gi`. Memory is rounded, so this is not for manifests."""
     if not is_memory(resource) or units < 1 << 20:
         return str(Quantity.of(units))
     suffix, scale = ("Gi", 1 << 30) if units >= 1 << 30 else ("Mi", 1 << 20)
@@ -37,7 +37,7 @@ def spelled(resource: str, size: Quantity) -> str:
 
 
 def amount(resource: str, units: int) -> str:
-    """`4 CPUs`, `1.5Gi of memory`, `2 nvidia.com/gpu`."""
+    """An amount with its resource, such as `4 CPUs`, `1.5Gi of memory` or `2 nvidia.com/gpu`."""
     if resource == CPU:
         return f"{units} CPU" if units == 1 else f"{units} CPUs"
     return f"{figure(resource, units)}{' of' if is_memory(resource) else ''} {resource}"

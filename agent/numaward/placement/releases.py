@@ -21,7 +21,7 @@ class Faults:
     """The kubelet's faults that placement repeats. Each comment names the upstream function that has the fault."""
 
     limits_numa_node_count: bool = False  # topologymanager.NewManager, KEP-4622
-    crashes_on_large_numa_id: bool = False  # NUMAInfo.DefaultAffinityMask: a mask has 64 bits
+    crashes_on_large_numa_id: bool = False  # bitmask.NewBitMask, whose masks have 64 bits
     indexes_distances_by_id: bool = False  # NUMADistances.CalculateAverageFor: a row goes by position
     assumes_average_unit_size: bool = False  # cpuAccumulator.isCoreFree and isSocketFree
     spread_hangs_on_half_cores: bool = False  # takeByTopologyNUMADistributed

@@ -1,7 +1,7 @@
-"""Finds sets of NUMA nodes in the kubelet's order without listing them all.
+"""Finds sets of NUMA nodes in the order of `NUMAInfo.Narrowest` and `Closest` (KEP-3545), without listing them all.
 
-A set of nodes is a plain int here, one bit a node. Among sets of one width the kubelet takes the smallest number,
-or with `prefer-closest-numa-nodes` the smallest sum of distances and then the smallest number.
+A set of nodes is a plain int here, one bit a node. Among sets of one width the kubelet takes the smallest number, or
+with `prefer-closest-numa-nodes` the smallest sum of distances and then the smallest number.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from itertools import accumulate
 from numaward.model.errors import InputError
 
 MAX_STEPS = 200_000  # for one pod
+STEPS_A_CONTAINER = 40  # what placing one costs besides searching
 
 Distances = Mapping[int, Mapping[int, int]]  # by each node's bit
 
@@ -26,11 +27,12 @@ class BudgetExceeded(InputError):
 
 class Budget:
     def __init__(self, steps: int = MAX_STEPS) -> None:
-        self._steps = self._left = steps
+        self._steps = steps
+        self.spent = 0
 
     def spend(self, steps: int = 1) -> None:
-        self._left -= steps
-        if self._left < 0:
+        self.spent += steps
+        if self.spent > self._steps:
             raise BudgetExceeded(
                 f"no exact answer within {self._steps:,} search steps: the pod spans too many NUMA nodes; "
                 "ask for less, or do without best-effort, prefer-closest-numa-nodes or distribute-cpus-across-numa"
@@ -91,16 +93,16 @@ def total_distance(mask: int, distances: Distances) -> int:
 
 
 def _distance_floor(nodes: int, distances: Distances) -> Callable[[int, int, int], int]:
-    """A sum of distances that no completion can beat: each newcomer is given its nearest possible company."""
+    """A lower bound on the sum of distances of any completion, which gives each new node its nearest neighbours."""
     bits = bits_of(nodes)
-    company = {
+    nearest = {
         a: list(accumulate(sorted(distances[a][b] for b in bits if b != a), initial=distances[a][a])) for a in bits
     }
 
     def floor(chosen: int, undecided: int, slots: int) -> int:
         members = bits_of(chosen)
         costs = sorted(
-            company[new][slots - 1] + sum(distances[new][old] + distances[old][new] for old in members)
+            nearest[new][slots - 1] + sum(distances[new][old] + distances[old][new] for old in members)
             for new in bits_of(undecided if slots else 0)
         )
         return total_distance(chosen, distances) + sum(costs[:slots])

@@ -31,8 +31,6 @@ from numaward.placement.search import Budget, Distances
 from numaward.placement.state import NodeSetup, NodeState
 from numaward.placement.view import KubeletView, kubelet_view
 
-__all__ = ["StartupRefusal", "check_cpu_checkpoint", "start_node", "start_viewed_node"]
-
 _HIGHEST_NODE_ID = 63  # the kubelet's masks have 64 bits
 _BYTE_COUNTS = 1 << 64  # its counts of memory are unsigned, and wrap around
 _DRAIN = "drain the node, stop the kubelet and remove cpu_manager_state from its folder"
@@ -47,7 +45,7 @@ def start_node(
     release: KubeletRelease = DEFAULT_RELEASE,
     owner: Owner = Owner.KUBELET,
 ) -> NodeState | StartupRefusal:
-    """The checkpoint is only checked: the kubelet forgets its pods unless they are sent to it again."""
+    """The empty node, or the refusal. The checkpoint is only checked: the kubelet drops pods that it is not sent."""
     state = start_viewed_node(kubelet_view(machine), settings, devices, release, owner)
     if checkpoint and isinstance(state, NodeState):
         damaged = StartupRefusal("checkpoint_malformed", "the CPU checkpoint's checksum is wrong", _DRAIN)
@@ -71,23 +69,21 @@ def start_viewed_node(
 def check_cpu_checkpoint(
     setup: NodeSetup, checkpoint: CpuCheckpoint, *, running: bool = False
 ) -> StartupRefusal | None:
-    """A running kubelet can empty its pool under strict-cpu-reservation, although it cannot start that way."""
+    """The refusal that `validateState` gives the checkpoint, if any. Only a running kubelet may have an empty pool."""
     if checkpoint.policy != setup.settings.cpu_policy:
         problem = (
             f'the CPU checkpoint is of policy "{checkpoint.policy}", and the new one is "{setup.settings.cpu_policy}"'
         )
         return StartupRefusal("checkpoint_policy", problem, _DRAIN)
-    pinned = IdSet.union(cpus for containers in checkpoint.entries.values() for cpus in containers.values())
-    shared, reserved = checkpoint.shared_cpus, setup.reserved_cpus
+    pinned, shared, reserved = checkpoint.pinned_cpus, checkpoint.shared_cpus, setup.reserved_cpus
     if not setup.policy.static_cpus or not (shared or checkpoint.entries):
         return None
     if shared & reserved != setup.pool_cpus & reserved:
         problem = f"the CPU checkpoint's shared pool ({shared}) does not agree with the reserved CPUs ({reserved})"
         return StartupRefusal("checkpoint_reserved_cpus", problem, _DRAIN)
     if not (shared or running) or shared & pinned:
-        return StartupRefusal(
-            "checkpoint_inconsistent", "the CPU checkpoint's pool is empty or has pinned CPUs", _DRAIN
-        )
+        problem = "the CPU checkpoint's pool is empty or has pinned CPUs"
+        return StartupRefusal("checkpoint_inconsistent", problem, _DRAIN)
     if shared | pinned != setup.pool_cpus:
         problem = f"the CPU checkpoint knows CPUs {shared | pinned}, and the kubelet would find {setup.pool_cpus}"
         return StartupRefusal("checkpoint_cpus", problem, _DRAIN)
@@ -106,7 +102,7 @@ def _start(
     cpus = IdSet.union(view.cores.values())
     packer = CpuPacker(view, policy.cpu_options, faults)
     _check_reserved_list(settings, cpus)
-    reserved_memory = _reserved_memory(settings)
+    reserved_memory = reserved_memory_by_node(settings)
     kept = capacity.reservation(view, settings)
     reserved = _reserved_cpus(view, settings, policy, packer, kept[CPU]) if policy.static_cpus else EMPTY
     strict = CpuOption.STRICT_RESERVATION in policy.cpu_options
@@ -142,7 +138,7 @@ def _check_node_ids(view: KubeletView, policy: Policy, faults: Faults) -> None:
 
 
 def _with_natural_node_ids(view: KubeletView) -> KubeletView:
-    """A package id of -1 can stand in for a node's. Shifting all ids keeps their order."""
+    """The view with its node ids shifted to start at 0 or above, since a package id of -1 can stand in for one."""
     shift = -min(0, *view.nodes)
     return replace(view, nodes={node_id + shift: node for node_id, node in view.nodes.items()}) if shift else view
 
@@ -159,6 +155,7 @@ def _check_reserved_list(settings: KubeletSettings, cpus: IdSet) -> None:
 def _reserved_cpus(
     view: KubeletView, settings: KubeletSettings, policy: Policy, packer: CpuPacker, kept: Quantity
 ) -> IdSet:
+    """The listed CPUs, or else as many as are reserved, chosen as in `NewStaticPolicy`."""
     if not kept:
         way_out = 'set reservedSystemCPUs (such as "0"), or cpu under kubeReserved or systemReserved'
         raise StartupRefusal("no_reserved_cpu", "the static CPU policy needs a reserved CPU", way_out)
@@ -170,22 +167,21 @@ def _reserved_cpus(
         problem = f"{kept} CPUs are reserved, and {len(cpus)} are online"
         raise StartupRefusal("reservation_too_large", problem, "correct kubeReserved or systemReserved")
     try:
-        return settings.reserved_cpus or cpu_manager.take(packer, policy.cpu_options, cpus, kept.units, Budget())
+        return settings.reserved_cpus or cpu_manager.take(packer, cpus, kept.units, Budget())
     except Refused as refused:
         problem = f"the reservation {refused.message}"
         raise StartupRefusal("option_unfit_for_machine", problem, "set reservedSystemCPUs") from None
 
 
-def _reserved_memory(settings: KubeletSettings) -> dict[tuple[int, str], Quantity]:
-    """By node and resource. The kubelet checks these entries whatever the memory policy."""
+def reserved_memory_by_node(settings: KubeletSettings) -> dict[tuple[int, str], Quantity]:
+    """The reserved memory by node and resource. The kubelet checks these entries whatever the memory policy."""
     reserved: dict[tuple[int, str], Quantity] = {}
     for entry in settings.reserved_memory:
         for resource, size in entry.limits.items():
             if not is_memory(resource) or not size or (entry.numa_node, resource) in reserved:
                 problem = f"reservedMemory has {resource}: {size} for node {entry.numa_node}"
-                raise StartupRefusal(
-                    "reserved_memory_entry", problem, "give memory or huge pages, above 0, once a node"
-                )
+                way_out = "give memory or huge pages, above 0, once a node"
+                raise StartupRefusal("reserved_memory_entry", problem, way_out)
             reserved[entry.numa_node, resource] = size
     return reserved
 
@@ -193,6 +189,7 @@ def _reserved_memory(settings: KubeletSettings) -> dict[tuple[int, str], Quantit
 def _memory_pools(
     view: KubeletView, reserved: Mapping[tuple[int, str], Quantity], kept: Amounts, faults: Faults
 ) -> MemoryPools:
+    """The empty pools, checked as in `validateReservedMemory` and filled as in `getDefaultMachineState`."""
     for node_id, _ in reserved:
         if node_id not in view.nodes:
             problem = f"reservedMemory names NUMA node {node_id}, and the nodes are {IdSet(view.nodes)}"
@@ -208,8 +205,7 @@ def _memory_pools(
         raise StartupRefusal("reserved_memory_sum", "the Static memory policy needs reserved memory", way_out)
     pools: dict[str, dict[int, int]] = {}
     for node_id, node in view.nodes.items():
-        pages = capacity.huge_page_bytes(node.huge_pages)
-        for resource, total_bytes in ({MEMORY: node.memory_bytes - sum(pages.values())} | pages).items():
+        for resource, total_bytes in capacity.node_memory(node).items():
             left = total_bytes - reserved.get((node_id, resource), ZERO).units
             pools.setdefault(resource, {})[node_id] = (
                 left % _BYTE_COUNTS if faults.reserved_memory_wraps else max(0, left)
@@ -218,7 +214,7 @@ def _memory_pools(
 
 
 def _distances(view: KubeletView, faults: Faults) -> Distances:
-    """The kubelet looks a distance up by node id in a row that goes by position."""
+    """The distances between nodes. The kubelet looks one up by node id, in a row that goes by position."""
     table = {}
     for node_id, node in view.nodes.items():
         row = node.distances

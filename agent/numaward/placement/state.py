@@ -56,7 +56,7 @@ class NodeState:
 
     @property
     def free_cpus(self) -> IdSet:
-        """Those that can still be given exclusively."""
+        """The CPUs that can still be given exclusively."""
         return self.shared_cpus - self.setup.reserved_cpus
 
     def free_cpus_by_node(self) -> dict[int, int]:
@@ -123,5 +123,5 @@ class Draft:
 
 
 def lasting_memory(containers: tuple[ContainerPlacement, ...]) -> Iterator[MemoryBlock]:
-    """An init container's memory is returned when it ends; its CPUs and devices only when the pod does."""
+    """The memory blocks that outlast init containers. Their CPUs and devices return only when the pod ends."""
     return (block for each in containers if each.kind is not ContainerKind.INIT for block in each.memory)

@@ -1,6 +1,6 @@
-"""The kubelet's picture of a machine, which on odd hardware is not the kernel's.
+"""The kubelet's picture of a machine, from cAdvisor's `GetNodesInfo` and the CPU manager's `topology.Discover`.
 
-The kubelet learns the machine from cAdvisor, which goes by raw ids where the kernel offers sibling lists, and walks
+On odd hardware it is not the kernel's: cAdvisor goes by raw ids where the kernel offers sibling lists, and walks
 folders in the order of their names (`cpu10` before `cpu2`).
 """
 
@@ -68,7 +68,7 @@ def kubelet_view(machine: Machine) -> KubeletView:
 
 
 def _packages_as_nodes(machine: Machine) -> dict[int, NumaNode]:
-    """Without a node directory each package stands in for a node, with the package's id (even -1) and no memory."""
+    """A node for each package, with its id (even -1) and no memory, for a machine without a node directory."""
     packages = _grouped((cpu.package_id, cpu.id) for cpu in machine.cpus.values() if cpu.package_id is not None)
     return {
         package: NumaNode(package, cpus, memory_bytes=None, huge_pages={}, distances=None, linked_cpus=cpus)
@@ -77,7 +77,7 @@ def _packages_as_nodes(machine: Machine) -> dict[int, NumaNode]:
 
 
 def _cores_of(node: NumaNode, machine: Machine) -> Iterator[_Core]:
-    """A core is those of a node's CPUs that have the same package id and core id."""
+    """The node's cores: groups of its CPUs with the same package id and core id, as in cAdvisor's `getCoresInfo`."""
     threads_of: dict[tuple[int, int], list[Cpu]] = defaultdict(list)
     for cpu_id in sorted(node.linked_cpus & _taken_for_online(machine), key=str):
         cpu = machine.cpus[cpu_id]
@@ -93,7 +93,7 @@ def _cores_of(node: NumaNode, machine: Machine) -> Iterator[_Core]:
 
 
 def _uncore_cache(cpu: Cpu, node_size: int) -> int | None:
-    """A cache as large as the node is the node's. The size assumes that every core has as many threads as this one."""
+    """The id of the CPU's uncore cache, as in `addCacheInfo`. A cache as large as the node counts as the node's."""
     return next((cache.id for cache in cpu.outer_caches if len(cache.cpus) != node_size), None)
 
 

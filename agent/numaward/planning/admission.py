@@ -11,7 +11,7 @@ from numaward.model.pod import Pod, with_container_defaults, with_defaults
 from numaward.planning import autopilot as autopilot_rules
 from numaward.planning import limit_ranges
 from numaward.planning.autopilot import Autopilot
-from numaward.planning.edits import Editor, Refusal
+from numaward.planning.edits import AdmissionDenied, Editor
 
 FirstFault = Callable[[Pod], str | None]  # the API server's validation
 
@@ -44,9 +44,9 @@ def admit(workload: Workload, given: Manifests, autopilot: Autopilot | None, fir
             editor.stage = "autopilot"
             autopilot_rules.apply(editor, workload, autopilot)
         if fault := first_fault(editor.pod):
-            raise Refusal("invalid", fault)
+            raise AdmissionDenied("invalid", fault)
         limit_ranges.check(editor.pod, bounds)
-    except Refusal as refusal:
+    except AdmissionDenied as refusal:
         reason, message = refusal.reason, str(refusal)
     assumptions = tuple(dict.fromkeys(editor.assumptions))
     return Admission(editor.pod, constraints, priority or 0, tuple(editor.edits), reason, message, assumptions)

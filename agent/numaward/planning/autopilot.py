@@ -11,7 +11,7 @@ from numaward.model.cluster.autopilot import AutopilotFigures, ComputeClass
 from numaward.model.cluster.workloads import Workload
 from numaward.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, NVIDIA_GPU, Amounts, ContainerKind
 from numaward.model.quantity import ZERO, Quantity
-from numaward.planning.edits import Editor, Refusal
+from numaward.planning.edits import AdmissionDenied, Editor
 
 _GKE = "cloud.google.com/"
 _GENERAL = "general-purpose"
@@ -29,7 +29,7 @@ class Autopilot:
 
 
 def apply(editor: Editor, workload: Workload, autopilot: Autopilot) -> None:
-    """Raises Refusal."""
+    """Edits the pod as Autopilot would. Raises `AdmissionDenied`."""
     name = _class_name(workload)
     if name not in autopilot.figures.classes:
         editor.assumptions.append(f"the compute class {name} is not modelled, so Autopilot's changes are left out")
@@ -126,7 +126,7 @@ class _Mutation:
         for resource, size in (self._class.separated_minimum if self._separated else least).items():
             if self._separated and self._workload.anti_affinity and self._total(resource) < size:
                 message = f"with pod anti-affinity it must request {size} of {resource}, not {self._total(resource)}"
-                raise Refusal("anti_affinity_below_minimum", message)
+                raise AdmissionDenied("anti_affinity_below_minimum", message)
             self._raise(resource, size, f"{self._name} minimum" + " for separated pods" * self._separated)
 
     def _round_cpu(self) -> None:
@@ -161,7 +161,7 @@ class _Mutation:
         for resource, size in {EPHEMERAL_STORAGE: self._class.storage["maximum"], **most}.items():
             if self._total(resource) > size:
                 message = f"it requests {self._total(resource)} of {resource}, and {hardware} allows {size}"
-                raise Refusal("above_maximum", message)
+                raise AdmissionDenied("above_maximum", message)
 
     def _maximum(self) -> tuple[str, Amounts]:
         selected: Callable[[str], str | None] = self._workload.constraints.selected
@@ -204,7 +204,7 @@ class _Mutation:
         return sum((self._editor.resources(index).requests.get(resource, ZERO) for index in self._lasting), ZERO)
 
     def _raise(self, resource: str, total: Quantity, rule: str) -> None:
-        """What is added goes to the primary container."""
+        """Raises the pod's request to `total`, by adding to the primary container."""
         if (missing := total - self._total(resource)) > ZERO:
             held = self._editor.resources(self._primary).requests.get(resource, ZERO)
             self._editor.set(self._primary, "requests", resource, held + missing, rule)

@@ -18,10 +18,10 @@ Requests = Mapping[Metric, int | None]  # one pod's, in thousandths; None where 
 def scaling(
     autoscaler: Autoscaler, pod: Pod, replicas: int, load: Amounts, scaled: Callable[[int], Sequence[Placement]]
 ) -> Scaling:
-    """`load` is the total use, by the metric's name. `scaled` places a number of replicas."""
+    """The autoscaler's path and end under `load`, the total use by metric. `scaled` places a number of replicas."""
     requests = {metric: _request(pod, metric) for metric in autoscaler.metrics}
     steps = _steps(autoscaler, requests, replicas, load)
-    placed = scaled(autoscaler.most)
+    placed = scaled(autoscaler.max_replicas)
     readings = tuple(
         MetricReading(
             metric,
@@ -38,7 +38,7 @@ def scaling(
 
 
 def _steps(autoscaler: Autoscaler, requests: Requests, replicas: int, load: Amounts) -> list[int]:
-    """The rate limits matter, since a step can end within the tolerance."""
+    """The replica counts that the autoscaler passes through. A step can end within the tolerance."""
     steps = {replicas: None}
     while replicas and (following := _step(autoscaler, requests, replicas, load)) != replicas:
         if following in steps:
@@ -50,8 +50,9 @@ def _steps(autoscaler: Autoscaler, requests: Requests, replicas: int, load: Amou
 
 
 def _step(autoscaler: Autoscaler, requests: Requests, current: int, load: Amounts) -> int:
-    if not autoscaler.least <= current <= autoscaler.most:
-        return min(max(current, autoscaler.least), autoscaler.most)
+    """The count that `GetResourceReplicas` proposes and `convertDesiredReplicasWithRules` or `behavior` bounds."""
+    if not autoscaler.min_replicas <= current <= autoscaler.max_replicas:
+        return min(max(current, autoscaler.min_replicas), autoscaler.max_replicas)
     # A failed metric proposes no change, and so blocks scaling down but not up.
     proposals = [
         current if request is None else _proposal(metric, request, load[metric.name].milli, current)
@@ -60,8 +61,9 @@ def _step(autoscaler: Autoscaler, requests: Requests, current: int, load: Amount
     ]
     wanted = max(proposals, default=current)
     if wanted > current:
-        return min(wanted, _reach(autoscaler.up, current, 1) if autoscaler.up else max(2 * current, 4), autoscaler.most)
-    return max(wanted, _reach(autoscaler.down, current, -1) if autoscaler.down else 0, autoscaler.least)
+        limit = _reach(autoscaler.up, current, 1) if autoscaler.up else max(2 * current, 4)
+        return min(wanted, limit, autoscaler.max_replicas)
+    return max(wanted, _reach(autoscaler.down, current, -1) if autoscaler.down else 0, autoscaler.min_replicas)
 
 
 def _reach(limit: RateLimit, current: int, sign: int) -> int:
@@ -81,9 +83,9 @@ def _value(metric: Metric, request: int, load: int, replicas: int) -> int:
 
 def _load_at_max(autoscaler: Autoscaler, metric: Metric, request: int) -> Quantity | None:
     """The least load that even one replica fewer would not bear, so that it is reached from any start."""
-    if autoscaler.least == autoscaler.most or autoscaler.up == RateLimit():
+    if autoscaler.min_replicas == autoscaler.max_replicas or autoscaler.up == RateLimit():
         return None
-    fewer = autoscaler.most - 1
+    fewer = autoscaler.max_replicas - 1
     value = metric.target + metric.target // round(1 / _TOLERANCE) + 1
     load = Quantity(-(-value * request * fewer // 100) if metric.is_utilization else value * fewer)
     return load if metric.resource == CPU else Quantity.of(load.units)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from operator import countOf
 
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Scoring
 from numaward.model.cluster.plan import Placement
 from numaward.model.gaps import Gap
 from numaward.model.pod import PodRef
@@ -22,7 +22,7 @@ PENDING = "FailedScheduling"
 
 
 @dataclass
-class _Memo:
+class _ShapeCache:
     """What is known for one shape, so that only the nodes that have changed are looked at again."""
 
     ranking: Ranking
@@ -37,45 +37,45 @@ class Cluster:
         self.positions = {host.node.name: index for index, host in enumerate(self.hosts)}
         self._scoring = scoring
         self._changes: list[int] = []
-        self._memos: dict[Shape, _Memo] = {}
+        self._caches: dict[Shape, _ShapeCache] = {}
 
     def copy(self) -> Cluster:
         return Cluster(self.hosts, self._scoring)
 
     def schedule(self, shape: Shape) -> Placement:
-        memo = self._memo(shape)
-        if memo.failure:
-            return memo.failure
-        totals = memo.ranking.totals
+        cache = self._cache(shape)
+        if cache.failure:
+            return cache.failure
+        totals = cache.ranking.totals
         if not totals:
-            memo.failure = _pending(shape, self.hosts)
-            return memo.failure
+            cache.failure = _pending(shape, self.hosts)
+            return cache.failure
         best = max(totals, key=totals.__getitem__)
-        answer = memo.answers.get(best)
+        answer = cache.answers.get(best)
         if answer is None or answer.admitted:
             answer = self._send(best, shape)
         answer = replace(answer, score=totals[best], ties=countOf(totals.values(), totals[best]) - 1)
         if not answer.admitted:
-            memo.answers[best] = answer
-            memo.failure = answer = replace(answer, alternative=self._alternative(shape, memo))
+            cache.answers[best] = answer
+            cache.failure = answer = replace(answer, alternative=self._alternative(shape, cache))
         return answer
 
     def run_daemon(self, shape: Shape, index: int) -> Placement:
-        """A DaemonSet's pod passes through the scheduler, tied to its node."""
+        """The placement of a DaemonSet's pod, which passes through the scheduler but is tied to its node."""
         host = self.hosts[index]
         if short := filters.reasons(host, shape):
             return Placement(None, False, PENDING, f"its node {host.node.name} is full: {', '.join(short)}.")
         return self._send(index, shape)
 
     def bind(self, shape: Shape) -> Placement:
-        """`nodeName` bypasses the scheduler."""
+        """The placement of a pod with `nodeName`, which bypasses the scheduler."""
         name = shape.constraints.node_name
         if name not in self.positions:
             return Placement(
                 None, False, "NodeNotFound", f"nodeName is {name}, and the nodes are {some(self.positions)}."
             )
         index = self.positions[name]
-        return kubelets.misdirected(self.hosts[index], shape) or self._send(index, shape)
+        return kubelets.check_predicates(self.hosts[index], shape) or self._send(index, shape)
 
     def replace_host(self, index: int, host: Host) -> None:
         if host is not self.hosts[index]:
@@ -87,14 +87,14 @@ class Cluster:
         self.replace_host(index, host)
         return answer
 
-    def _alternative(self, shape: Shape, memo: _Memo) -> str | None:
+    def _alternative(self, shape: Shape, cache: _ShapeCache) -> str | None:
         """The best-scored node whose kubelet is known to admit it."""
-        totals = memo.ranking.totals
+        totals = cache.ranking.totals
         for index in sorted(totals, key=totals.__getitem__, reverse=True):
             if (host := self.hosts[index]).kubelet:
-                if index not in memo.answers:
-                    memo.answers[index], _ = kubelets.receive(host, shape, self._fresh_ref(index, shape))
-                if memo.answers[index].admitted:
+                if index not in cache.answers:
+                    cache.answers[index], _ = kubelets.receive(host, shape, self._fresh_ref(index, shape))
+                if cache.answers[index].admitted:
                     return host.node.name
         return None
 
@@ -102,16 +102,16 @@ class Cluster:
         kubelet = self.hosts[index].kubelet
         return PodRef(shape.pod.ref.namespace, shape.pod.ref.name, f"planned-{len(kubelet.pods) if kubelet else 0}")
 
-    def _memo(self, shape: Shape) -> _Memo:
-        if shape not in self._memos:
-            self._memos[shape] = _Memo(Ranking(shape, self.hosts, self._scoring), len(self._changes))
-        memo = self._memos[shape]
-        for index in set(self._changes[memo.seen :]):
-            memo.ranking.update(index, self.hosts[index])
-            memo.answers.pop(index, None)
-            memo.failure = None
-        memo.seen = len(self._changes)
-        return memo
+    def _cache(self, shape: Shape) -> _ShapeCache:
+        if shape not in self._caches:
+            self._caches[shape] = _ShapeCache(Ranking(shape, self.hosts, self._scoring), len(self._changes))
+        cache = self._caches[shape]
+        for index in set(self._changes[cache.seen :]):
+            cache.ranking.update(index, self.hosts[index])
+            cache.answers.pop(index, None)
+            cache.failure = None
+        cache.seen = len(self._changes)
+        return cache
 
 
 def _pending(shape: Shape, hosts: list[Host]) -> Placement:

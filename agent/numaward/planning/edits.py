@@ -9,7 +9,7 @@ from numaward.model.pod import Amounts, Pod, Resources
 from numaward.model.quantity import Quantity
 
 
-class Refusal(Exception):
+class AdmissionDenied(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -26,7 +26,7 @@ class Editor:
         return self.pod.containers[index].resources
 
     def set(self, index: int, side: str, resource: str, size: Quantity, rule: str) -> None:
-        """`index` is a container's, and `side` is `requests` or `limits`."""
+        """Sets a request or limit of the container at `index`. `side` is `requests` or `limits`."""
         containers = list(self.pod.containers)
         old = containers[index]
         amounts = getattr(old.resources, side)

@@ -15,7 +15,7 @@ _MIRROR = "kubernetes.io/config.mirror"  # on the API server's copy of a static 
 
 
 def oom_scores(pod: Pod, priority_class: str, node_memory_bytes: int | None) -> dict[str, int | None]:
-    """A Burstable pod's depend on the node's capacity, and are None without it."""
+    """The scores of `GetContainerOOMScoreAdjust`. A Burstable pod's are None without the node's capacity."""
     if pod.qos is Qos.GUARANTEED or priority_class == "system-node-critical":
         return {each.name: _PROTECTED for each in pod.containers}
     if pod.qos is Qos.BEST_EFFORT or not node_memory_bytes:
@@ -26,14 +26,13 @@ def oom_scores(pod: Pod, priority_class: str, node_memory_bytes: int | None) -> 
         unclaimed = (pod.resources.requests[MEMORY].units - pod.peak(lambda each: asked[each.name])) // len(asked)
     # A sidecar must not be killed before the apps that it serves.
     floor = min(asked[each.name] for each in pod.containers if each.kind is ContainerKind.APP)
-    counted = {
-        c.name: max(asked[c.name], floor * (c.kind is ContainerKind.SIDECAR)) + unclaimed for c in pod.containers
-    }
+    asked |= {each.name: max(asked[each.name], floor) for each in pod.containers if each.kind is ContainerKind.SIDECAR}
+    counted = {name: size + unclaimed for name, size in asked.items()}
     return {name: min(999, max(3, 1000 - 1000 * size // node_memory_bytes)) for name, size in counted.items()}
 
 
 def eviction_ranks(admissions: Mapping[Workload, Admission]) -> list[int | None]:
-    """The kubelet goes by use above the request, then by priority. A plan knows only who *can* pass their request."""
+    """The order of `rankMemoryPressure`. A plan knows no usage, so it goes by which pods can pass their request."""
 
     def key(admission: Admission) -> tuple[bool, int, int]:
         pod = admission.pod

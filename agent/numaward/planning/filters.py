@@ -1,12 +1,11 @@
-"""kube-scheduler's filters, in its order and its words. A node's first failing filter gives its reasons."""
+"""kube-scheduler's filters NodeUnschedulable, TaintToleration, NodeAffinity and NodeResourcesFit, in its words."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
 
-from numaward.model.cluster.constraints import Constraints, Taint
-from numaward.model.cluster.nodes import Node
+from numaward.model.cluster.constraints import Constraints, Node, Taint
 from numaward.model.pod import EPHEMERAL_STORAGE, PODS
 from numaward.planning.hosts import Host, Shape
 
@@ -14,8 +13,8 @@ UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 NOT_SELECTED = "node(s) didn't match Pod's node affinity/selector"
 
 
-def barred(node: Node, pod: Constraints) -> str | None:
-    """What keeps a pod off a node, however empty it is."""
+def exclusion(node: Node, pod: Constraints) -> str | None:
+    """The first reason that keeps a pod off a node, however empty it is."""
     if not _is_named(node, pod):
         return "node(s) didn't satisfy plugin(s) [NodeAffinity]"
     if node.unschedulable and pod.untolerated([UNSCHEDULABLE]):
@@ -25,8 +24,8 @@ def barred(node: Node, pod: Constraints) -> str | None:
     return None if pod.selects(node.labels, node.name) else NOT_SELECTED
 
 
-def lacking(host: Host, shape: Shape) -> list[str]:
-    """The resources of which too little is left. A disk of unknown size is taken to be large enough."""
+def insufficient(host: Host, shape: Shape) -> list[str]:
+    """The resources of which too little is left, as in `fitsRequest`. A disk of unknown size is large enough."""
     return [
         name
         for name, size in shape.requests.items()
@@ -36,9 +35,9 @@ def lacking(host: Host, shape: Shape) -> list[str]:
 
 
 def reasons(host: Host, shape: Shape) -> list[str]:
-    if reason := barred(host.node, shape.constraints):
+    if reason := exclusion(host.node, shape.constraints):
         return [reason]
-    return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in lacking(host, shape)]
+    return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in insufficient(host, shape)]
 
 
 def tally(reasons_by_node: Iterable[list[str]]) -> str:
@@ -49,7 +48,7 @@ def tally(reasons_by_node: Iterable[list[str]]) -> str:
 
 
 def _is_named(node: Node, pod: Constraints) -> bool:
-    """Where every term names its nodes, the scheduler looks at no others."""
+    """Whether the affinity's node names allow this node. Where every term names some, no other is looked at."""
     return not pod.required or any(
         all(node.name in each.values for each in term.fields if each.operator == "In") for term in pod.required
     )

@@ -1,12 +1,11 @@
-"""A node during a plan: the scheduler's books of it, and its kubelet's state where that is known."""
+"""A node during a plan: the scheduler's totals for it, and its kubelet's state where that is known."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from numaward.model.cluster.constraints import Constraints
-from numaward.model.cluster.nodes import Node
+from numaward.model.cluster.constraints import Constraints, Node
 from numaward.model.cluster.queues import to_count
 from numaward.model.decision import Decision
 from numaward.model.pod import CPU, MEMORY, PODS, Amounts, Container, Pod, Resources
@@ -19,7 +18,7 @@ Counts = Mapping[str, int]  # millicores of CPU, and whole units of the rest
 Qualify = Callable[[Decision, NodeState, Pod], Decision]  # adds the doubts that depend on how the node was read
 
 # What LeastAllocated and MostAllocated count for a container without a request.
-_STAND_INS = {CPU: Quantity(100), MEMORY: Quantity.of(200 << 20)}
+_NON_ZERO_REQUESTS = {CPU: Quantity(100), MEMORY: Quantity.of(200 << 20)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Shape:
     pod: Pod
     constraints: Constraints
     requests: Counts  # without zeros, and with one of `pods`
-    scored: Counts  # CPU and memory, with stand-ins
+    scored: Counts  # CPU and memory, with a default for a missing request
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,12 @@ class Host:
 
 
 def shape_of(pod: Pod, constraints: Constraints) -> Shape:
-    def with_stand_ins(container: Container) -> Container:
-        return replace(container, resources=Resources({**_STAND_INS, **container.resources.requests}))
+    def with_non_zero_requests(container: Container) -> Container:
+        return replace(container, resources=Resources({**_NON_ZERO_REQUESTS, **container.resources.requests}))
 
-    scored = counts(replace(pod, containers=tuple(map(with_stand_ins, pod.containers))).effective_request)
+    scored = counts(replace(pod, containers=tuple(map(with_non_zero_requests, pod.containers))).effective_request)
     requests = {name: size for name, size in counts(pod.effective_request).items() if size}
-    return Shape(pod, constraints, {PODS: 1} | requests, {name: scored[name] for name in _STAND_INS})
+    return Shape(pod, constraints, {PODS: 1} | requests, {name: scored[name] for name in _NON_ZERO_REQUESTS})
 
 
 def host_without_kubelet(node: Node) -> Host:
@@ -60,7 +59,7 @@ def host_without_kubelet(node: Node) -> Host:
 
 
 def host_with_kubelet(name: str, manifest: Node | None, kubelet: NodeState, qualify: Qualify | None = None) -> Host:
-    """What a Node manifest says of allocatable is what the kubelet published, so it goes before what we derive."""
+    """A host with a known kubelet. A Node manifest's allocatable was published by it, and so overrides ours."""
     well_known = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
     node = manifest or Node(name, has_manifest=False)
     allocatable = {**kubelet.setup.allocatable, **node.allocatable}
@@ -75,11 +74,13 @@ def host_with_kubelet(name: str, manifest: Node | None, kubelet: NodeState, qual
 
 
 def recounted(host: Host, kubelet: NodeState) -> Host:
-    """With books made from the kubelet's pods. Of a pod whose requests are not known, what it holds is counted."""
+    """The host with its totals summed from the kubelet's pods. A pod of unknown requests counts what it holds."""
     host = replace(host, requested={}, scored={}, kubelet=kubelet)
     for pod in kubelet.pods.values():
         held = counts({name: capacity.requested([pod], name) for name in host.allocatable})
-        host = host.charged(held, {name: held[name] or size for name, size in counts(_STAND_INS).items()}, kubelet)
+        host = host.charged(
+            held, {name: held[name] or size for name, size in counts(_NON_ZERO_REQUESTS).items()}, kubelet
+        )
     return host
 
 

@@ -19,11 +19,12 @@ def receive(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
     """The answer, and the node afterwards. Raises `BudgetExceeded`."""
     name = host.node.name
     if host.kubelet is None:
-        if short := filters.lacking(host, shape):
+        if short := filters.insufficient(host, shape):
             return Placement(name, False, OUT_OF + short[0], f"the node has too little of {short[0]} left"), host
-        disk = EPHEMERAL_STORAGE in shape.requests and EPHEMERAL_STORAGE not in host.allocatable
-        answer = Placement(name, True, unchecked=(Gap("node_manifest_only"), *[Gap("node_disk_unknown")] * disk))
-        return answer, host.charged(shape.requests, shape.scored, None)
+        gaps = [Gap("node_manifest_only")]
+        if EPHEMERAL_STORAGE in shape.requests and EPHEMERAL_STORAGE not in host.allocatable:
+            gaps.append(Gap("node_disk_unknown"))
+        return Placement(name, True, unchecked=tuple(gaps)), host.charged(shape.requests, shape.scored, None)
     pod = replace(shape.pod, ref=ref)
     outcome = admit(host.kubelet, pod)
     decision = host.qualify(outcome.decision, host.kubelet, pod) if host.qualify else outcome.decision
@@ -41,8 +42,8 @@ def receive(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
     return answer, host if outcome.node is host.kubelet else replace(host, kubelet=outcome.node)
 
 
-def misdirected(host: Host, shape: Shape) -> Placement | None:
-    """The kubelet repeats two of the scheduler's filters, which only a pod with `nodeName` can fail."""
+def check_predicates(host: Host, shape: Shape) -> Placement | None:
+    """The refusal of the kubelet's `generalFilter` for affinity or taints, which only a `nodeName` pod can meet."""
     node, pod = host.node, shape.constraints
     if not pod.selects(node.labels, node.name):
         return Placement(node.name, False, "NodeAffinity", "the node does not match its selector or affinity")
@@ -51,27 +52,26 @@ def misdirected(host: Host, shape: Shape) -> Placement | None:
     return None
 
 
-def seat(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
-    """For a running pod that the node's state does not show. It is admitted afresh, and counts even if that fails."""
+def charge_running(host: Host, shape: Shape, ref: PodRef) -> tuple[Placement, Host]:
+    """Charges a running pod that the node's state does not show. It is admitted afresh, and counts even if refused."""
     answer, after = receive(host, shape, ref)
     if answer.admitted:
-        return replace(
-            answer, unchecked=(*answer.unchecked, *[Gap("resident_placed_afresh")] * bool(host.kubelet))
-        ), after
+        gaps = (Gap("resident_placed_afresh"),) if host.kubelet else ()
+        return replace(answer, unchecked=answer.unchecked + gaps), after
     kubelet = host.kubelet and host.kubelet.with_pod(PlacedPod(ref, (), shape.pod.effective_request))
     gap = Gap("resident_refused", str(answer.reason))
     return Placement(host.node.name, True, unchecked=(gap,)), host.charged(shape.requests, shape.scored, kubelet)
 
 
 def find_running(host: Host, ref: PodRef) -> PlacedPod | None:
-    """By UID, else by name: a static pod has another UID on its node."""
+    """The pod on the host with this UID, or else this name: a static pod has another UID on its node."""
     pods = host.kubelet.pods.values() if host.kubelet else ()
     by_uid = (each for each in pods if ref.uid and each.ref.uid == ref.uid)
     return next(by_uid, None) or next((each for each in pods if str(each.ref) == str(ref)), None)
 
 
 def with_unknown_requests(host: Host) -> Host:
-    """Every answer of the node then says whose requests are missing from its books."""
+    """The host with a gap that names the pods whose requests are missing from its totals."""
     if not host.kubelet or not (unknown := [ref for ref, pod in host.kubelet.pods.items() if pod.requests is None]):
         return host
     gap = Gap("resident_requests_unknown", some(unknown), host.node.name)

@@ -1,15 +1,15 @@
-"""What a namespace's LimitRanges do to a pod: fill in defaults, then check bounds."""
+"""The LimitRanger plugin: defaults as in `mergePodResourceRequirements`, then bounds as in `PodValidateLimitFunc`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from numaward.model.cluster.workloads import Bounds
+from numaward.model.cluster.workloads import LimitRangeItem
 from numaward.model.pod import CPU, MEMORY, Pod, Resources
-from numaward.planning.edits import Editor, Refusal
+from numaward.planning.edits import AdmissionDenied, Editor
 
 
-def apply_defaults(editor: Editor, bounds: Sequence[Bounds]) -> None:
+def apply_defaults(editor: Editor, bounds: Sequence[LimitRangeItem]) -> None:
     for index in range(len(editor.pod.containers)):
         for side, field in (("limits", "default_limit"), ("requests", "default_request")):
             written = getattr(editor.resources(index), side)
@@ -23,36 +23,36 @@ def apply_defaults(editor: Editor, bounds: Sequence[Bounds]) -> None:
                         editor.assumptions.append(doubt)
 
 
-def check(pod: Pod, bounds: Sequence[Bounds]) -> None:
-    """Raises Refusal."""
+def check(pod: Pod, bounds: Sequence[LimitRangeItem]) -> None:
+    """Raises `AdmissionDenied` for the first bound that the pod breaks."""
     for item in bounds:
         containers = [(f"container {each.name}", each.resources) for each in pod.containers]
         for subject, resources in [("the pod", _total(pod))] if item.per_pod else containers:
             for fault in _faults(resources, item):
-                raise Refusal("limit_range", f"{subject} {fault} in LimitRange {item.limit_range}")
+                raise AdmissionDenied("limit_range", f"{subject} {fault} in LimitRange {item.limit_range}")
 
 
 def _total(pod: Pod) -> Resources:
-    """A container without a limit adds nothing, and so can slip under a pod's maximum."""
+    """The pod's total requests and limits. A container without a limit adds nothing, and so evades a maximum."""
     requests, limits = pod.aggregate(lambda each: each.requests), pod.aggregate(lambda each: each.limits)
     for total, own in ((requests, pod.resources.requests), (limits, pod.resources.limits)) if pod.resources else ():
         total.update({name: size for name, size in own.items() if name in (CPU, MEMORY)})
     return Resources(requests, limits)
 
 
-def _faults(resources: Resources, item: Bounds) -> Iterator[str]:
+def _faults(resources: Resources, item: LimitRangeItem) -> Iterator[str]:
     requests, limits = resources.requests, resources.limits
-    for resource, least in item.least.items():
+    for resource, least in item.minimum.items():
         if resource not in requests:
             yield f"has no request for {resource}, which has a minimum of {least}"
         elif (size := min(requests[resource], limits.get(resource, requests[resource]))) < least:
             yield f"asks for {size} of {resource}, below the minimum of {least}"
-    for resource, most in item.most.items():
+    for resource, most in item.maximum.items():
         if resource not in limits:
             yield f"has no limit for {resource}, which has a maximum of {most}"
         elif (size := max(limits[resource], requests.get(resource, limits[resource]))) > most:
             yield f"asks for {size} of {resource}, above the maximum of {most}"
-    for resource, ratio in item.most_ratio.items():
+    for resource, ratio in item.max_ratio.items():
         request, limit = requests.get(resource), limits.get(resource)
         if not request or not limit:
             yield f"needs both a request and a limit for {resource}, which has a maximum ratio"

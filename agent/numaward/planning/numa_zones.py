@@ -7,8 +7,8 @@ from itertools import combinations
 
 from numaward.model.cluster.plan import Trap
 from numaward.model.cluster.queues import to_quantity
-from numaward.model.pod import CPU, MEMORY, Amounts, Pod, Qos
-from numaward.placement.capacity import huge_page_bytes
+from numaward.model.pod import CPU, Amounts, Pod, Qos
+from numaward.placement.capacity import node_memory
 from numaward.placement.policy import DEFAULT_MAX_NUMA_NODES
 from numaward.placement.refusal import spelled
 from numaward.placement.search import Budget
@@ -21,12 +21,11 @@ _UNKNOWN_DISTANCE = 255
 
 
 def zones_of(node: NodeState) -> Zones:
-    """Only what a manager hands out is ever taken from a zone."""
+    """The available resources of each NUMA node. Only what a manager hands out is ever taken from a zone."""
     setup = node.setup
     zones: Zones = {}
     for number, view in setup.view.nodes.items():
-        pages = huge_page_bytes(view.huge_pages)
-        whole = {MEMORY: view.memory_bytes - sum(pages.values()), **pages} if view.memory_bytes else {}
+        whole = node_memory(view) if view.memory_bytes else {}
         cpus = view.cpus & node.free_cpus if setup.policy.static_cpus else view.cpus
         zones[number] = whole | {name: pool.get(number, 0) for name, pool in node.memory.free.items()}
         zones[number][CPU] = 1000 * len(cpus)
@@ -38,7 +37,7 @@ def zones_of(node: NodeState) -> Zones:
 
 
 def least_numa_nodes(node: NodeState | None, pod: Pod) -> int:
-    """The score of scheduler-plugins' NodeResourceTopologyMatch. Raises `BudgetExceeded`."""
+    """The LeastNUMANodes score, as in scheduler-plugins' least_numa.go. Raises `BudgetExceeded`."""
     if pod.qos is not Qos.GUARANTEED:
         return 100
     if node is None or not node.setup.policy.static_cpus:
@@ -62,7 +61,7 @@ def least_numa_nodes(node: NodeState | None, pod: Pod) -> int:
 
 
 def too_large(pod: Pod, nodes: Sequence[tuple[bool, Zones]]) -> Trap | None:
-    """`nodes` is those that the pod may go to: whether each aligns whole pods, and its zones when empty."""
+    """The warning for a pod that fits no one NUMA node of its eligible `nodes`, given as (pod scope, empty zones)."""
     faults = []
     for pod_scope, zones in nodes:
         fault = next(filter(None, (_excess(*unit, zones) for unit in _units(pod, pod_scope))), None)
@@ -78,7 +77,7 @@ def too_large(pod: Pod, nodes: Sequence[tuple[bool, Zones]]) -> Trap | None:
 
 
 def _excess(subject: str, request: Counts, zones: Zones) -> tuple[float, str] | None:
-    """How many times too large it is, and in words."""
+    """The factor by which the request exceeds the largest zone, and a sentence; None if a zone holds it."""
     listed = {name: size for name, size in request.items() if any(zone.get(name) for zone in zones.values())}
     if any(all(size <= zone.get(name, 0) for name, size in listed.items()) for zone in zones.values()):
         return None
@@ -91,7 +90,7 @@ def _excess(subject: str, request: Counts, zones: Zones) -> tuple[float, str] | 
 
 
 def _units(pod: Pod, pod_scope: bool) -> Iterator[tuple[str, Counts]]:
-    """What is aligned as one."""
+    """The requests that are each aligned as one: the pod's, or its containers'."""
     parts: Mapping[str, Amounts] = {f"container {each.name}": each.resources.requests for each in pod.containers}
     for subject, request in ({"the pod": pod.effective_request} if pod_scope or pod.resources else parts).items():
         yield subject, {name: size for name, size in counts(request).items() if size}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from numaward.model.cluster.autoscalers import Autoscaler
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Scoring
 from numaward.model.cluster.plan import Placement, Plan, WorkloadPlan
 from numaward.model.cluster.queues import QUEUE_LABEL
 from numaward.model.cluster.workloads import Manifests, Workload
@@ -36,7 +36,7 @@ def plan(
     loads: Mapping[Autoscaler, Amounts] | None = None,
     progress: Progress = lambda done, total: None,
 ) -> Plan:
-    """Raises `BudgetExceeded`."""
+    """The fate of every workload. Raises `BudgetExceeded`."""
     admissions = {workload: admit(workload, given, autopilot, first_fault) for workload in given.workloads}
     admitted = {workload: admission for workload, admission in admissions.items() if not admission.reason}
     verdicts, trees = quota.admit_jobs(given, admitted, fair_sharing)
@@ -63,7 +63,7 @@ def plan(
 
 
 def _placed(planned: WorkloadPlan, schedule: Schedule, memory: Mapping[str, int | None]) -> WorkloadPlan:
-    """A Burstable pod's OOM scores are the workload's only where all its nodes agree."""
+    """The workload's plan with its placements. A Burstable pod's OOM scores are kept only where all nodes agree."""
     workload, pod = planned.workload, planned.admission.pod
     placements = tuple(schedule.placements[workload])
     nodes = dict.fromkeys(each.node for each in placements if each.node and each.admitted)

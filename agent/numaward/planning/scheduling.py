@@ -1,12 +1,11 @@
-"""Who goes to the nodes first: running pods, DaemonSets, pods with `nodeName`, then by priority and age."""
+"""Sends pods to nodes in order: running pods, DaemonSets, pods with `nodeName`, then the rest by priority and age."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from numaward.model.cluster.constraints import Constraints, Toleration
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Constraints, Scoring, Toleration
 from numaward.model.cluster.plan import Admission, Placement, Trap
 from numaward.model.cluster.workloads import Workload
 from numaward.model.gaps import Gap
@@ -17,7 +16,7 @@ from numaward.planning.numa_zones import too_large, zones_of
 
 Progress = Callable[[int, int], None]  # pods done, of how many
 
-_DAEMON_TOLERATIONS = tuple(
+_DAEMON_TOLERATIONS = tuple(  # as AddOrUpdateDaemonPodTolerations adds them
     Toleration(f"node.kubernetes.io/{condition}", exists=True, effect=effect)
     for effect, conditions in (
         ("NoExecute", ("not-ready", "unreachable")),
@@ -41,7 +40,7 @@ class Schedule:
             if host.kubelet
         ]
         self._traps: dict[Shape, Trap | None] = {}
-        self.placements = self._seat([each for each in admitted if _is_running(each)])
+        self.placements = self._charge_running([each for each in admitted if _is_running(each)])
 
         def turn(workload: Workload) -> tuple[bool, bool, int]:
             return workload.replicas is not None, not workload.constraints.node_name, -admitted[workload].priority
@@ -55,7 +54,7 @@ class Schedule:
                 progress(done := done + 1, total)
 
     def scaled(self, workload: Workload, replicas: int) -> list[Placement]:
-        """If this workload alone were scaled, after everything has been placed."""
+        """The placements if this workload alone were scaled, after everything has been placed."""
         placed = self.placements[workload]
         return [*placed[:replicas], *self._replicas(self._cluster.copy(), workload, max(0, replicas - len(placed)))]
 
@@ -66,7 +65,7 @@ class Schedule:
             allowed = [
                 (pod_scope, zones)
                 for node, pod_scope, zones in self._empty_zones
-                if (node.name == pod.node_name if pod.node_name else not filters.barred(node, pod))
+                if (node.name == pod.node_name if pod.node_name else not filters.exclusion(node, pod))
             ]
             self._traps[shape] = too_large(shape.pod, allowed)
         return self._traps[shape]
@@ -81,18 +80,18 @@ class Schedule:
     def _daemon_nodes(self, workload: Workload) -> list[int]:
         pod = self._shapes[workload].constraints
         nodes = enumerate(host.node for host in self._cluster.hosts)
-        return [index for index, node in nodes if pod.node_name in ("", node.name) and not filters.barred(node, pod)]
+        return [index for index, node in nodes if pod.node_name in ("", node.name) and not filters.exclusion(node, pod)]
 
-    def _seat(self, running: Sequence[Workload]) -> dict[Workload, list[Placement]]:
-        """A pod that already runs is charged to its node and never refused. A snapshot may know its CPUs."""
-        cluster, seated = self._cluster, {}
+    def _charge_running(self, running: Sequence[Workload]) -> dict[Workload, list[Placement]]:
+        """Charges the pods that already run to their nodes, and refuses none. A snapshot may know their CPUs."""
+        cluster, charged = self._cluster, {}
         by_node: dict[str, list[Workload]] = {name: [] for name in cluster.positions}
         for workload in running:
             by_node.setdefault(workload.constraints.node_name, []).append(workload)
         for name, residents in by_node.items():
             if (index := cluster.positions.get(name)) is None:
                 elsewhere = Placement(name, True, unchecked=(Gap("node_not_given", name),))
-                seated.update({each: [elsewhere] for each in residents})
+                charged.update({each: [elsewhere] for each in residents})
                 continue
             host = cluster.hosts[index]
             held = {each: found for each in residents if (found := kubelets.find_running(host, each.pod.ref))}
@@ -104,10 +103,10 @@ class Schedule:
                 if workload in held:
                     placement = Placement(name, True, containers=held[workload].containers)
                 else:
-                    placement, host = kubelets.seat(host, self._shapes[workload], workload.pod.ref)
-                seated[workload] = [placement]
+                    placement, host = kubelets.charge_running(host, self._shapes[workload], workload.pod.ref)
+                charged[workload] = [placement]
             cluster.replace_host(index, host)
-        return seated
+        return charged
 
 
 def _is_running(workload: Workload) -> bool:

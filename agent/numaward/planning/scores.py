@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Scoring
 from numaward.model.pod import CPU, MEMORY
 from numaward.planning import filters
 from numaward.planning.hosts import Host, Shape
@@ -14,7 +14,7 @@ _AFFINITY_WEIGHT, _TAINT_WEIGHT = 2, 3
 
 
 class Ranking:
-    """Nodes go by their position in `hosts`. They only fill, so one that has dropped out never returns."""
+    """One shape's score for each node, by position in `hosts`. Nodes only fill, so one that drops out stays out."""
 
     def __init__(self, shape: Shape, hosts: Sequence[Host], scoring: Scoring) -> None:
         self._shape, self._scoring = shape, scoring
@@ -22,9 +22,9 @@ class Ranking:
         passing = {
             index: host.node
             for index, host in enumerate(hosts)
-            if not filters.barred(host.node, pod) and not filters.lacking(host, shape)
+            if not filters.exclusion(host.node, pod) and not filters.insufficient(host, shape)
         }
-        self._liked = {
+        self._affinity = {
             index: sum(weight for weight, term in pod.preferred if term.matches(node.labels, node.name))
             for index, node in passing.items()
         }
@@ -36,9 +36,9 @@ class Ranking:
     def update(self, index: int, host: Host) -> None:
         if index not in self.totals:
             return
-        if filters.lacking(host, self._shape):
+        if filters.insufficient(host, self._shape):
             del self._by_resources[index], self.totals[index]
-            if self._liked.pop(index) + self._taints.pop(index):
+            if self._affinity.pop(index) + self._taints.pop(index):
                 self._normalise()
         else:
             score = self._resource_score(host)
@@ -46,11 +46,11 @@ class Ranking:
             self._by_resources[index] = score
 
     def _normalise(self) -> None:
-        """Affinity and taints count relative to the most that any passing node has."""
-        most_liked, most_taints = (max(each.values(), default=0) or 1 for each in (self._liked, self._taints))
+        """Sums the scores. Affinity and taints count relative to the most that any passing node has."""
+        most_affinity, most_taints = (max(each.values(), default=0) or 1 for each in (self._affinity, self._taints))
         self.totals = {
             index: score
-            + _AFFINITY_WEIGHT * (100 * self._liked[index] // most_liked)
+            + _AFFINITY_WEIGHT * (100 * self._affinity[index] // most_affinity)
             + _TAINT_WEIGHT * (100 - 100 * self._taints[index] // most_taints)
             for index, score in self._by_resources.items()
         }
@@ -62,7 +62,7 @@ class Ranking:
 
 
 def allocation(host: Host, shape: Shape, most: bool) -> int:
-    """MostAllocated, or LeastAllocated."""
+    """NodeResourcesFit's score: MostAllocated, or LeastAllocated as in `leastRequestedScore`."""
     scores = []
     for name, size in shape.scored.items():
         if limit := host.allocatable.get(name):
@@ -72,7 +72,7 @@ def allocation(host: Host, shape: Shape, most: bool) -> int:
 
 
 def balance(host: Host, shape: Shape) -> int:
-    """BalancedAllocation, in the scheduler's floating point."""
+    """BalancedAllocation's score, in floating point as in `balancedResourceScorer`."""
     if CPU not in shape.requests and MEMORY not in shape.requests:
         return 0
     shares = [

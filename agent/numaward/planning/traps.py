@@ -1,4 +1,4 @@
-"""What passes every stage, and still costs latency."""
+"""Latency traps: settings of a pod that pass every stage, and still slow it down."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _ONE_CPU = Quantity.of(1)
 
 
 def traps(admission: Admission, pins: bool) -> Iterator[Trap]:
-    """`pins` is False where the cluster is known to pin nothing."""
+    """The pod's traps. `pins` is False where the cluster is known to pin nothing."""
     pod = admission.pod
     lasting = {each.name: each.resources for each in pod.containers if each.kind is not ContainerKind.INIT}
     imposed = {

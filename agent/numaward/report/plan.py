@@ -91,8 +91,8 @@ def _scaling(scaling: Scaling) -> dict[str, object]:
     autoscaler = scaling.autoscaler
     return {
         "name": autoscaler.name,
-        "min_replicas": autoscaler.least,
-        "max_replicas": autoscaler.most,
+        "min_replicas": autoscaler.min_replicas,
+        "max_replicas": autoscaler.max_replicas,
         "replicas": scaling.steps[-1] if scaling.loaded else None,
         "steps": list(scaling.steps),
         "metrics": [_metric(each) for each in scaling.metrics],

@@ -13,8 +13,7 @@ from numaward.host.proc.vmstat import read_page_size
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet import checkpoints
 from numaward.kubernetes.kubelet.config import read_kubelet_settings
-from numaward.kubernetes.kubelet.search import find_kubelet_settings, find_socket
-from numaward.kubernetes.kubelet.version import find_kubelet_version
+from numaward.kubernetes.kubelet.search import find_kubelet_settings, find_kubelet_version, find_socket
 from numaward.kubernetes.naming.cgroup_tree import read_cgroup_tree
 from numaward.kubernetes.naming.log_links import NamedPod, running_pods, shared_namer
 from numaward.model.errors import InputError

@@ -13,15 +13,16 @@ from numaward.model.machine import DeviceKind, Machine
 from numaward.model.pod import NVIDIA_GPU
 from numaward.model.quantity import ZERO
 from numaward.model.settings import KubeletSettings
+from numaward.placement.policy import StartupRefusal
 from numaward.placement.releases import AGENT_RELEASE
-from numaward.placement.startup import StartupRefusal, start_node
+from numaward.placement.startup import start_node
 from numaward.placement.state import NodeState
 
 GPU_RESOURCES = {0x10DE: NVIDIA_GPU, 0x1002: "amd.com/gpu", 0x8086: "gpu.intel.com/i915"}  # by PCI vendor
 
 
 def gpus_of(machine: Machine) -> tuple[PluginDevice, ...]:
-    """A GPU's id is its PCI address. Its UUID comes later or never, and a held GPU must not return under a new id."""
+    """The machine's GPUs, by PCI address. A UUID comes later or never, and a held GPU must keep its id."""
     return tuple(
         PluginDevice(resource, gpu.address, EMPTY if gpu.numa_node is None else IdSet([gpu.numa_node]))
         for gpu in machine.devices
@@ -31,7 +32,7 @@ def gpus_of(machine: Machine) -> tuple[PluginDevice, ...]:
 
 
 def without_absent_gpus(node: NodeState, machine: Machine) -> NodeState:
-    """Allocatable 0, and so `OutOf`, for each kind of GPU that the machine lacks.
+    """The node with an allocatable of 0, and so `OutOf`, for each kind of GPU that the machine lacks.
 
     The kubelet passes over a resource that it lacks, because the scheduler never sends it such a pod. Our callers have
     no scheduler, and would take "admitted" to mean that they got the device.
@@ -44,7 +45,7 @@ def without_absent_gpus(node: NodeState, machine: Machine) -> NodeState:
 def agent_state(
     machine: Machine, policy: KubeletSettings, allocations: Iterable[Allocation]
 ) -> tuple[NodeState | StartupRefusal, dict[str, tuple[Gap, ...]]]:
-    """The node, and by allocation id what it holds that is no longer to be had. Rows are never decided again."""
+    """The node with the allocations as recorded, and by allocation id warnings of what is no longer to be had."""
     gpus = gpus_of(machine)
     node = start_node(machine, policy, gpus, release=AGENT_RELEASE, owner=Owner.AGENT)
     node = node if isinstance(node, StartupRefusal) else without_absent_gpus(node, machine)

@@ -14,9 +14,9 @@ from numaward.model.pod import Pod, is_extended
 from numaward.model.quantity import ZERO
 from numaward.model.wording import some
 from numaward.placement.admission import Admitted, admit, list_hints
-from numaward.placement.merge import BudgetExceeded
 from numaward.placement.policy import TopologyPolicy
 from numaward.placement.refusal import OUT_OF
+from numaward.placement.search import BudgetExceeded
 from numaward.placement.state import NodeState
 
 

@@ -13,7 +13,7 @@ from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
 from numaward.model.pod import PodRef
 from numaward.model.settings import KubeletSettings
-from numaward.placement.startup import StartupRefusal
+from numaward.placement.policy import StartupRefusal
 from numaward.placement.state import NodeState
 from numaward.state.agent import agent_state
 from numaward.state.decisions import DeviceOffer

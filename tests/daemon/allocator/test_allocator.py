@@ -19,7 +19,7 @@ from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.pod import PodRef
 from numaward.model.settings import DEFAULT_POLICY
-from numaward.placement.merge import BudgetExceeded
+from numaward.placement.search import BudgetExceeded
 from numaward.state import decisions as answers
 from tests.support.allocating import cpus_of, machine, request, running_allocator, until
 from tests.support.machines import machine_root, machine_tree

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from numaward.kubernetes.kubelet.version import find_kubelet_version
+from numaward.kubernetes.kubelet.search import find_kubelet_version
 from numaward.model.errors import InputError
 from numaward.model.kubelet import minor_version
 from tests.support.allocating import live_root

@@ -44,7 +44,7 @@ def explain(
 
     Exit status 1 if the pod is rejected.
     """
-    from numaward.cli.render.explanations import explanation_text
+    from numaward.cli.render.decisions import explanation_text
     from numaward.kubernetes.kubelet.config import read_kubelet_settings
     from numaward.kubernetes.manifests.node_pods import read_node_pods
     from numaward.kubernetes.manifests.objects import read_workload

@@ -9,7 +9,7 @@ import typer
 
 from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
 from numaward.cli.output import placing, show, show_json
-from numaward.model.cluster.nodes import Scoring
+from numaward.model.cluster.constraints import Scoring
 from numaward.model.errors import InputError
 
 _MAX_PLACED_PODS = 150_000  # as many as Kubernetes supports in one cluster
@@ -42,7 +42,7 @@ def plan(
     Exit status 1 if a pod would not run.
     """
     from numaward.cli.loads import read_loads
-    from numaward.cli.render.plan.text import plan_text
+    from numaward.cli.render.plan import plan_text
     from numaward.kubernetes.documents.reader import name_of, read_documents
     from numaward.kubernetes.manifests import autoscalers, nodes
     from numaward.kubernetes.manifests.autopilot import read_autopilot_figures

@@ -31,9 +31,10 @@ def simulate(
     from numaward.host.archive import open_root
     from numaward.host.topology import read_machine
     from numaward.kubernetes.manifests.scenario import read_scenario
+    from numaward.placement.admission import replay
+    from numaward.placement.policy import StartupRefusal
     from numaward.placement.releases import DEFAULT_RELEASE
-    from numaward.placement.replay import replay
-    from numaward.placement.startup import StartupRefusal, start_node
+    from numaward.placement.startup import start_node
     from numaward.report.decisions import decision_json
 
     played, release = read_scenario(scenario), DEFAULT_RELEASE

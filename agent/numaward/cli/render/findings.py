@@ -75,7 +75,7 @@ def differences_text(differences: Sequence[Difference], here: str, there: str) -
 
 
 def _one_line(text: object) -> str:
-    """A name from the node must not start a line of its own."""
+    """The text without newlines, so that a name from the node cannot start a line of its own."""
     return str(text).replace("\n", "?")
 
 
@@ -93,7 +93,7 @@ def _headline(diagnosis: Diagnosis) -> Text:
 
 
 def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """One cause that many containers share, such as steal on the pool, is told once."""
+    """The findings grouped by cause, so that one that many containers share, such as steal, is shown once."""
     return list(_grouped(((each.rule, each.severity, each.summary, each.advice), each) for each in findings).values())
 
 
@@ -123,7 +123,7 @@ def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = 
 
 
 def _numa_map(finding: Finding) -> Table:
-    """Memory and devices are red where the container cannot run."""
+    """A table of the container's memory and devices by NUMA node, in red where it cannot run."""
     table = Table.grid(padding=(0, 1, 0, 0))
     total = sum(node.anon_bytes or 0 for node in finding.numa_map) or 1
     occupied = [node for node in finding.numa_map if node.cpus or node.anon_bytes or node.devices]
@@ -167,7 +167,7 @@ def _evidence(evidence: Evidence) -> str:
 
 
 def _shortened(sources: Iterable[str]) -> Iterator[str]:
-    """As a shell would take them: ids are cut short with a star, and files of one folder share a line."""
+    """The paths as shell patterns: ids are cut short with a star, and files of one folder share a line."""
     for folder, names in _grouped(_LONG_ID.sub(r"\1*", each).rpartition("/")[::2] for each in sources).items():
         listed = names[0] if len(names) == 1 else f"{{{','.join(names)}}}"
         yield from _broken_at_slashes(f"{folder}/{listed}" if folder else listed)

@@ -25,9 +25,9 @@ _OUTCOMES = {
 
 
 def preflight_text(verdict: Preflight) -> Iterator[RenderableType]:
-    """What could not be checked comes first, since it qualifies all that follows."""
+    """The verdict for people. What could not be checked comes first, since it qualifies all that follows."""
     for gap in verdict.unchecked:
-        yield _hanging(Text("Not checked:", "yellow"), str(gap))
+        yield _Hanging(Text("Not checked:", "yellow"), str(gap))
     yield _headline(verdict)
     yield from _concerns("Blockers", "red", verdict.blockers)
     yield from _concerns("Warnings", "yellow", verdict.warnings)
@@ -53,7 +53,7 @@ def _concerns(title: str, colour: str, concerns: Sequence[Concern]) -> Iterator[
     if concerns:
         yield from ("", Text(title, f"bold {colour}"))
     for concern in concerns:
-        yield _hanging("  -", Text.assemble(concern.problem, ("\nFix: ", "dim"), concern.way_out))
+        yield _Hanging("  -", Text.assemble(concern.problem, ("\nFix: ", "dim"), concern.way_out))
 
 
 def _pods(pods: Sequence[PodForecast], search: OrderSearch) -> Iterator[RenderableType]:
@@ -71,20 +71,22 @@ def _pods(pods: Sequence[PodForecast], search: OrderSearch) -> Iterator[Renderab
 
 def _group(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:
     for pod in pods[:_MOST_PODS]:
-        yield _hanging("   ", f"{pod.ref}: {_brief(pod)}")
+        yield _Hanging("   ", f"{pod.ref}: {_brief(pod)}")
         for fault in pod.pin_faults[:3]:
-            yield _hanging("     ", Text.assemble(fault.message, (f"\n({fault.field})", "dim")))
+            yield _Hanging("     ", Text.assemble(fault.message, (f"\n({fault.field})", "dim")))
     if len(pods) > _MOST_PODS:
         yield Text(f"    and {len(pods) - _MOST_PODS} more (see -o json)", "dim")
     if failing := [pod for pod in pods if pod.failing_order]:
-        yield _hanging("   ", _failing_order(min(failing, key=lambda pod: len(pod.failing_order or ()))))
+        yield _Hanging("   ", _failing_order(min(failing, key=lambda pod: len(pod.failing_order or ()))))
 
 
 def _brief(pod: PodForecast) -> str:
     if pod.refusal:
         return str(pod.refusal.reason)
     cpus = counted(pod.exclusive_cpus, "CPU")
-    return cpus if not pod.pin_faults else f"only {cpus} pinned" if pod.exclusive_cpus else "in the shared pool"
+    if not pod.pin_faults:
+        return cpus
+    return f"only {cpus} pinned" if pod.exclusive_cpus else "in the shared pool"
 
 
 def _failing_order(pod: PodForecast) -> Text:
@@ -101,25 +103,21 @@ def _pool(pool: SharedPool, with_pods: bool) -> RenderableType:
     load = "That is on the empty node; give --pods to see what they leave."
     if with_pods:
         load = f"Unpinned containers request {pool.requested.milli / 1000:g}."
-    return _hanging(Text("Shared pool:", "bold"), f"{size}{reserved}. {load}")
+    return _Hanging(Text("Shared pool:", "bold"), f"{size}{reserved}. {load}")
 
 
 def _rollout(steps: Sequence[RolloutStep]) -> Iterator[RenderableType]:
     yield from ("", Text("To roll it out", "bold"))
     for number, step in enumerate(steps, start=1):
-        yield _hanging(f"  {number}.", step.summary)
+        yield _Hanging(f"  {number}.", step.summary)
         yield from map(_Command, step.commands)
-
-
-def _hanging(lead: Text | str, body: Text | str) -> RenderableType:
-    return _Hanging(Text.assemble(lead), Text.assemble(body))
 
 
 class _Hanging:
     """A paragraph whose further lines are indented past its lead."""
 
-    def __init__(self, lead: Text, body: Text) -> None:
-        self._lead, self._body = lead, body
+    def __init__(self, lead: Text | str, body: Text | str) -> None:
+        self._lead, self._body = Text.assemble(lead), Text.assemble(body)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         indent = self._lead.cell_len + 1
@@ -129,7 +127,7 @@ class _Hanging:
 
 
 class _Command:
-    """Continued with backslashes where the terminal is too narrow, so that it can still be pasted."""
+    """A command, continued with backslashes where the terminal is too narrow, so that it can still be pasted."""
 
     _INDENT = " " * 7
 

@@ -13,7 +13,7 @@ from typing import Any
 import grpc
 
 from numaward.daemon.metrics.own import AgentMetrics
-from numaward.kubernetes.manifests.objects import InvalidPod
+from numaward.kubernetes.manifests.pod_validation import InvalidPod
 from numaward.model.errors import AlreadyExists, FailedPrecondition, InputError, InvalidRequest, ResourceExhausted
 
 MAX_STREAMS = 32  # of each streaming method, on each socket

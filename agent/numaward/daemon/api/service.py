@@ -18,7 +18,7 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.diagnosis.diagnose import about, concerns
 from numaward.host.root import Root
 from numaward.host.snapshot import is_snapshot
-from numaward.kubernetes.manifests.objects import InvalidPod
+from numaward.kubernetes.manifests.pod_validation import InvalidPod
 from numaward.model.decision import Decision
 from numaward.model.errors import InputError, ResourceExhausted
 from numaward.model.findings import Diagnosis

@@ -43,7 +43,7 @@ def core_shared(case: Case) -> Outcome:
     core = next(core for core in scene.machine.cores if sibling in core)
     holder = next((str(c.subject) for c in scene.cases if c.exclusive and sibling in c.exclusive), "the shared pool")
     summary = f"its CPU {core & own} shares a core with CPU {sibling} of {holder}, which was {percent(busy)} busy"
-    whole = -(-len(own) // len(core)) * len(core)
+    whole = (len(own) + len(core) - 1) // len(core) * len(core)
     lines = ["resources:", f'  requests: {{cpu: "{whole}"}}', f'  limits: {{cpu: "{whole}"}}'] * (whole != len(own))
     text, price = "Ask for whole cores, and recreate the pod.", "it reserves whole cores"
     if not scene.placement.full_cores:

@@ -31,7 +31,7 @@ def local_nodes(machine: Machine, cpus: IdSet) -> IdSet:
 
 
 def remote_share(held: Mapping[int, int], local: IdSet) -> float | None:
-    """None for a workload that may run on every node with memory: nothing is remote from it, however scattered."""
+    """The share of memory on other nodes, or None for a workload that may run on every node with memory."""
     if all(node in local for node in held):
         return None
     return _remote_bytes(held, local) / (sum(held.values()) or 1)
@@ -166,7 +166,7 @@ def remote_device(case: Case) -> Outcome:
 
 
 def numa_node_full(scene: Scene) -> list[Outcome]:
-    """The full node is the one that counts `numa_foreign`; `numa_miss` is counted by the node that stepped in."""
+    """The verdicts on full NUMA nodes. The full one counts `numa_foreign`, and the one that stepped in `numa_miss`."""
     _several_nodes(scene)
     found: list[Outcome] = []
     for node, figures in scene.sample.numa_nodes.items():

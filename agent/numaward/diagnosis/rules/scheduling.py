@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from numaward.diagnosis import remedies
@@ -153,7 +154,7 @@ def interference_on(scene: Scene, cpus: IdSet) -> Outcome:
 
 
 def waiting_of(case: Case) -> Waiting:
-    """From every thread's schedstat, or else from the cgroup's pressure. Both count time throttled as waiting."""
+    """The time run and waited, from threads' schedstat or else cgroup pressure. Both count throttling as waiting."""
     scene, threads = case.scene, case.activity
     if threads and threads.run_ns is not None and threads.wait_ns is not None:
         run, wait, source = threads.run_ns / 1e9, threads.wait_ns / 1e9, _THREAD_FILE + "schedstat"
@@ -181,18 +182,18 @@ def _neighbours(case: Case) -> list[tuple[float, Case]]:
 
 def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[float, Case]]) -> Advice:
     used = case.used_cores or waiting.run / case.scene.seconds
-    wanted = remedies.tidy(used / (1 - waiting.ratio))
+    wanted = remedies.round_up(used / (1 - waiting.ratio))
     if case.exclusive or used >= 0.9 * busy * len(case.reach) > 0:
         text = "Its own threads fill its CPUs: run fewer of them, or give it more CPUs or replicas."
-        lines = remedies.limit_lines(case, case.group.path, -(-wanted // 1))
-        lines = lines if case.exclusive and remedies.fits(case, -(-wanted // 1)) else ()
+        lines = remedies.limit_lines(case, case.group.path, math.ceil(wanted))
+        lines = lines if case.exclusive and remedies.fits(case, math.ceil(wanted)) else ()
         return Advice(text, lines, "less work at once, or more of the cluster")
     others = f"; or move its busiest neighbour, {rivals[0][1].subject}" if rivals else ""
     if case.pod is None:
         lines = ("# in its systemd unit", "CPUWeight=500")
         return Advice(f"Raise its CPU weight{others}.", lines, "its neighbours wait instead")
     if case.guaranteed or (case.group.quota and wanted > case.group.quota.cores):
-        wanted = max(wanted, remedies.tidy(1.25 * case.group.quota.cores) if case.group.quota else 0)
+        wanted = max(wanted, remedies.round_up(1.25 * case.group.quota.cores) if case.group.quota else 0)
         cpu = f'{{cpu: "{Quantity(round(wanted * 1000))}"}}'
         lines = ("resources:", f"  requests: {cpu}", f"  limits: {cpu}")
     else:

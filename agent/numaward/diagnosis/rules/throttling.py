@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from numaward.diagnosis.cases import Case, Throttled
-from numaward.diagnosis.remedies import limit_lines, quota_lines, tidy
+from numaward.diagnosis.remedies import limit_lines, quota_lines, round_up
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, cores, duration, graded, percent, reaches
 from numaward.model.findings import Advice, Evidence, Rule, Severity
 
@@ -83,7 +83,7 @@ def worst_above(case: Case) -> Throttled | None:
 
 
 def _binding(case: Case) -> Throttled | None:
-    """Its own quota. A pod's equal quota runs out with it, and the kernel counts each period on either or both."""
+    """The throttling by the container's quota, or by its pod's equal one, since the kernel may count it on either."""
     own = case.scene.throttled(case.group)
     if own and case.pod and case.pod.cgroup in case.ancestors and case.pod.cgroup:
         twin = case.scene.throttled(case.pod.cgroup) if case.pod.cgroup.quota else None
@@ -94,7 +94,7 @@ def _binding(case: Case) -> Throttled | None:
 
 
 def _own_quota(case: Case, rule: Rule) -> Outcome:
-    """At most one of the three rules fires."""
+    """The outcome of one of the three rules about the container's own quota, of which at most one fires."""
     level = _binding(case)
     if level is None or not level.throttled_periods:
         return _NOT_THROTTLED if level else _NO_LIMIT
@@ -129,7 +129,7 @@ def _own_quota(case: Case, rule: Rule) -> Outcome:
 
 
 def _unseen_parent(case: Case, felt_ns: int | None) -> Outcome:
-    """`cpu.stat.local` shows a quota that lies above the part of the tree that can be read."""
+    """The finding for a quota above the readable part of the tree, which `cpu.stat.local` reveals."""
     extra = ((felt_ns or 0) - 2 * (case.scene.growth(case.group, "throttling.throttled_ns") or 0)) / 1e9
     if extra <= 0 or not reaches(extra / case.scene.seconds, case.scene.thresholds.throttled_info_ratio):
         return RuledOut("no quota above it ran out")
@@ -151,7 +151,7 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
         return _lift_quota(case)
     step = "double it" if limit >= 2 * level.quota.cores else f"try {cores(limit)}"
     if measured and measured.low_cores and measured.high_cores:
-        low, high = tidy(measured.low_cores), tidy(measured.high_cores)
+        low, high = round_up(measured.low_cores), round_up(measured.high_cores)
         span = cores(high) if low >= high else f"between {low:g} and {cores(high)}"
         text = f"Raise the limit: {span} would end the throttling."
     elif level.of_active > 0.9:
@@ -176,11 +176,13 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
 
 
 def _higher_limit(case: Case, level: Throttled) -> float:
-    """No limit above the number of CPUs can bind."""
+    """The limit to advise, capped by the number of CPUs, above which no limit can bind."""
     own = level.quota == case.group.quota  # a parent's larger quota serves others too, and has its own samples
     measured = case.scene.window.limit_advice.get(case.group.path if own else level.path)
     wanted = measured.high_cores if measured and measured.high_cores else 2 * level.quota.cores
-    return min(tidy(wanted), max(len(case.group.cpus or case.scene.machine.online_cpus), tidy(1.1 * level.quota.cores)))
+    return min(
+        round_up(wanted), max(len(case.group.cpus or case.scene.machine.online_cpus), round_up(1.1 * level.quota.cores))
+    )
 
 
 def _lift_quota(case: Case) -> Advice:

@@ -55,7 +55,8 @@ def parse_cpu_checkpoint(document: object) -> CpuCheckpoint:
 def _as_go(value: Field) -> str:
     if not isinstance(value.value, dict):
         return value.text()
-    return f"map[{' '.join(f'{key}:{_as_go(each)}' for key, each in sorted(value.entries(), key=lambda e: e[0]))}]"
+    pairs = (f"{key}:{_as_go(value.get(key))}" for key in sorted(value.mapping()))
+    return f"map[{' '.join(pairs)}]"
 
 
 def _cpu_checksum(state: Field) -> int:
@@ -66,9 +67,10 @@ def _cpu_checksum(state: Field) -> int:
         f"Entries:(map[string]map[string]string){_as_go(state.get('entries')) or 'map[]'} "
         "Checksum:(checksum.Checksum)0}"
     )
-    return functools.reduce(
-        lambda sum_, byte: (sum_ ^ byte) * 16777619 % 2**32, text.encode(errors="replace"), 2166136261
-    )
+    checksum = 2166136261
+    for byte in text.encode(errors="replace"):
+        checksum = (checksum ^ byte) * 16777619 % 2**32
+    return checksum
 
 
 def parse_memory_checkpoint(document: object) -> MemoryCheckpoint:
@@ -134,7 +136,7 @@ def _nodes(listed: Field) -> IdSet:
 
 
 def _devices(entry: Field) -> list[PluginDevice]:
-    """A device is filed under each of its NUMA nodes, or under -1."""
+    """The devices of one entry. The checkpoint files a device under each of its NUMA nodes, or under -1."""
     nodes: defaultdict[str, list[int]] = defaultdict(list)
     for key, ids in entry.get("DeviceIDs").entries():
         node = ids._replace(value=key).integer(lowest=-1, highest=MAX_ID)

@@ -27,13 +27,13 @@ _DEFAULTS = KubeletSettings()
 
 
 def parse_kubelet_settings(document: object) -> KubeletSettings:
-    """From one configuration, or saved /configz output."""
+    """The settings of one parsed configuration, or of saved /configz output."""
     field = Field.of(document, "kubelet configuration")
     return merged_settings(_configuration([field], field.place), [], [])
 
 
 def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
-    """Each path is a configuration, a folder of drop-ins or a file of flags. A further file counts as a drop-in."""
+    """The settings from configurations, folders of drop-ins and files of flags. A second file counts as a drop-in."""
     return merged_settings(*_read(paths))
 
 
@@ -81,7 +81,7 @@ def _read(paths: Sequence[Path]) -> tuple[Field | None, list[Field], list[Flag]]
 
 
 def drop_in_paths(root: Root, folder: str) -> Iterator[str]:
-    """In the kubelet's order: by name, and each subfolder in its turn."""
+    """The drop-ins under a folder, in the kubelet's order: by name, and each subfolder in its turn."""
     subfolders = root.folders(folder)
     for name in sorted(root.names(folder)):
         if name in subfolders:
@@ -95,7 +95,7 @@ def configuration_in(data: bytes, name: str) -> Field:
 
 
 def _configuration(documents: Sequence[Field], place: str) -> Field:
-    """kubeadm's own input holds the kubelet's configuration among documents of other kinds."""
+    """The one KubeletConfiguration among the documents. kubeadm's own input has other kinds beside it."""
     found = [
         document
         for document in documents
@@ -121,7 +121,7 @@ def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequenc
 
 
 def _file_fields(file: Field | None) -> dict[str, Field]:
-    """The default eviction thresholds come with the file alone: a kubelet without one has none."""
+    """The main file's fields, with the default eviction thresholds. A kubelet without a file has none of those."""
     if file is None:
         return {}
     if file.get(_CONFIGZ_KEY).is_set:

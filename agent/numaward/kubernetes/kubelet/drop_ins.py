@@ -1,4 +1,4 @@
-"""How the kubelet lays drop-ins over its configuration file, and what a key's upper and lower case do to that.
+"""How `mergeKubeletConfigurations` lays drop-ins (KEP-3983) over the file, and what a key's case does to that.
 
 It patches key by key, so that each spelling of a field survives by itself. It then reads the result in byte order of
 the keys, without regard to case: of two spellings, the one that sorts last wins, whichever file came last.
@@ -66,7 +66,7 @@ def _written(file: Mapping[str, Field], drop_ins: Sequence[Field]) -> dict[str, 
 
 
 def _is_empty(name: str, field: Field) -> bool:
-    """Such a value of the file is gone by the time of the patches, and so overrules nothing."""
+    """Whether the kubelet drops this value of the main file before the patches, so that it overrules nothing."""
     return field.value in (None, "", []) or (name == "podsPerCore" and field.value in (0, "0"))
 
 

@@ -56,7 +56,7 @@ def is_flags_file(text: str) -> bool:
 
 
 def parse_flags_file(text: str, source: str) -> list[Flag]:
-    """Lines of flags, or of variables that hold flags, as in kubeadm-flags.env."""
+    """The flags in lines of flags, or of variables that hold flags, as in kubeadm-flags.env."""
     words: list[str] = []
     for line in _lines(text):
         assignment = _ASSIGNMENT.match(line)
@@ -87,7 +87,7 @@ def last_value(flags: Sequence[Flag], name: str) -> str:
 
 
 def configuration_of(flags: Sequence[Flag]) -> dict[str, Field]:
-    """A repeated flag adds to a map or a list, and replaces a single value."""
+    """The fields that the flags set. A repeated flag adds to a map or a list, and replaces a single value."""
     fields: dict[str, Field] = {}
     maps: dict[str, dict[str, str]] = {}
     reservations: list[object] = []

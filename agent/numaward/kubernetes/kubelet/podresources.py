@@ -35,7 +35,7 @@ _CHANNEL_OPTIONS = (
 _BY_NAME = attrgetter("ref.namespace", "ref.name")
 
 _Reply = TypeVar("_Reply")
-_in_use = weakref.WeakValueDictionary[bytes, PlacedPod]()
+_decoded = weakref.WeakValueDictionary[bytes, PlacedPod]()
 
 
 class PodResourcesError(Exception):
@@ -47,8 +47,8 @@ def read_pod_resources(socket: Path, timeout: float = TIMEOUT_SECONDS) -> PodRes
     try:
         with grpc.insecure_channel(f"unix://{quote(str(socket))}", _CHANNEL_OPTIONS) as channel:
             kubelet = PodResourcesListerStub(channel)
-            offered = _patiently(lambda: kubelet.GetAllocatableResources(wire.AllocatableRequest(), timeout=timeout))
-            listed = _patiently(lambda: kubelet.List(wire.ListRequest(), timeout=timeout))
+            offered = _with_retries(lambda: kubelet.GetAllocatableResources(wire.AllocatableRequest(), timeout=timeout))
+            listed = _with_retries(lambda: kubelet.List(wire.ListRequest(), timeout=timeout))
         return PodResources(
             Allocatable(_ids(offered.cpus), _devices(offered.devices), _memory(offered.memory)),
             tuple(sorted(map(_pod, listed.pods), key=_BY_NAME)),
@@ -61,7 +61,7 @@ def read_pod_resources(socket: Path, timeout: float = TIMEOUT_SECONDS) -> PodRes
         raise PodResourcesError(f"{socket}: {error}") from None
 
 
-def _patiently(call: Callable[[], _Reply]) -> _Reply:
+def _with_retries(call: Callable[[], _Reply]) -> _Reply:
     for pause in _RATE_LIMIT_PAUSES:
         try:
             return call()
@@ -73,9 +73,9 @@ def _patiently(call: Callable[[], _Reply]) -> _Reply:
 
 
 def _pod(pod: wire.ListedPod) -> PlacedPod:
-    """The same pods are listed every few seconds, and are decoded once."""
-    if not (placed := _in_use.get(message := pod.SerializeToString())):
-        placed = _in_use[message] = PlacedPod(PodRef(pod.namespace, pod.name), tuple(map(_container, pod.containers)))
+    """The decoded pod. It is cached, since the same pods are listed every few seconds."""
+    if not (placed := _decoded.get(message := pod.SerializeToString())):
+        placed = _decoded[message] = PlacedPod(PodRef(pod.namespace, pod.name), tuple(map(_container, pod.containers)))
     return placed
 
 

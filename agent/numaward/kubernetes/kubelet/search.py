@@ -1,15 +1,18 @@
-"""Finds the kubelet's configuration under a root: by its process's flags, or else where distributions keep it."""
+"""Finds the kubelet under a root: its process, its configuration, its socket and the version in its program file."""
 
 from __future__ import annotations
 
+import functools
+import os
 import posixpath
+import re
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet import flags as kubelet_flags
 from numaward.kubernetes.kubelet.config import KIND, configuration_in, drop_in_paths, merged_settings
-from numaward.kubernetes.kubelet.flags import Flag
 from numaward.model.kubelet import SOCKET
 from numaward.model.settings import KubeletSettings
 
@@ -35,12 +38,19 @@ _USUAL_LOCATIONS = (
 _OPENSHIFT_FILE = "etc/kubernetes/kubelet.conf"  # on kubeadm, this is a kubeconfig
 _USUAL_FLAGS_FILES = ("var/lib/kubelet/kubeadm-flags.env", "etc/default/kubelet", "etc/sysconfig/kubelet")
 
+# The linker stores a string that the build sets between zero bytes. Go's other strings have none.
+_STAMP = re.compile(rb"\0(v1\.[0-9]{2,3}\.[0-9]{1,4}(?:[-+][-+.0-9A-Za-z]{1,60})?)(?=\0)")
+_CHUNK_BYTES = 1 << 20
+_OVERLAP_BYTES = 128
+_MOST_BYTES = 512 << 20
+
 
 def find_kubelet_settings(root: Root) -> KubeletSettings | None:
-    """None when they cannot be learnt under this root. Raises InputError when a file is there but malformed."""
-    flags = _running_kubelet_flags(root)
-    running = flags is not None
-    if flags is None:
+    """The kubelet's settings, or None if this root does not show them. Raises InputError for a malformed file."""
+    if running := find_process(root):
+        _, (_, *arguments) = running
+        flags = kubelet_flags.parse_flags(arguments, "the kubelet's command line")
+    else:
         texts = {_name(root, path): root.read(path) or "" for path in _USUAL_FLAGS_FILES}
         flags = [flag for name, text in texts.items() for flag in kubelet_flags.parse_flags_file(text, name)]
     location = _Location(*(kubelet_flags.last_value(flags, name).lstrip("/") for name in ("config", "config-dir")))
@@ -72,15 +82,41 @@ def _usual_location(root: Root) -> _Location:
     return _Location(_OPENSHIFT_FILE if KIND in (root.read(_OPENSHIFT_FILE) or "") else "")
 
 
-def _running_kubelet_flags(root: Root) -> list[Flag] | None:
-    """Any pod can call its process `kubelet`, so processes in pods are passed over."""
+def find_process(root: Root) -> tuple[int, list[str]] | None:
+    """The kubelet's PID and command line. Any pod can call its process `kubelet`, so those in pods do not count."""
     for pid in sorted(int(name) for name in root.names("proc") if name.isdecimal()):
-        program, *arguments = (root.read(f"proc/{pid}/cmdline") or "").split("\0")
-        if posixpath.basename(program) == "kubelet" and "kubepods" not in (root.read(f"proc/{pid}/cgroup") or ""):
-            return kubelet_flags.parse_flags(arguments, "the kubelet's command line")
+        words = (root.read(f"proc/{pid}/cmdline") or "").split("\0")
+        if posixpath.basename(words[0]) == "kubelet" and "kubepods" not in (root.read(f"proc/{pid}/cgroup") or ""):
+            return pid, words
     return None
 
 
 def find_socket(root: Root) -> Path | None:
-    """Only on a live root: a socket under any other does not speak for the machine that the root describes."""
+    """The PodResources socket of a live root. One under any other root does not speak for that root's machine."""
     return root.path.absolute() / SOCKET if root.live and root.path and root.exists(SOCKET) else None
+
+
+def find_kubelet_version(root: Root) -> str | None:
+    """The kubelet's version, or None unless the root is live and shows the kubelet's process and program."""
+    if not (root.live and root.path and (process := find_process(root))):
+        return None
+    pid, (started_as, *_) = process
+    # `exe` is what really runs, but reading it takes privileges.
+    for program in (root.path / f"proc/{pid}/exe", root.path / posixpath.normpath(f"/{started_as}").lstrip("/")):
+        try:
+            status = program.stat()
+            if stat.S_ISREG(status.st_mode) and status.st_size <= _MOST_BYTES:
+                return _stamp_of(program, (status.st_ino, status.st_mtime_ns))
+        except OSError:
+            continue
+    return None
+
+
+@functools.lru_cache(maxsize=1)
+def _stamp_of(program: Path, identity: tuple[int, int]) -> str | None:
+    """The version stamped into the program, or None if it holds none or several. `identity` keys the cache."""
+    stamps: set[bytes] = set()
+    with program.open("rb", buffering=0) as file:
+        for offset in range(0, os.fstat(file.fileno()).st_size, _CHUNK_BYTES):
+            stamps.update(_STAMP.findall(os.pread(file.fileno(), _CHUNK_BYTES + _OVERLAP_BYTES, offset)))
+    return stamps.pop().decode() if len(stamps) == 1 else None

@@ -46,7 +46,7 @@ def spellings(keys: Iterable[str], name: str) -> list[str]:
 
 
 def wrong_types(document: Field, *, drop_in: bool) -> Iterator[Concern]:
-    """The kubelet converts nothing: an unquoted `true` or `1` where it wants text keeps it from loading the file."""
+    """A blocker for each value of the wrong type, such as an unquoted `true` for text. The kubelet converts none."""
 
     def named(name: str, parent: Field = document) -> list[Field]:
         return [parent.get(key) for key in (spellings(parent.mapping(), name) if drop_in else [name])]
@@ -69,7 +69,7 @@ def wrong_types(document: Field, *, drop_in: bool) -> Iterator[Concern]:
 
 
 def ignored_fields(document: Field, *, drop_in: bool) -> Iterator[Concern]:
-    """An unknown field does not stop the kubelet, so a slip in a name silently leaves the default."""
+    """A warning for each likely slip in a field's name, which the kubelet ignores in favour of the default."""
     known = {name.lower(): name for name in FIELDS} | _USUAL_GUESSES
     read = {key for name in FIELDS for key in spellings(document.mapping(), name)} if drop_in else set(FIELDS)
     for key, field in document.entries():
@@ -80,7 +80,7 @@ def ignored_fields(document: Field, *, drop_in: bool) -> Iterator[Concern]:
 
 
 def missing_header(document: Field) -> Iterator[Concern]:
-    """Only a warning, since an excerpt of the real file is enough for every other check."""
+    """A warning if apiVersion or kind is missing. It is no blocker, since an excerpt suffices for other checks."""
     if lines := [f"`{key}: {value}`" for key, value in _HEADER.items() if document.get(key).text() != value]:
         problem = f"{document.place} is not a whole configuration file, and the kubelet would not load it as it is"
         yield Concern("missing_header", problem, f"the file that you install needs {' and '.join(lines)}")

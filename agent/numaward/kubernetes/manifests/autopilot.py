@@ -14,7 +14,6 @@ from numaward.model.quantity import Quantity
 def read_autopilot_figures() -> AutopilotFigures:
     data = tomllib.loads(files(__package__).joinpath("autopilot.toml").read_text("utf-8"))
     return AutopilotFigures(
-        data["as_of"],
         {name: _compute_class(figures) for name, figures in data["classes"].items()},
         {name: _amounts(figures) for name, figures in data["maximums"].items()},
     )

@@ -19,7 +19,7 @@ _OF_OTHERS = {"Pods": "pods", "Object": "object", "External": "external"}
 
 
 def read_autoscalers(found: Iterable[tuple[str, Field]]) -> tuple[Autoscaler, ...]:
-    """The last of a name stands."""
+    """The autoscalers among the objects. Of two with one name, the last counts."""
     read = {(namespace_in(each), name_in(each)): _autoscaler(each) for kind, each in found if kind == KIND}
     return tuple(read.values())
 
@@ -42,8 +42,8 @@ def _autoscaler(document: Field) -> Autoscaler:
         name=name_in(document),
         target_kind=target.get("kind").required("write the workload's kind, such as Deployment").text(),
         target=PodRef(namespace_in(document), target.get("name").required("name the workload").text()),
-        least=least,
-        most=spec.get("maxReplicas").required("say how far it may scale").integer(least, MAX_REPLICAS),
+        min_replicas=least,
+        max_replicas=spec.get("maxReplicas").required("say how far it may scale").integer(least, MAX_REPLICAS),
         metrics=tuple(metrics),
         other_metrics=tuple(others),
         up=_rate_limit(behavior.get("scaleUp"), _DEFAULT_UP) if behavior.is_set else None,

@@ -7,15 +7,15 @@ from itertools import combinations
 
 from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.manifests.pod_validation import is_resource_name
-from numaward.model.cluster.workloads import Bounds
+from numaward.model.cluster.workloads import LimitRangeItem
 from numaward.model.pod import HUGE_PAGES_PREFIX, Amounts, is_extended
 
 _ASCENDING = ("min", "defaultRequest", "default", "max")
 _RATIO = "maxLimitRequestRatio"
 
 
-def read_bounds(limit_range: Field) -> Iterator[Bounds]:
-    """Raises InputError for one that the API server would refuse."""
+def read_bounds(limit_range: Field) -> Iterator[LimitRangeItem]:
+    """The Container and Pod items of a LimitRange. Raises InputError if the API server would refuse it."""
     name, seen = limit_range.get("metadata").get("name").text(), set()
     for item in limit_range.get("spec").get("limits").items():
         item.allow_only("type", *_ASCENDING, _RATIO)
@@ -27,9 +27,8 @@ def read_bounds(limit_range: Field) -> Iterator[Bounds]:
         seen.add(kind)
         values = _checked(item, kind)
         if kind in ("Container", "Pod"):
-            yield Bounds(
-                name, kind == "Pod", *(values[key] for key in ("min", "max", "default", "defaultRequest", _RATIO))
-            )
+            amounts = [values[key] for key in ("min", "max", "default", "defaultRequest", _RATIO)]
+            yield LimitRangeItem(name, kind == "Pod", *amounts)
 
 
 def _checked(item: Field, kind: str) -> dict[str, Amounts]:

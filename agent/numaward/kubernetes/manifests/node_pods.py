@@ -7,8 +7,8 @@ from pathlib import Path
 
 from numaward.kubernetes.documents.fields import shortened
 from numaward.kubernetes.documents.reader import name_of, read_documents
-from numaward.kubernetes.manifests.objects import InvalidPod, Workload, objects, workloads
-from numaward.kubernetes.manifests.pod_validation import validated
+from numaward.kubernetes.manifests.objects import WorkloadManifest, objects, workloads
+from numaward.kubernetes.manifests.pod_validation import InvalidPod, validated
 from numaward.model.errors import InputError
 from numaward.model.pod import Pod, PodRef, with_defaults
 from numaward.model.preflight import NodePods
@@ -20,7 +20,7 @@ _FINISHED = ("Succeeded", "Failed")
 
 
 def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
-    """A workload counts as one pod, since its replicas may go to any node."""
+    """The unfinished pods of one node. A workload counts as one pod, since its replicas may go to any node."""
     place = ", ".join(map(name_of, paths))
     documents = list(read_documents(paths))
     everything = list(objects(documents))
@@ -49,7 +49,7 @@ def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
     return NodePods(tuple(pods), tuple(invalid), node_name or None)
 
 
-def _chosen_node(found: Sequence[Workload], asked: str | None, place: str) -> str:
+def _chosen_node(found: Sequence[WorkloadManifest], asked: str | None, place: str) -> str:
     names = sorted({name for each in found if (name := _node_of(each))})
     listed = some(map(shortened, names))
     if asked and names and asked not in names:
@@ -59,9 +59,9 @@ def _chosen_node(found: Sequence[Workload], asked: str | None, place: str) -> st
     return asked or next(iter(names), "")
 
 
-def _node_of(workload: Workload) -> str:
+def _node_of(workload: WorkloadManifest) -> str:
     return workload.spec.get("nodeName").text()
 
 
-def _phase(workload: Workload) -> str:
+def _phase(workload: WorkloadManifest) -> str:
     return workload.document.get("status").get("phase").text() if workload.kind == "Pod" else ""

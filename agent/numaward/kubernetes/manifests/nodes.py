@@ -8,7 +8,7 @@ from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.manifests.constraints import read_labels, read_taints
 from numaward.kubernetes.manifests.objects import name_in
 from numaward.kubernetes.manifests.workloads import qualified
-from numaward.model.cluster.nodes import Node
+from numaward.model.cluster.constraints import Node
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.quantity import ZERO
 
@@ -16,7 +16,7 @@ KIND = "Node"
 
 
 def read_nodes(found: Iterable[tuple[str, Field]], snapshots: Collection[str] = ()) -> dict[str, Node]:
-    """By name; the last of a name stands. Only a node among `snapshots` may leave out its size."""
+    """The nodes by name, of which the last counts. Only a node among `snapshots` may leave out its size."""
     return {name_in(document): _node(document, snapshots) for kind, document in qualified(found) if kind == KIND}
 
 

@@ -6,33 +6,19 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, cast
 
 from numaward.kubernetes.documents.fields import Field, shortened
 from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests.pod_spec import pod_as_written
-from numaward.kubernetes.manifests.pod_validation import InvalidPod, validate_ref, validated
+from numaward.kubernetes.manifests.pod_validation import validate_ref, validated
 from numaward.model.errors import InputError
 from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, opts_out_of_pinning, with_defaults
 from numaward.model.wording import some
 
-__all__ = [
-    "DEFAULT_NAMESPACE",
-    "InvalidPod",
-    "PodManifest",
-    "Workload",
-    "objects",
-    "only_workload",
-    "parse_pod",
-    "parse_pod_spec",
-    "read_pod",
-    "workloads",
-]
-
 DEFAULT_NAMESPACE = "default"
 
 _TEMPLATE = ("spec", "template", "spec")
-_SPEC_PATHS = {
+SPEC_PATHS = {
     "Pod": ("spec",),
     "PodTemplate": ("template", "spec"),
     "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
@@ -44,21 +30,15 @@ _SPEC_PATHS = {
 _KINDS = {
     kind.lower(): kind
     for kind in (
-        *_SPEC_PATHS,
+        *SPEC_PATHS,
         *("List", "LimitRange", "RuntimeClass", "PriorityClass", "Namespace", "Node", "HorizontalPodAutoscaler"),
         *("ClusterQueue", "Cohort", "ResourceFlavor", "LocalQueue", "WorkloadPriorityClass"),
     )
 }
-_SPEC_LEVELS = 24  # protobuf refuses a Struct of some 30 levels; a real spec has a dozen
-
-
-class PodManifest(NamedTuple):
-    pod: Pod
-    spec: Mapping[str, object]  # as written, in ordinary JSON values
 
 
 @dataclass(frozen=True)
-class Workload:
+class WorkloadManifest:
     """An object that is a pod, or makes pods."""
 
     kind: str
@@ -77,29 +57,17 @@ class Workload:
         return validated(pod)
 
 
-def read_pod(paths: Sequence[Path]) -> PodManifest:
-    """The one pod in these files; objects without a pod are passed over. Raises InputError or InvalidPod."""
-    workload = read_workload(paths)
-    return PodManifest(workload.accepted(), cast(dict[str, object], workload.spec.as_json(_SPEC_LEVELS)))
-
-
-def read_workload(paths: Sequence[Path]) -> Workload:
+def read_workload(paths: Sequence[Path]) -> WorkloadManifest:
     """The one pod or workload in these files; objects without a pod are passed over. Raises InputError."""
     return only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
 
 
-def parse_pod(document: object) -> Pod:
-    """Like `read_pod`, for a document that is already parsed."""
-    field = Field.of(document, "manifest")
-    return only_workload([field], field.place).accepted()
-
-
 def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
-    """A spec alone, as it arrives over gRPC. Raises InputError or InvalidPod."""
+    """The pod of a bare spec, as it arrives over gRPC. Raises InputError or InvalidPod."""
     return validated(with_defaults(pod_as_written(Field(spec, str(ref), "spec"), ref)))
 
 
-def only_workload(documents: Iterable[Field], place: str) -> Workload:
+def only_workload(documents: Iterable[Field], place: str) -> WorkloadManifest:
     everything = list(objects(documents))
     found = list(workloads(everything))
     if not found:
@@ -129,11 +97,11 @@ def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
             yield kind, document
 
 
-def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[Workload]:
-    """Custom kinds count when they keep a pod template where a Deployment does."""
+def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[WorkloadManifest]:
+    """The objects that make pods. Custom kinds count when they keep a pod template where a Deployment does."""
     for kind, document in found:
-        if kind in _SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
-            yield _workload(kind, document, _SPEC_PATHS.get(kind, _TEMPLATE))
+        if kind in SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
+            yield _workload(kind, document, SPEC_PATHS.get(kind, _TEMPLATE))
 
 
 def name_in(document: Field) -> str:
@@ -157,7 +125,7 @@ def _has(document: Field, path: Sequence[str]) -> bool:
     return value is not None
 
 
-def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
+def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> WorkloadManifest:
     template = spec = document
     for key in spec_path:
         template, spec = spec, spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
@@ -167,6 +135,6 @@ def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> Workload:
         name = metadata.get("name").required(f"name the {kind}").text()
     uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
     pin = template.get("metadata").get("annotations").get(PIN_ANNOTATION).text()
-    return Workload(
+    return WorkloadManifest(
         kind, PodRef(namespace_in(document), name, uid), document, spec, {PIN_ANNOTATION: pin} if pin else {}
     )

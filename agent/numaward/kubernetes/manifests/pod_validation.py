@@ -39,7 +39,7 @@ class InvalidPod(Exception):
 
 
 def validated(pod: Pod) -> Pod:
-    """Raises InvalidPod, with the first fault."""
+    """The pod itself if it is valid. Raises InvalidPod with the first fault."""
     for fault in faults(pod):
         raise InvalidPod(pod.ref, fault)
     return pod
@@ -54,7 +54,7 @@ def validate_ref(ref: PodRef) -> None:
 
 
 def first_fault(pod: Pod) -> str | None:
-    """Of its name or of its spec."""
+    """The first fault of the pod's name or spec, if any."""
     try:
         validate_ref(pod.ref)
     except InvalidPod as invalid:
@@ -67,7 +67,7 @@ def is_resource_name(name: str) -> bool:
 
 
 def faults(pod: Pod) -> Iterator[str]:
-    """A line each: the field, the rule that it breaks, and the way out."""
+    """A line for each fault of the spec: the field, the rule that it breaks, and the way out."""
     if not any(container.kind is ContainerKind.APP for container in pod.containers):
         yield "spec.containers: a pod needs a container; add one"
     names: set[str] = set()

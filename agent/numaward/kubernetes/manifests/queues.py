@@ -26,7 +26,7 @@ _LIMITS = ("borrowingLimit", "lendingLimit")
 
 
 def read_queues(by_kind: Mapping[str, Sequence[Field]]) -> Queues:
-    """Raises InputError for an object that Kueue would refuse."""
+    """Kueue's queues, cohorts, flavors and priorities. Raises InputError for an object that Kueue would refuse."""
 
     def named(kind: str) -> dict[str, Field]:
         return {name_in(each): each for each in by_kind.get(kind, ())}

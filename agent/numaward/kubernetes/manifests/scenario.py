@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from numaward.kubernetes.documents.fields import Field, shortened
@@ -13,7 +14,15 @@ from numaward.model.decision import PluginDevice
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID, IdSet
 from numaward.model.pod import Pod, PodRef, with_container_defaults
-from numaward.model.scenario import Scenario
+from numaward.model.settings import CpuCheckpoint, KubeletSettings
+
+
+@dataclass(frozen=True)
+class Scenario:
+    settings: KubeletSettings
+    devices: tuple[PluginDevice, ...] = ()  # in the order in which their plugins prefer them
+    checkpoint: CpuCheckpoint | None = None  # what the kubelet finds when it starts
+    steps: tuple[Pod | PodRef, ...] = ()  # a Pod arrives; a PodRef leaves
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -50,7 +59,7 @@ def _devices(listed: Field) -> tuple[PluginDevice, ...]:
 
 
 def _steps(listed: Field) -> tuple[Pod | PodRef, ...]:
-    """Pods reach the kubelet as they reached the recorded one: unvalidated, with only their containers' defaults."""
+    """The arrivals and departures. As in the traces, pods are not validated and get only their containers' defaults."""
     steps: list[Pod | PodRef] = []
     added: dict[str, PodRef] = {}
     for step in listed.items():

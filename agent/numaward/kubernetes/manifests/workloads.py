@@ -6,26 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from numaward.kubernetes.documents.fields import Field
-from numaward.kubernetes.manifests import objects as manifests
 from numaward.kubernetes.manifests import queues
 from numaward.kubernetes.manifests.constraints import PREFERRED, REQUIRED, read_constraints, read_labels
 from numaward.kubernetes.manifests.limit_ranges import read_bounds
-from numaward.kubernetes.manifests.objects import name_in, namespace_in
+from numaward.kubernetes.manifests.objects import SPEC_PATHS, WorkloadManifest, name_in, namespace_in, workloads
 from numaward.model.cluster.queues import QUEUE_LABEL
-from numaward.model.cluster.workloads import Bounds, Manifests, RuntimeClass, Workload
+from numaward.model.cluster.workloads import LimitRangeItem, Manifests, RuntimeClass, Workload
 
 MAX_REPLICAS = 100_000
 
-_WORKLOAD_KINDS = (
-    "Pod",
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "ReplicaSet",
-    "ReplicationController",
-    "Job",
-    "CronJob",
-)
+_WORKLOAD_KINDS = SPEC_PATHS.keys() - {"PodTemplate"}  # a template alone makes no pod
 _SETTING_KINDS = ("LimitRange", "RuntimeClass", "PriorityClass", "Namespace")
 _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _UNMODELLED_KINDS = {
@@ -41,7 +31,7 @@ _LOCAL_VOLUMES = {"name", "configMap", "secret", "emptyDir", "projected", "downw
 
 
 def qualified(found: Iterable[tuple[str, Field]]) -> list[tuple[str, Field]]:
-    """Another project's kind of a name that we know, such as Volcano's Job, gets its group added to the name."""
+    """The objects, with the API group added to another project's kind of a known name, such as Volcano's Job."""
 
     def name(kind: str, document: Field) -> str:
         group = document.get("apiVersion").text().rpartition("/")[0]
@@ -55,7 +45,7 @@ def qualified(found: Iterable[tuple[str, Field]]) -> list[tuple[str, Field]]:
 
 
 def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[str] = ()) -> Manifests:
-    """`read_elsewhere` is the kinds that another reader takes, and that are therefore not passed over."""
+    """The input of a plan. The kinds in `read_elsewhere` have another reader, and do not count as passed over."""
     found = qualified(found)
     by_kind: defaultdict[str, list[Field]] = defaultdict(list)
     for kind, document in found:
@@ -63,7 +53,7 @@ def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[
     planned = _planned(found)
     used = Counter(each.kind for each in planned)
     used.update({kind: len(by_kind[kind]) for kind in (*_SETTING_KINDS, *queues.KINDS, *read_elsewhere)})
-    bounds: defaultdict[str, tuple[Bounds, ...]] = defaultdict(tuple)
+    bounds: defaultdict[str, tuple[LimitRangeItem, ...]] = defaultdict(tuple)
     for document in sorted(by_kind["LimitRange"], key=name_in):
         bounds[namespace_in(document)] += tuple(read_bounds(document))
     return Manifests(
@@ -80,12 +70,12 @@ def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[
     )
 
 
-def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
-    """Not what has finished, nor what another workload of the input makes. Those yet to be created are the youngest."""
-    everything = list(manifests.workloads(each for each in found if each[0] in _WORKLOAD_KINDS))
+def _planned(found: Sequence[tuple[str, Field]]) -> list[WorkloadManifest]:
+    """The workloads to plan, oldest first, without finished ones and those that another workload makes."""
+    everything = list(workloads(each for each in found if each[0] in _WORKLOAD_KINDS))
     present = {(each.kind, each.ref.namespace, each.ref.name): each for each in everything}
 
-    def is_planned(workload: manifests.Workload) -> bool:
+    def is_planned(workload: WorkloadManifest) -> bool:
         owners = workload.document.get("metadata").get("ownerReferences").items()
         made = any((o.get("kind").text(), workload.ref.namespace, o.get("name").text()) in present for o in owners)
         # Of two with one name the last counts, as for `kubectl apply`. A generateName makes a new object each time.
@@ -93,7 +83,7 @@ def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
         replaced = named and present[workload.kind, workload.ref.namespace, workload.ref.name] is not workload
         return not (made or replaced or _has_finished(workload.document.get("status")))
 
-    def age(workload: manifests.Workload) -> tuple[bool, str]:
+    def age(workload: WorkloadManifest) -> tuple[bool, str]:
         created = workload.document.get("metadata").get("creationTimestamp").text()
         return not created, created
 
@@ -101,13 +91,13 @@ def _planned(found: Sequence[tuple[str, Field]]) -> list[manifests.Workload]:
 
 
 def _has_finished(status: Field) -> bool:
-    """A Job that fails gets no completionTime, only a condition."""
+    """Whether a pod or Job has ended. A Job that fails gets no completionTime, only a condition."""
     holding = [c.get("type").text() for c in status.get("conditions").items() if c.get("status").text() == "True"]
     ended = {status.get("phase").text(), *holding} & {"Succeeded", "Failed", "Complete"}
     return bool(ended) or status.get("completionTime").is_set
 
 
-def _workload(found: manifests.Workload) -> Workload:
+def _workload(found: WorkloadManifest) -> Workload:
     kind, document, spec = found.kind, found.document, found.spec
     owner = document.get("spec").get("jobTemplate") if kind == "CronJob" else document
     template = document if kind == "Pod" else owner.get("spec").get("template")

@@ -10,7 +10,7 @@ from numaward.model.pod import Amounts
 
 @dataclass(frozen=True)
 class ComputeClass:
-    """Defaults are for each container; the rest is for the pod's total. Empty: there is none."""
+    """A compute class's figures. Defaults are for each container, the rest for the pod's total, and empty is none."""
 
     default: Amounts
     minimum: Amounts
@@ -23,6 +23,5 @@ class ComputeClass:
 
 @dataclass(frozen=True)
 class AutopilotFigures:
-    as_of: str
     classes: Mapping[str, ComputeClass]
     maximums: Mapping[str, Amounts]  # by class, machine series or accelerator, with `/` and a variant

@@ -16,7 +16,7 @@ class Metric:
 
     @property
     def name(self) -> str:
-        """As `--load` spells it."""
+        """The metric's name, as `--load` spells it."""
         return f"{self.container}/{self.resource}" if self.container else self.resource
 
 
@@ -34,8 +34,8 @@ class Autoscaler:
     name: str
     target_kind: str
     target: PodRef
-    least: int
-    most: int
+    min_replicas: int
+    max_replicas: int
     metrics: tuple[Metric, ...]
     other_metrics: tuple[str, ...] = ()  # custom and external ones, which no load tells
     up: RateLimit | None = None  # both are None without `behavior`

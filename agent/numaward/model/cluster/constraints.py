@@ -1,10 +1,13 @@
-"""Where a pod may run: selectors, affinity and tolerations, and how each is matched."""
+"""Nodes as the scheduler knows them, and the selectors, affinity and tolerations that match pods to them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from numaward.model.pod import Amounts
 
 Labels = Mapping[str, str]
 
@@ -35,7 +38,7 @@ class Term:
     fields: tuple[Requirement, ...] = ()  # only metadata.name
 
     def matches(self, labels: Labels, node_name: str) -> bool:
-        """An empty term matches nothing."""
+        """Whether the node meets every requirement of the term. An empty term matches nothing."""
         by_name = all(each.matches({"metadata.name": node_name}) for each in self.fields)
         return bool(self.expressions or self.fields) and by_name and all(e.matches(labels) for e in self.expressions)
 
@@ -80,8 +83,25 @@ class Constraints:
         return [t for t in taints if t.effect in effects and not any(each.tolerates(t) for each in self.tolerations)]
 
     def selected(self, key: str) -> str | None:
-        """The value of a label that it asks for, in its selector or its required affinity."""
+        """The value that the pod's selector or required affinity demands for a label."""
         asked = (*self.selector, *(each for term in self.required or () for each in term.expressions))
         return next(
             (each.values[0] for each in asked if each.key == key and each.operator == "In" and each.values), None
         )
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    allocatable: Amounts = field(default_factory=dict)
+    memory_bytes: int | None = None  # its capacity
+    has_manifest: bool = True  # else its labels and taints are not known
+
+
+class Scoring(StrEnum):
+    LEAST_ALLOCATED = "LeastAllocated"
+    MOST_ALLOCATED = "MostAllocated"  # in place of LeastAllocated
+    LEAST_NUMA_NODES = "LeastNUMANodes"  # in addition to it

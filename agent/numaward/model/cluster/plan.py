@@ -131,7 +131,7 @@ class WorkloadPlan:
 
     @property
     def runs(self) -> bool:
-        """All its replicas do, and all that an autoscaler would add."""
+        """Whether all its replicas would run, and all that an autoscaler would add."""
         fit = self.scaling and self.scaling.fit
         placed = all(each.admitted for each in self.placements or ()) and not (fit and fit.first_failure)
         return self.admission.reason is None and (self.quota is None or self.quota.admitted) and placed

@@ -12,7 +12,7 @@ from numaward.model.pod import Amounts, Pod
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """Compared by identity: two Jobs with one generateName are two Jobs."""
+    """A pod and its replicas. It is compared by identity, since two Jobs with one generateName are two Jobs."""
 
     kind: str
     pod: Pod  # as written, under the workload's name
@@ -29,16 +29,16 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Bounds:
+class LimitRangeItem:
     """One item of a LimitRange, with the item's own defaults filled in."""
 
     limit_range: str
     per_pod: bool  # else for each container
-    least: Amounts
-    most: Amounts
+    minimum: Amounts
+    maximum: Amounts
     default_limit: Amounts
     default_request: Amounts
-    most_ratio: Amounts
+    max_ratio: Amounts
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ class RuntimeClass:
 @dataclass(frozen=True)
 class Manifests:
     workloads: tuple[Workload, ...]  # oldest first
-    bounds: Mapping[str, tuple[Bounds, ...]] = field(default_factory=dict)  # by namespace, in the order of names
+    bounds: Mapping[str, tuple[LimitRangeItem, ...]] = field(
+        default_factory=dict
+    )  # by namespace, in the order of names
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     priorities: Mapping[str, int] = field(default_factory=dict)  # by class; "" is the global default
     namespace_labels: Mapping[str, Labels] = field(default_factory=dict)

@@ -19,11 +19,11 @@ from numaward.placement.explain.trials import Trials
 from numaward.placement.refusal import spelled
 from numaward.placement.state import NodeState
 
-_MOST_SHARES_TOLD = 8
+_MOST_SHARES_LISTED = 8
 
 
 def explain(node: NodeState, pod: Pod) -> Explanation:
-    """A pod that already runs on the node is judged as if it were recreated. Raises `BudgetExceeded`."""
+    """The decision, its causes and fixes. A running pod is judged as if it were recreated. Raises `BudgetExceeded`."""
     running = [ref for ref in node.pods if (ref.namespace, ref.name) == (pod.ref.namespace, pod.ref.name)]
     for ref in running:
         node = node.without_pod(ref)
@@ -47,11 +47,11 @@ def _of_admission(node: NodeState, pod: Pod, admitted: Admitted, trials: Trials)
     pinned = [each for each in admitted.pod.containers if each.cpus]
     lasting = [each for each in pinned if each.kind is not ContainerKind.INIT]
     if not lasting:
-        text = f"Admitted, but not pinned: {_told(faults)}."
+        text = f"Admitted, but not pinned: {_listed(faults)}."
         return Explanation(admitted.decision, text, pin_faults=faults, fixes=tuple(pinning_fixes(node, pod, trials)))
     text = f"Admitted and pinned: {'; '.join(map(_where, pinned))}."
     if faults:
-        text += f" The rest runs in the shared pool: {_told(faults)}."
+        text += f" The rest runs in the shared pool: {_listed(faults)}."
     return Explanation(admitted.decision, text, pin_faults=faults)
 
 
@@ -76,15 +76,17 @@ def _of_refusal(node: NodeState, pod: Pod, rejected: Rejected, trials: Trials) -
 
 
 def _stock_sentence(supply: Supply) -> str:
-    def told(share: Share) -> str:
+    def described(share: Share) -> str:
         place = "the node" if share.numa_nodes is None else f"NUMA node {share.numa_nodes or 'unknown'}"
         held = f" (held by {some(holding.pod for holding in share.holders)})" if share.holders else ""
         return (
             f"{place} has {spelled(supply.resource, share.free)} of {spelled(supply.resource, share.total)} free{held}"
         )
 
-    richest = sorted(supply.shares, key=lambda share: share.free, reverse=True)[:_MOST_SHARES_TOLD]
-    return f"Blocked by {supply.resource}: {', '.join(told(share) for share in supply.shares if share in richest)}."
+    richest = sorted(supply.shares, key=lambda share: share.free, reverse=True)[:_MOST_SHARES_LISTED]
+    return (
+        f"Blocked by {supply.resource}: {', '.join(described(share) for share in supply.shares if share in richest)}."
+    )
 
 
 def _where(container: ContainerPlacement) -> str:
@@ -92,5 +94,5 @@ def _where(container: ContainerPlacement) -> str:
     return f"{container.name} gets CPUs {container.cpus} {where} {container.numa_nodes}"
 
 
-def _told(faults: Sequence[PinFault]) -> str:
+def _listed(faults: Sequence[PinFault]) -> str:
     return "; ".join(f"{fault.message} ({fault.field})" for fault in faults)

@@ -12,8 +12,7 @@ from numaward.model.explanation import Change, Fix, FixKind, Supply
 from numaward.model.pod import Pod, PodRef
 from numaward.model.settings import KubeletSettings
 from numaward.model.wording import some
-from numaward.placement.explain.edits import under_settings
-from numaward.placement.explain.trials import Trials
+from numaward.placement.explain.trials import Trials, under_settings
 from numaward.placement.policy import CpuOption, TopologyPolicy
 from numaward.placement.state import NodeSetup, NodeState
 
@@ -24,7 +23,7 @@ _Alternative = tuple[KubeletSettings, Change, str]  # and its price
 
 
 def moving_fix(node: NodeState, pod: Pod, supplies: Sequence[Supply], trials: Trials) -> Iterator[Fix]:
-    """As few pods as were found to be enough: clear one NUMA node, or all, and let back whom it can."""
+    """The fix that moves the fewest pods found: it clears one NUMA node, or all, and puts back those that fit."""
     by_place: dict[object, dict[PodRef, None]] = {}
     for share in (share for supply in supplies for share in supply.shares):
         holders = (holding.pod for holding in share.holders if holding.pod in node.pods)
@@ -41,7 +40,7 @@ def moving_fix(node: NodeState, pod: Pod, supplies: Sequence[Supply], trials: Tr
 
 
 def settings_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
-    """Of each setting, the nearest value that passes."""
+    """A fix for each setting that can admit the pod, with the nearest value that does."""
     settled = set()
     for settings, change, price in _alternatives(node.setup):
         restarted = None if change.field in settled else under_settings(node, settings)

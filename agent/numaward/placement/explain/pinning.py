@@ -12,10 +12,9 @@ from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, P
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.wording import some
 from numaward.placement.admission import has_pod_level_resources
-from numaward.placement.explain.edits import changes_between, resources_field, under_settings, with_amount
 from numaward.placement.explain.node_fixes import restart_price
-from numaward.placement.explain.trials import Trials
-from numaward.placement.policy import CpuOption, Policy
+from numaward.placement.explain.trials import Trials, changes_between, resources_field, under_settings, with_amount
+from numaward.placement.policy import Policy
 from numaward.placement.state import NodeState
 
 _STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
@@ -23,7 +22,7 @@ _NOUNS = {CPU: "CPU", MEMORY: "memory"}
 
 
 def pin_faults(pod: Pod, policy: Policy) -> tuple[PinFault, ...]:
-    """Everything in the way, the most fundamental first. Empty when all lasting containers would be pinned."""
+    """The reasons why lasting containers are not pinned, the most fundamental first."""
     faults = []
     if not policy.static_cpus:
         message = "the CPU manager's policy is none, so nothing is pinned on this node"
@@ -39,7 +38,7 @@ def pin_faults(pod: Pod, policy: Policy) -> tuple[PinFault, ...]:
 
 
 def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
-    """For a pod of which nothing is pinned."""
+    """The fixes that give exclusive CPUs to a pod of which nothing is pinned."""
     settings, target = node.setup.settings, node
     setting_changes: list[Change] = []
     if not node.setup.policy.static_cpus:
@@ -51,8 +50,7 @@ def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
         if not (restarted := under_settings(node, settings)):
             return
         target = restarted
-    full_cores = CpuOption.FULL_CORES in target.setup.policy.cpu_options
-    step = target.setup.packer.threads_per_core if full_cores else 1
+    step = target.setup.packer.step
     raised, lowered = _guaranteed(pod, max, step), _guaranteed(pod, min, step)
     for edited in (raised,) if raised == lowered else (raised, lowered):
         placed = trials.placed(target, edited)
@@ -92,7 +90,7 @@ def _fraction_fault(pod: Pod, container: Container) -> PinFault:
 
 
 def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int) -> Pod:
-    """Requests equal to limits everywhere, and whole CPUs where pinning is the aim."""
+    """The pod with requests equal to limits everywhere, and with whole CPUs where pinning is the aim."""
     edited, aims = replace(pod, resources=None), _meant_for_pinning(pod)
     for container in pod.containers:
         for resource, start in _STARTING_VALUES.items():
@@ -107,7 +105,7 @@ def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int)
 
 
 def _left_over(pod: Pod, pod_level: Amounts) -> Amounts:
-    """What the containers do not claim of it, which a container that sets nothing has been living on."""
+    """The pod-level amounts that no container claims, which a container without requests has been using."""
     claimed = replace(pod, resources=None, overhead={}).effective_request
     return {name: max(ZERO, size - claimed.get(name, ZERO)) for name, size in pod_level.items()}
 
@@ -123,7 +121,7 @@ def _steps(pod: Pod, edited: Pod, lowering: bool) -> list[str]:
 
 
 def _prices(pod: Pod, edited: Pod) -> list[str]:
-    """Only what this edit really costs."""
+    """The costs of this edit, in words."""
     reserves = any(edited.effective_request[name] > pod.effective_request.get(name, ZERO) for name in _NOUNS)
     capped = any(
         not (limit := old.resources.limits.get(name)) or new.resources.limits[name] < limit
@@ -138,7 +136,7 @@ def _prices(pod: Pod, edited: Pod) -> list[str]:
 
 
 def _meant_for_pinning(pod: Pod) -> list[Container]:
-    """Those that already ask for whole CPUs, or else the largest."""
+    """The containers that already ask for whole CPUs, or else the largest."""
     whole = [each for each in _lasting(pod) if _cpu(each) and _cpu(each).is_whole]
     return whole or sorted(_lasting(pod), key=lambda each: (each.kind is not ContainerKind.APP, -_cpu(each).milli))[:1]
 

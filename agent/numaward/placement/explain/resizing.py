@@ -11,9 +11,7 @@ from numaward.model.explanation import Fix, FixKind
 from numaward.model.pod import CPU, HUGE_PAGES_PREFIX, ContainerKind, Pod, Qos, is_extended
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.wording import plural
-from numaward.placement.explain.edits import changes_between, with_amount
-from numaward.placement.explain.trials import Trials
-from numaward.placement.policy import CpuOption
+from numaward.placement.explain.trials import Trials, changes_between, with_amount
 from numaward.placement.state import NodeState
 
 _Slot = tuple[str, str]  # container, resource
@@ -22,7 +20,7 @@ _MOST_SINGLE_CHANGES = 2
 
 
 def resizing_fixes(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> tuple[list[Fix], list[Fix]]:
-    """The mild ones, and those that take away more than half of a request."""
+    """The mild fixes, and the drastic ones that take away more than half of a request."""
     mild: list[Fix] = []
     drastic: list[Fix] = []
     for edited, price in _edits(node, pod, cause, trials):
@@ -48,51 +46,51 @@ def _edits(node: NodeState, pod: Pod, cause: Cause, trials: Trials) -> Iterator[
 
 
 def _slots(pod: Pod, cause: Cause) -> list[_Slot]:
-    """The request that was blamed comes first, and larger ones before smaller."""
+    """The pod's requests as (container, resource): the blamed one first, then the larger before the smaller."""
     asked = [(each.name, name, size) for each in pod.containers for name, size in each.resources.requests.items()]
     asked.sort(key=lambda one: (one[1] != cause.resource, one[0] != cause.container, -one[2].milli))
     return [(container, resource) for container, resource, size in asked if size]
 
 
 def _shrunk(node: NodeState, pod: Pod, slots: Sequence[_Slot], trials: Trials) -> Pod | None:
-    """The slots cut to their least, then each grown back as far as still passes, the blamed one last."""
+    """The pod with the slots cut to their least, then each grown back as far as is admitted, the blamed one last."""
     if trials.exhausted:
         return None
-    ladders = {slot: _ladder(node, pod, slot) for slot in slots}
+    candidates = {slot: _smaller_sizes(node, pod, slot) for slot in slots}
     edited = pod
-    for slot, ladder in ladders.items():
-        edited = with_amount(edited, *slot, Quantity(ladder[0])) if ladder else edited
+    for slot, sizes in candidates.items():
+        edited = with_amount(edited, *slot, Quantity(sizes[0])) if sizes else edited
     if not trials.placed(node, edited):
         return None
     for slot in reversed(slots):
-        edited = _grown(node, edited, slot, _request(pod, slot), ladders[slot], trials)
+        edited = _grown(node, edited, slot, _request(pod, slot), candidates[slot], trials)
     return edited
 
 
-def _grown(node: NodeState, pod: Pod, slot: _Slot, original: Quantity, ladder: range, trials: Trials) -> Pod:
+def _grown(node: NodeState, pod: Pod, slot: _Slot, original: Quantity, sizes: range, trials: Trials) -> Pod:
     def resized(milli: int) -> Pod:
         return with_amount(pod, *slot, Quantity(milli))
 
     def fails(milli: int) -> bool:
         return not trials.placed(node, resized(milli))
 
-    if not ladder or not fails(original.milli):
+    if not sizes or not fails(original.milli):
         return resized(original.milli)
     # A larger request can pass where a smaller fails, so this finds an edge that passes, not always the highest.
-    return resized(ladder[max(0, bisect_left(ladder, True, key=fails) - 1)])
+    return resized(sizes[max(0, bisect_left(sizes, True, key=fails) - 1)])
 
 
-def _ladder(node: NodeState, pod: Pod, slot: _Slot) -> range:
+def _smaller_sizes(node: NodeState, pod: Pod, slot: _Slot) -> range:
     """The smaller amounts worth asking for, in thousandths. Whole CPUs stay whole, and so stay pinned."""
     resource, asked = slot[1], _request(pod, slot)
     if resource == CPU:
-        full_cores = CpuOption.FULL_CORES in node.setup.policy.cpu_options
-        whole = 1000 * (node.setup.packer.threads_per_core if full_cores else 1)
-        step = whole if asked.is_whole and pod.qos is Qos.GUARANTEED else 100
+        step = 1000 * node.setup.packer.step if asked.is_whole and pod.qos is Qos.GUARANTEED else 100
     elif resource.startswith(HUGE_PAGES_PREFIX):
         step = _page_size(resource).milli or asked.milli
+    elif "/" in resource:
+        step = 1000
     else:
-        step = 1000 * (1 if "/" in resource else (1024 if asked.units > 16384 * _MIB else 16) * _MIB)
+        step = 1000 * _MIB * (1024 if asked.units > 16384 * _MIB else 16)
     most = min(asked.milli - 1, node.setup.allocatable.get(resource, asked).milli)
     return range(step, most + 1, step)
 
@@ -107,7 +105,7 @@ def _page_size(resource: str) -> Quantity:
 def _in_whole_cores(pod: Pod, threads: int) -> Pod:
     for container in pod.containers:
         if (cpus := container.resources.requests[CPU]).is_whole:
-            pod = with_amount(pod, container.name, CPU, Quantity.of(-(-cpus.units // threads) * threads))
+            pod = with_amount(pod, container.name, CPU, Quantity.of((cpus.units + threads - 1) // threads * threads))
     return pod
 
 

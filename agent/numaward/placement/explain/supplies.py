@@ -16,7 +16,7 @@ from numaward.placement.state import Draft, lasting_memory
 
 
 def supplies(rejected: Rejected) -> tuple[Supply, ...]:
-    """The resource that blocked comes first."""
+    """The needed and the free amounts of each aligned resource, the one that blocked first."""
     draft, cause = rejected.draft, rejected.decision.cause
     if not cause or not cause.resource:
         return ()

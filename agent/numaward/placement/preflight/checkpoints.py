@@ -9,12 +9,12 @@ from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.preflight import Concern, PresentNode
-from numaward.model.quantity import Quantity
+from numaward.model.quantity import ZERO, Quantity
 from numaward.model.settings import CpuCheckpoint, KubeletSettings, MemoryCheckpoint
 from numaward.placement import capacity
 from numaward.placement.policy import CpuOption
 from numaward.placement.preflight.settings_faults import as_concern
-from numaward.placement.startup import check_cpu_checkpoint
+from numaward.placement.startup import check_cpu_checkpoint, reserved_memory_by_node
 from numaward.placement.state import NodeSetup
 
 CPU_FILE, MEMORY_FILE = "cpu_manager_state", "memory_manager_state"
@@ -29,7 +29,7 @@ class CheckpointVerdict:
 
 
 def judge_checkpoints(present: PresentNode, wanted: KubeletSettings, setup: NodeSetup) -> Iterator[CheckpointVerdict]:
-    """`setup` has as much of `wanted` as the kubelet accepts."""
+    """A verdict on the CPU and the memory checkpoint. `setup` has as much of `wanted` as the kubelet accepts."""
     cpus, memory = present.cpu_checkpoint, present.memory_checkpoint
     for file, found, blocker, bearing in (
         (CPU_FILE, cpus, _cpu_blocker(cpus, wanted, setup) if cpus else None, _cpu_settings),
@@ -49,8 +49,8 @@ def judge_checkpoints(present: PresentNode, wanted: KubeletSettings, setup: Node
 
 def _cpu_blocker(checkpoint: CpuCheckpoint, wanted: KubeletSettings, setup: NodeSetup) -> Concern | None:
     refusal = check_cpu_checkpoint(setup, checkpoint)
-    stood_in = setup.settings.reserved_cpus != wanted.reserved_cpus
-    if refusal is None or (stood_in and refusal.code == "checkpoint_reserved_cpus"):
+    substituted = setup.settings.reserved_cpus != wanted.reserved_cpus
+    if refusal is None or (substituted and refusal.code == "checkpoint_reserved_cpus"):
         return None
     return as_concern(refusal)
 
@@ -68,15 +68,11 @@ def _memory_blocker(checkpoint: MemoryCheckpoint, wanted: KubeletSettings, setup
 
 
 def _memory_differences(checkpoint: MemoryCheckpoint, setup: NodeSetup) -> Iterator[str]:
-    """The kubelet wants each size to the byte, so a kernel that keeps a little more for itself is enough."""
+    """The differences that fail `areMachineStatesEqual`. It compares to the byte, so a new kernel can be enough."""
     if set(checkpoint.nodes) != set(setup.view.nodes):
         yield f"knows NUMA nodes {IdSet(checkpoint.nodes)}, and the machine has {setup.all_nodes}"
         return
-    reserved = {
-        (entry.numa_node, resource): size.units
-        for entry in setup.settings.reserved_memory
-        for resource, size in entry.limits.items()
-    }
+    reserved = reserved_memory_by_node(setup.settings)
     for node_id, node in setup.view.nodes.items():
         totals, tables = capacity.huge_page_bytes(node.huge_pages), checkpoint.nodes[node_id].tables
         totals[MEMORY] = node.memory_bytes
@@ -86,7 +82,7 @@ def _memory_differences(checkpoint: MemoryCheckpoint, setup: NodeSetup) -> Itera
         for resource, table in tables.items():
             for what, was, becomes in (
                 ("in all", table.total, totals[resource]),
-                ("reserved", table.system_reserved, reserved.get((node_id, resource), 0)),
+                ("reserved", table.system_reserved, reserved.get((node_id, resource), ZERO).units),
             ):
                 if was != becomes:
                     old, new = Quantity.of(was), Quantity.of(becomes)
@@ -94,7 +90,7 @@ def _memory_differences(checkpoint: MemoryCheckpoint, setup: NodeSetup) -> Itera
 
 
 def _cpu_settings(settings: KubeletSettings) -> object:
-    """All that can make a CPU checkpoint stale."""
+    """The settings whose change makes a CPU checkpoint stale."""
     reserved = settings.reserved_cpus, settings.kube_reserved.get(CPU), settings.system_reserved.get(CPU)
     return settings.cpu_policy == "static" and (reserved, settings.cpu_options.get(CpuOption.STRICT_RESERVATION))
 

@@ -17,13 +17,11 @@ from numaward.model.pod import CPU, MEMORY, Amounts, Pod, Resources, is_extended
 from numaward.model.preflight import OrderSearch
 from numaward.model.quantity import ZERO
 from numaward.placement.admission import Rejected, admit
-from numaward.placement.search import Budget
+from numaward.placement.search import STEPS_A_CONTAINER, Budget
 from numaward.placement.state import NodeState
 
 MAX_STEPS = 300_000  # for the exhaustive search, and again for the sampled one
 MAX_SAMPLED_ORDERS = 500
-
-_STEPS_A_CONTAINER = 40  # what placing one costs besides searching
 
 
 class Failure(NamedTuple):
@@ -39,7 +37,7 @@ class Orders:
     fullest: NodeState  # after the order that admitted the most pods
 
 
-def shape_of(pod: Pod) -> Hashable:
+def shape_key(pod: Pod) -> Hashable:
     def amounts(each: Amounts) -> Hashable:
         return frozenset(each.items())
 
@@ -51,18 +49,10 @@ def shape_of(pod: Pod) -> Hashable:
 
 
 def search_orders(node: NodeState, pods: Sequence[Pod]) -> Orders:
-    """Raises `BudgetExceeded` where one admission does."""
+    """The failing orders, from all orders or else a sample. Raises `BudgetExceeded` where one admission does."""
     search = _Search(node, pods)
     summary = OrderSearch(True, None) if search.try_all() else OrderSearch(False, search.sample())
     return Orders(summary, search.failures, search.fullest)
-
-
-class _Metered(Budget):
-    spent = 0
-
-    def spend(self, steps: int = 1) -> None:
-        self.spent += steps
-        super().spend(steps)
 
 
 class _Search:
@@ -71,14 +61,14 @@ class _Search:
         self._pods = pods
         self._groups: dict[Hashable, list[Pod]] = {}
         for pod in pods:
-            self._groups.setdefault(shape_of(pod), []).append(pod)
+            self._groups.setdefault(shape_key(pod), []).append(pod)
         self.failures: dict[Hashable, Failure] = {}
         self._spent = 0
 
     def try_all(self) -> bool:
-        """Breadth first, merging the orders that leave the same node. False if that takes too long."""
+        """Tries every order breadth first, merging those that leave the same node. False if that takes too long."""
         groups = list(self._groups.values())
-        if math.prod(len(group) + 1 for group in groups) * _STEPS_A_CONTAINER > MAX_STEPS:
+        if math.prod(len(group) + 1 for group in groups) * STEPS_A_CONTAINER > MAX_STEPS:
             return False
         frontier: list[tuple[tuple[int, ...], tuple[Pod, ...], NodeState]] = [((0,) * len(groups), (), self._empty)]
         for _ in self._pods:
@@ -91,12 +81,12 @@ class _Search:
                         pod = group[arrived[index]]
                         after = self._arrive(node, order, pod)
                         counts = (*arrived[:index], arrived[index] + 1, *arrived[index + 1 :])
-                        following[counts, _books(after)] = counts, (*order, pod), after
+                        following[counts, _state_key(after)] = counts, (*order, pod), after
             frontier = list(following.values())
         return True
 
     def sample(self) -> int:
-        """Gives the number of orders tried."""
+        """Tries the likely orders, and returns their number."""
         self._spent = tried = 0
         for order in self._likely_orders():
             node = self._empty
@@ -108,7 +98,7 @@ class _Search:
         return tried
 
     def _likely_orders(self) -> Iterator[tuple[Pod, ...]]:
-        """Largest first packs best, and smallest first worst. Then chance, with each shape in turn arriving last."""
+        """Largest first (the best packing), smallest first (the worst), then shuffles with each shape in turn last."""
         ascending = sorted(self._pods, key=_size)
         yield from (tuple(reversed(ascending)), tuple(ascending), tuple(self._pods))
         groups = sorted(self._groups.values(), key=lambda group: _size(group[0]), reverse=True)
@@ -116,11 +106,11 @@ class _Search:
             yield (*_shuffled([pod for pod in self._pods if pod is not last], seed), last)
 
     def _arrive(self, node: NodeState, before: tuple[Pod, ...], pod: Pod) -> NodeState:
-        budget = _Metered()
+        budget = Budget()
         outcome = admit(node, pod, budget)
-        self._spent += budget.spent + _STEPS_A_CONTAINER * len(pod.containers) + len(node.pods) // 2
+        self._spent += budget.spent + STEPS_A_CONTAINER * len(pod.containers) + len(node.pods) // 2
         if isinstance(outcome, Rejected):
-            known = self.failures.get(shape := shape_of(pod))
+            known = self.failures.get(shape := shape_key(pod))
             if known is None or len(before) < len(known.before):
                 self.failures[shape] = Failure(before, node, pod)
         elif len(outcome.node.pods) > len(self.fullest.pods):
@@ -128,7 +118,7 @@ class _Search:
         return outcome.node
 
 
-def _books(node: NodeState) -> Hashable:
+def _state_key(node: NodeState) -> Hashable:
     """All of a node's state that a later admission reads."""
     memory = node.memory
     free = tuple(size for pool in memory.free.values() for size in pool.values())

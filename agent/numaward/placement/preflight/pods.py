@@ -14,7 +14,7 @@ from numaward.model.quantity import ZERO, Quantity
 from numaward.placement import capacity
 from numaward.placement.admission import Admitted, admit
 from numaward.placement.explain.pinning import pin_faults
-from numaward.placement.preflight.orders import Orders, search_orders, shape_of
+from numaward.placement.preflight.orders import Orders, search_orders, shape_key
 from numaward.placement.refusal import spelled
 from numaward.placement.state import NodeState
 
@@ -31,7 +31,7 @@ class PodsVerdict:
 
 
 def judge_pods(node: NodeState, given: NodePods, pinning_expected: bool) -> PodsVerdict:
-    """`node` is empty. Raises `BudgetExceeded`."""
+    """The forecast for each pod on the empty `node`, and the blockers. Raises `BudgetExceeded`."""
     alone = [(pod, admit(node, pod)) for pod in given.pods]
     viable = {pod.ref: outcome.pod for pod, outcome in alone if isinstance(outcome, Admitted)}
     excess = _excess(node, list(viable.values()))
@@ -75,7 +75,7 @@ def _forecast(node: NodeState, pod: Pod, placed: PlacedPod, orders: Orders, pinn
     surprise = pinning_expected and _looks_meant_for_pinning(pod, unpinned, partly_pinned=bool(cpus))
     outcome = PodOutcome.UNPINNED_BY_SURPRISE if surprise else PodOutcome.PINNED if cpus else PodOutcome.SHARED
     forecast = PodForecast(pod.ref, outcome, cpus, pin_faults(pod, node.setup.policy) if surprise else ())
-    failure = orders.failures.get(shape_of(pod))
+    failure = orders.failures.get(shape_key(pod))
     if failure is None:
         return forecast
     # The search refused a pod of this shape, which may have been another. If so, the two change places.
@@ -89,7 +89,7 @@ def _forecast(node: NodeState, pod: Pod, placed: PlacedPod, orders: Orders, pinn
 
 
 def _looks_meant_for_pinning(pod: Pod, unpinned: Sequence[Container], partly_pinned: bool) -> bool:
-    """Whoever sets a CPU request of 1 or more, and a limit equal to it, has as a rule been told that this pins."""
+    """Whether an unpinned part has a CPU request of 1 or more and an equal limit, which users expect to pin it."""
     parts = [each.resources for each in unpinned if each.kind is not ContainerKind.INIT]
     parts += [pod.resources] if pod.resources and not partly_pinned else []
     return any(_ONE_CPU <= part.requests.get(CPU, ZERO) == part.limits.get(CPU) for part in parts)
@@ -105,7 +105,7 @@ def _holds_anything(placed: PlacedPod) -> bool:
 
 
 def _excess(node: NodeState, pods: Sequence[PlacedPod]) -> list[str]:
-    """Where the pods together request more than the node allows."""
+    """A sentence for each resource of which the pods together request more than the node allows."""
     found = []
     for resource, limit in node.setup.allocatable.items():
         if (total := capacity.requested(pods, resource)) > limit:

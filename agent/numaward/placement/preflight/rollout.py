@@ -34,7 +34,7 @@ def rollout(stale_files: Sequence[str], drain_because: str | None, node_name: st
 
 
 def threat_to_running_pods(current: KubeletSettings | None, setup: NodeSetup) -> str | None:
-    """A restarted kubelet admits its running pods again, where they are, under the new rules."""
+    """Why a restart might refuse running pods, or None. `HandlePodAdditions` admits them again under the new rules."""
     try:
         old = read_policy(current or KubeletSettings(), setup.release)  # where the old rules are unknown, all are new
     except StartupRefusal:

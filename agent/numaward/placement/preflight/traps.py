@@ -16,7 +16,7 @@ _SLOW_COMBINATIONS = 10_000_000
 
 
 def traps(node: NodeState, pool: SharedPool | None) -> Iterator[Concern]:
-    """`node` is empty."""
+    """The warnings about the settings of the empty `node`."""
     setup = node.setup
     yield from _slow_admission(setup)
     yield from _split_cores(setup)

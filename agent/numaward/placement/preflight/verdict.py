@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from numaward.model.gaps import Gap
 from numaward.model.preflight import Concern, NodePods, Preflight, PresentNode, Proposal
-from numaward.placement.policy import TopologyPolicy
+from numaward.placement.policy import StartupRefusal, TopologyPolicy
 from numaward.placement.preflight.checkpoints import judge_checkpoints
 from numaward.placement.preflight.pods import judge_pods, shared_pool
 from numaward.placement.preflight.rollout import rollout, threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults
 from numaward.placement.preflight.traps import traps
 from numaward.placement.releases import DEFAULT_RELEASE, RELEASES, release_of
-from numaward.placement.startup import StartupRefusal, start_viewed_node
+from numaward.placement.startup import start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
 
@@ -21,7 +21,7 @@ _FAILS_CGROUP_V1_FROM = (1, 35)
 
 
 def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, node_name: str | None) -> Preflight:
-    """Raises `BudgetExceeded`."""
+    """The verdict on a proposed configuration for this node and its pods. Raises `BudgetExceeded`."""
     view, release, wanted = kubelet_view(present.machine), release_of(present.kubelet_version), proposal.settings
     refused, nearest = settings_faults(view, release, wanted)
     node = start_viewed_node(view, nearest if refused else wanted, present.devices, release)
@@ -59,7 +59,7 @@ def preflight(proposal: Proposal, present: PresentNode, pods: NodePods | None, n
 
 
 def _pinning_expected(node: NodeState, present: PresentNode) -> bool:
-    """Under the policy `none` nobody is surprised, unless pods are pinned today or are meant to be aligned."""
+    """Whether users expect pinning: the policy is static now or afterwards, or a topology policy is set."""
     policies = (
         present.settings and present.settings.cpu_policy,
         present.cpu_checkpoint and present.cpu_checkpoint.policy,

@@ -1,4 +1,4 @@
-"""Kueue's admission: routes Jobs to their queues, and admits them in cycles until nothing more fits."""
+"""Kueue's admission: routes Jobs to queues, and repeats the cycle of `Scheduler.schedule` until nothing more fits."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from numaward.model.pod import PODS, with_defaults
 from numaward.model.wording import some
 from numaward.planning import limit_ranges
 from numaward.planning.edits import Editor
-from numaward.planning.quota.flavors import Grant, Waits, grant, shortfall
+from numaward.planning.quota.flavors import Grant, Inadmissible, grant, shortfall
 from numaward.planning.quota.tree import QuotaTree
 
 QUEUED_KINDS = ("Job", "CronJob")
@@ -51,7 +51,7 @@ def admit_jobs(
     for age, (workload, admission) in enumerate(admitted.items()):
         try:
             job = _routed(given, tree, workload, admission, age)
-        except Waits as waits:
+        except Inadmissible as waits:
             if not workload.started:  # one that runs is past its queue, whatever has become of that
                 verdicts[workload] = QuotaVerdict(False, None, {}, message=str(waits))
             continue
@@ -66,7 +66,7 @@ def admit_jobs(
 
 
 def with_flavors(constraints: Constraints, verdict: QuotaVerdict, queues: Queues) -> Constraints:
-    """On admission, the pods get the labels and tolerations of their flavors."""
+    """The constraints with the labels and tolerations of the job's flavors, which its pods get on admission."""
     flavors = [queues.flavors[name] for name in dict.fromkeys(verdict.flavors.values())]
     selector = (Requirement(key, "In", (value,)) for flavor in flavors for key, value in flavor.labels.items())
     tolerations = (each for flavor in flavors for each in flavor.tolerations)
@@ -76,7 +76,7 @@ def with_flavors(constraints: Constraints, verdict: QuotaVerdict, queues: Queues
 
 
 def priority_assumptions(workload: Workload, admission: Admission, queues: Queues) -> tuple[str, ...]:
-    """For a Job that Kueue manages. One that already runs needs no rank."""
+    """A note if a waiting Job's WorkloadPriorityClass is not in the input."""
     name = workload.labels.get(_PRIORITY_LABEL)
     if not name or name in queues.priorities or workload.started:
         return ()
@@ -90,22 +90,24 @@ def _routed(given: Manifests, tree: QuotaTree, workload: Workload, admission: Ad
     if workload.kind not in QUEUED_KINDS or not queues.cluster_queues or not (name or local):
         return None
     if not local or local.held:
-        raise Waits(f"the LocalQueue {namespace}/{name or 'default'} is {'on hold' if local else 'not in the input'}")
+        raise Inadmissible(
+            f"the LocalQueue {namespace}/{name or 'default'} is {'on hold' if local else 'not in the input'}"
+        )
     if not (queue := queues.cluster_queues.get(local.cluster_queue)):
-        raise Waits(f"the ClusterQueue {local.cluster_queue} is not in the input")
+        raise Inadmissible(f"the ClusterQueue {local.cluster_queue} is not in the input")
     if why := _inactive(queue, tree, queues):
-        raise Waits(f"{queue.name} is inactive: {why}")
+        raise Inadmissible(f"{queue.name} is inactive: {why}")
     labels = {**given.namespace_labels.get(namespace, {}), "kubernetes.io/metadata.name": namespace}
     if queue.namespaces is None:
-        raise Waits(f"{queue.name} has no namespaceSelector, and so takes no namespace; write {{}} for all")
+        raise Inadmissible(f"{queue.name} has no namespaceSelector, and so takes no namespace; write {{}} for all")
     if not all(each.matches(labels) for each in queue.namespaces):
-        raise Waits(f"the namespaceSelector of {queue.name} does not match {namespace}")
+        raise Inadmissible(f"the namespaceSelector of {queue.name} does not match {namespace}")
     priority = queues.priorities.get(workload.labels.get(_PRIORITY_LABEL, ""), admission.priority)
     return _Job(workload, queue, _asked(given, workload, admission, queue), admission.constraints, (-priority, age))
 
 
 def _asked(given: Manifests, workload: Workload, admission: Admission, queue: ClusterQueue) -> dict[str, int]:
-    """Kueue applies LimitRange defaults before it copies limits to requests: the reverse of the API server."""
+    """The job's total request. Kueue's `AdjustResources` applies LimitRange defaults before limits become requests."""
     editor, pods = Editor(replace(workload.pod, overhead=admission.pod.overhead)), workload.replicas or 0
     limit_ranges.apply_defaults(editor, given.bounds.get(workload.pod.ref.namespace, ()))
     # Autopilot changes the Job's own template, so Kueue sees that.
@@ -124,7 +126,7 @@ def _run_cycles(
             job = line[0]
             try:
                 heads[job] = grant(tree, job.queue, queues.flavors, job.asked, job.constraints)
-            except Waits as waits:
+            except Inadmissible as waits:
                 yield job.workload, line.popleft().verdict(waits=str(waits))
                 while line and job.queue.strict_fifo:
                     behind = f"it is behind {job.workload.pod.ref}, which waits, in a StrictFIFO queue"
@@ -139,7 +141,7 @@ def _run_cycles(
 
 
 def _fairest(tree: QuotaTree, heads: Mapping[_Job, Grant]) -> _Job:
-    """A tournament from the leaves up. Each child is judged with its candidate's charge added."""
+    """The winner of fair sharing's `runTournament`. Each child is judged with its candidate's charge added."""
     by_queue: dict[Cohort, _Job] = {job.queue: job for job in heads}
 
     def standing(child: Cohort, job: _Job) -> tuple[bool, float, float, tuple[int, int]]:
@@ -169,10 +171,7 @@ def _described(node: Cohort, before: QuotaTree, after: QuotaTree, queues: Queues
         return QuotaNode(node.name, True, inactive, None, None, {})
     # A cohort that is only named is another object in each tree.
     then = node if isinstance(node, ClusterQueue) else before.cohort(node.name)
-    shares = [tree.share(each) for tree, each in ((before, then), (after, node))]
-    share, share_after = (
-        None if not node.parent else _ENDLESS_SHARE if s == math.inf else math.ceil(s) for s in shares
-    )
+    share, share_after = _rounded_share(before, then), _rounded_share(after, node)
     figures = {
         pair: QuotaFigures(
             before.total(then, pair),
@@ -185,3 +184,7 @@ def _described(node: Cohort, before: QuotaTree, after: QuotaTree, queues: Queues
     }
     children = tuple(_described(child, before, after, queues) for child in after.children.get(node, ()))
     return QuotaNode(node.name, isinstance(node, ClusterQueue), None, share, share_after, figures, children)
+
+
+def _rounded_share(tree: QuotaTree, node: Cohort) -> int | None:
+    return math.ceil(min(tree.share(node), _ENDLESS_SHARE)) if node.parent else None

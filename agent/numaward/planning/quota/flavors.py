@@ -11,8 +11,8 @@ from numaward.model.wording import some
 from numaward.planning.quota.tree import Charge, QuotaTree
 
 
-class Waits(Exception):
-    """The message says for what."""
+class Inadmissible(Exception):
+    """The job must wait. The message says for what."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Grant:
 def grant(
     tree: QuotaTree, queue: ClusterQueue, flavors: Mapping[str, Flavor], asked: Mapping[str, int], pod: Constraints
 ) -> Grant:
-    """Each resource group gets one flavor for all its resources. Raises `Waits`."""
+    """One flavor for all the resources of each group, as in `assignFlavors`. Raises `Inadmissible`."""
     if uncovered := [name for name in asked if not any(name in group.resources for group in queue.groups)]:
-        raise Waits(f"{queue.name} has no quota for {some(uncovered)}; add it to coveredResources")
+        raise Inadmissible(f"{queue.name} has no quota for {some(uncovered)}; add it to coveredResources")
     parts = [
         _from_group(tree, queue, group, flavors, wanted, pod)
         for group in queue.groups
@@ -62,7 +62,7 @@ def _from_group(
         else:
             fitting.append(Grant(charge, _borrowing_level(tree, queue, charge)))
     if not fitting:
-        raise Waits("; ".join(faults) or f"{queue.name} lists no flavor for {some(wanted)}")
+        raise Inadmissible("; ".join(faults) or f"{queue.name} lists no flavor for {some(wanted)}")
     return min(fitting, key=lambda each: each.borrowing_level) if queue.avoids_borrowing else fitting[0]
 
 

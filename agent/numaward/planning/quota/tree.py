@@ -1,4 +1,4 @@
-"""The arithmetic of Kueue's tree: what each queue and cohort has, keeps, uses and may still take."""
+"""Kueue's hierarchical cohorts (its KEP-79): what each queue and cohort has, keeps, uses and may still take."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class QuotaTree:
             yield from self.under(child)
 
     def add(self, queue: ClusterQueue, charge: Charge, sign: int = 1) -> None:
-        """Only what a node uses beyond what it keeps for itself weighs on its parent."""
+        """Adds a charge as `addUsage` does: only what a node uses beyond what it keeps weighs on its parent."""
         for pair, amount in charge.items():
             change = sign * amount
             for node in self.lineage(queue):
@@ -79,10 +79,12 @@ class QuotaTree:
 
     def share(self, node: Cohort) -> float:
         ratio = self.unweighted_share(node)
-        return ratio / node.weight if node.weight else math.inf if ratio else 0
+        if node.weight:
+            return ratio / node.weight
+        return math.inf if ratio else 0
 
     def unweighted_share(self, node: Cohort) -> float:
-        """Its largest part, in thousandths, of what could be lent to it."""
+        """The `dominantResourceShare`: the node's largest part, in thousandths, of what could be lent to it."""
         if not (parent := self.parent(node)):
             return 0
         borrowed: Counter[str] = Counter()

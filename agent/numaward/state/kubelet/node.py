@@ -11,9 +11,10 @@ from numaward.model.idset import EMPTY
 from numaward.model.kubelet import KubeletFacts, minor_version
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
-from numaward.placement.memory_pools import MemoryPools
+from numaward.placement.memory_pools import checkpointed_pools
+from numaward.placement.policy import StartupRefusal
 from numaward.placement.releases import DEFAULT_RELEASE, RELEASES, release_of
-from numaward.placement.startup import StartupRefusal, check_cpu_checkpoint, start_viewed_node
+from numaward.placement.startup import check_cpu_checkpoint, start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
 from numaward.state.agent import gpus_of, without_absent_gpus
@@ -58,18 +59,18 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
 
 
 def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, ...]:
-    """The advertised ones, else the machine's GPUs. One that is held goes by its plugin's id, as its holder has it."""
+    """The advertised devices, or else the machine's GPUs. A held GPU goes by the id that its plugin gave it."""
     if kubelet.resources:
         return kubelet.resources.allocatable.devices
     entries = kubelet.device_checkpoint.entries.values() if kubelet.device_checkpoint else ()
     held = list(dict.fromkeys(device for containers in entries for each in containers.values() for device in each))
     owners = {name: each.address for each in machine.devices for name in (each.address, each.uuid)}
     named = {owners[each.id]: each for each in held if each.id in owners}
-    strangers = [each for each in held if each.id not in owners]
+    unmatched = [each for each in held if each.id not in owners]
     devices: list[PluginDevice] = []
     for gpu in gpus_of(machine):
-        twins = (d for d in strangers if d.resource == gpu.resource and d.numa_nodes in (gpu.numa_nodes, EMPTY))
-        devices.append(named.get(gpu.id) or next((twin for twin in twins if twin not in devices), gpu))
+        alike = (d for d in unmatched if d.resource == gpu.resource and d.numa_nodes in (gpu.numa_nodes, EMPTY))
+        devices.append(named.get(gpu.id) or next((device for device in alike if device not in devices), gpu))
     return tuple(devices)
 
 
@@ -80,7 +81,7 @@ def version_gaps(kubelet: KubeletFacts) -> tuple[Gap, ...]:
 
 
 def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> KubeletFacts:
-    """A kubelet cannot be running on a checkpoint that does not suit its settings."""
+    """The facts without any checkpoint that contradicts the settings, since no kubelet could be running on it."""
     kubelet = without_outdated(kubelet)
     cpus, memory = kubelet.cpu_checkpoint, kubelet.memory_checkpoint
     return replace(
@@ -93,23 +94,11 @@ def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> Kubelet
 def _with_pods(node: NodeState, active: ActivePods, checkpoint: MemoryCheckpoint | None) -> NodeState:
     for pod in active.pods:
         node = node.with_pod(pod)
-    return replace(node, memory=_pools(checkpoint).returning(active.stale_memory)) if checkpoint else node
-
-
-def _pools(checkpoint: MemoryCheckpoint) -> MemoryPools:
-    allocatable: dict[str, dict[int, int]] = {}
-    free: dict[str, dict[int, int]] = {}
-    for node, books in checkpoint.nodes.items():
-        for resource, table in books.tables.items():
-            allocatable.setdefault(resource, {})[node] = table.allocatable
-            free.setdefault(resource, {})[node] = table.free
-    in_use = {node: books for node, books in checkpoint.nodes.items() if books.blocks > 0}
-    counts = {node: books.blocks for node, books in in_use.items()}
-    return MemoryPools(allocatable, free, counts, {node: books.group for node, books in in_use.items()})
+    return replace(node, memory=checkpointed_pools(checkpoint).returning(active.stale_memory)) if checkpoint else node
 
 
 def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[Gap]:
-    """Without the socket."""
+    """The gaps of a node whose PodResources socket gave no answer."""
     policy = node.setup.policy
     if unread := _unread(node, kubelet, devices=False):
         yield Gap("holdings_unknown", unread, kubelet.resources_problem)
@@ -119,10 +108,13 @@ def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[Gap]:
 
 
 def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[Gap, ...]]:
-    """With the socket. Failing the CPU checkpoint, a shared container's cpuset shows the pool, up to 10 s late."""
+    """The node without the CPUs that init containers may hold, and the gaps that PodResources leaves.
+
+    Without the CPU checkpoint, a shared container's cpuset shows the pool, up to 10 s late.
+    """
     gaps = []
-    suspects = _may_have_init_containers(list(node.pods.values()), kubelet)
-    guaranteed = any(suspects.values())
+    with_init = _may_have_init_containers(list(node.pods.values()), kubelet)
+    guaranteed = any(with_init.values())
     in_force = kubelet.census and kubelet.census.shared_cpus
     missing = node.free_cpus - in_force if in_force and not kubelet.cpu_checkpoint else EMPTY
     if missing and guaranteed:
@@ -130,7 +122,7 @@ def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeS
     if missing:
         taken = "held by init containers" if guaranteed else "just freed"
         gaps.append(Gap("cpus_unaccounted", str(missing), taken))
-    unread = _unread(node, kubelet, cpus=guaranteed and not missing, memory=guaranteed, devices=bool(suspects))
+    unread = _unread(node, kubelet, cpus=guaranteed and not missing, memory=guaranteed, devices=bool(with_init))
     if unread:
         gaps.append(Gap("init_holdings_unknown", unread))
     spans = {block.numa_nodes for pod in node.pods.values() for each in pod.containers for block in each.memory}
@@ -140,7 +132,7 @@ def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeS
 
 
 def _may_have_init_containers(pods: Sequence[PlacedPod], kubelet: KubeletFacts) -> dict[str, bool]:
-    """By name, whether each may be Guaranteed. A pod has none if just its listed containers have logs."""
+    """The pods with logs of unlisted containers, or not seen at all, and whether each may be Guaranteed."""
     seen = {pod.ref.uid: pod for pod in kubelet.census.pods} if kubelet.census else {}
     return {
         str(pod.ref): not found or found.guaranteed
@@ -150,7 +142,7 @@ def _may_have_init_containers(pods: Sequence[PlacedPod], kubelet: KubeletFacts) 
 
 
 def _unread(node: NodeState, kubelet: KubeletFacts, *, cpus: bool = True, memory: bool = True, devices: bool) -> str:
-    """Of the kinds asked about, those that the kubelet hands out and that no checkpoint accounts for."""
+    """The resources, among those asked about, that the kubelet hands out and no checkpoint accounts for."""
     policy = node.setup.policy
     kinds = {
         "CPUs": cpus and policy.static_cpus and not kubelet.cpu_checkpoint,

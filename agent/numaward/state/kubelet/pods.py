@@ -27,7 +27,7 @@ class ActivePods:
 
 
 def without_outdated(kubelet: KubeletFacts) -> KubeletFacts:
-    """Drops each checkpoint that lacks something that the socket lists, as one that is mounted by itself soon does."""
+    """The facts without checkpoints that lag PodResources, as a file mounted alone does once it is replaced."""
     listed = [each for pod in kubelet.resources.pods for each in pod.containers] if kubelet.resources else []
 
     def covers(entries: _Entries, holding: Callable[[ContainerPlacement], object]) -> bool:
@@ -44,23 +44,26 @@ def without_outdated(kubelet: KubeletFacts) -> KubeletFacts:
 
 
 def active_pods(kubelet: KubeletFacts) -> ActivePods:
-    """The checkpoints must not be outdated."""
-    books = _books(kubelet)
+    """The pods that the kubelet counts, with what they hold. Apply `without_outdated` first."""
+    checkpointed = _checkpointed(kubelet)
     seen = {pod.ref.uid: pod for pod in kubelet.census.pods} if kubelet.census else {}
     if kubelet.resources:
-        return _by_list(kubelet, kubelet.resources.pods, books, seen)
-    uids = seen if kubelet.census else books
-    pods = tuple(_from_books(uid, books.pop(uid, {}), seen.get(uid)) for uid in list(uids))
+        return _by_list(kubelet, kubelet.resources.pods, checkpointed, seen)
+    uids = seen if kubelet.census else checkpointed
+    pods = tuple(_from_checkpoints(uid, checkpointed.pop(uid, {}), seen.get(uid)) for uid in list(uids))
     unchecked = []
     if pods and not kubelet.census:
         unchecked.append(Gap("cgroups_unseen"))
-    if books:
+    if checkpointed:
         unchecked.append(Gap("pods_taken_as_gone"))
-    return ActivePods(pods, _memory_of(books), tuple(unchecked))
+    return ActivePods(pods, _memory_of(checkpointed), tuple(unchecked))
 
 
 def _by_list(
-    kubelet: KubeletFacts, listed: Sequence[PlacedPod], books: dict[str, _Containers], seen: Mapping[str, SeenPod]
+    kubelet: KubeletFacts,
+    listed: Sequence[PlacedPod],
+    checkpointed: dict[str, _Containers],
+    seen: Mapping[str, SeenPod],
 ) -> ActivePods:
     def recorded(container: ContainerPlacement) -> ContainerPlacement:
         return ContainerPlacement(
@@ -71,31 +74,33 @@ def _by_list(
         )
 
     shown = [[recorded(each) for each in pod.containers] for pod in listed]
-    uids = _uids(listed, shown, books, seen)
-    pods = [_joined(pod, uid, books.pop(uid, {})) for pod, uid in zip(listed, uids, strict=True)]
+    uids = _uids(listed, shown, checkpointed, seen)
+    pods = [_joined(pod, uid, checkpointed.pop(uid, {})) for pod, uid in zip(listed, uids, strict=True)]
 
     # A kubelet that has just started lists no pods until the API server has sent them, and frees nothing until then.
     names = {pod.ref for pod in listed}
     alive = [pod for pod in seen.values() if pod.alive]
     unlisted = [pod for pod in alive if pod.ref.uid not in uids]
-    pods += [_from_books(uid, books.pop(uid), pod) for pod in unlisted if (uid := pod.ref.uid) in books]
+    pods += [
+        _from_checkpoints(uid, checkpointed.pop(uid), pod) for pod in unlisted if (uid := pod.ref.uid) in checkpointed
+    ]
     unchecked = []
     if len(alive) > len(listed) or any(pod.ref.name and replace(pod.ref, uid="") not in names for pod in unlisted):
         unchecked.append(Gap("pods_unlisted"))
 
     # A pod of which only an init container is pinned matches nothing until it has a cgroup.
     unmatched = [containers for containers, uid in zip(shown, uids, strict=True) if not uid]
-    for uid, containers in list(books.items()):
+    for uid, containers in list(checkpointed.items()):
         if not any(each.memory for each in containers.values()) and any(_fits(c, containers) for c in unmatched):
-            pods.append(_from_books(uid, books.pop(uid), None))
+            pods.append(_from_checkpoints(uid, checkpointed.pop(uid), None))
             unchecked.append(Gap("pod_may_be_gone", uid))
-    return ActivePods(tuple(pods), _memory_of(books), tuple(unchecked))
+    return ActivePods(tuple(pods), _memory_of(checkpointed), tuple(unchecked))
 
 
 def _uids(
     listed: Sequence[PlacedPod],
     shown: Sequence[Sequence[ContainerPlacement]],
-    books: Mapping[str, _Containers],
+    checkpointed: Mapping[str, _Containers],
     seen: Mapping[str, SeenPod],
 ) -> list[str]:
     """Each listed pod's UID, or an empty one: by its name where its holdings agree, else by its holdings alone."""
@@ -104,12 +109,14 @@ def _uids(
         namesakes[replace(pod.ref, uid="")].append(uid)
     uids = [""] * len(listed)
     for index, each in enumerate(listed):
-        fitting = (uid for uid in namesakes[each.ref] if uid not in uids and _fits(shown[index], books.get(uid, {})))
+        fitting = (
+            uid for uid in namesakes[each.ref] if uid not in uids and _fits(shown[index], checkpointed.get(uid, {}))
+        )
         uids[index] = next(fitting, "")
-    unclaimed = sorted(books.keys() - uids, key=lambda uid: (uid not in seen, uid))
+    unclaimed = sorted(checkpointed.keys() - uids, key=lambda uid: (uid not in seen, uid))
     for index, containers in enumerate(shown):
         if not uids[index] and not _fits(containers, {}):
-            uids[index] = next((uid for uid in unclaimed if _fits(containers, books[uid])), "")
+            uids[index] = next((uid for uid in unclaimed if _fits(containers, checkpointed[uid])), "")
             unclaimed = [uid for uid in unclaimed if uid != uids[index]]
     return uids
 
@@ -118,21 +125,21 @@ def _fits(listed: Sequence[ContainerPlacement], recorded: _Containers) -> bool:
     return all(each == recorded.get(each.name, ContainerPlacement(each.name)) for each in listed)
 
 
-def _books(kubelet: KubeletFacts) -> dict[str, _Containers]:
+def _checkpointed(kubelet: KubeletFacts) -> dict[str, _Containers]:
     """By UID and name, the containers of all three checkpoints."""
     cpus = kubelet.cpu_checkpoint.entries if kubelet.cpu_checkpoint else {}
     memory = kubelet.memory_checkpoint.entries if kubelet.memory_checkpoint else {}
     devices = kubelet.device_checkpoint.entries if kubelet.device_checkpoint else {}
-    books = {}
+    checkpointed = {}
     for uid in sorted({*cpus, *memory, *devices}):
         pinned, bound, given = cpus.get(uid, {}), memory.get(uid, {}), devices.get(uid, {})
-        books[uid] = {
+        checkpointed[uid] = {
             name: ContainerPlacement(
                 name, cpus=pinned.get(name) or None, memory=bound.get(name, ()), devices=given.get(name, ())
             )
             for name in sorted({*pinned, *bound, *given})
         }
-    return books
+    return checkpointed
 
 
 def _joined(pod: PlacedPod, uid: str, recorded: _Containers) -> PlacedPod:
@@ -141,8 +148,8 @@ def _joined(pod: PlacedPod, uid: str, recorded: _Containers) -> PlacedPod:
     return PlacedPod(replace(pod.ref, uid=uid), (*hidden, *pod.containers))
 
 
-def _from_books(uid: str, recorded: _Containers, seen: SeenPod | None) -> PlacedPod:
-    """A container that has ended and given its memory back is taken for an init container."""
+def _from_checkpoints(uid: str, recorded: _Containers, seen: SeenPod | None) -> PlacedPod:
+    """A pod from its checkpoint entries. A container that ended and returned its memory counts as an init container."""
     ended = seen.ended if seen else frozenset()
     containers = (
         replace(each, kind=ContainerKind.INIT) if name in ended and not each.memory else each
@@ -151,5 +158,5 @@ def _from_books(uid: str, recorded: _Containers, seen: SeenPod | None) -> Placed
     return PlacedPod(seen.ref if seen and seen.ref.name else PodRef("", f"pod {uid}", uid), tuple(containers))
 
 
-def _memory_of(books: Mapping[str, _Containers]) -> tuple[MemoryBlock, ...]:
-    return tuple(block for containers in books.values() for each in containers.values() for block in each.memory)
+def _memory_of(checkpointed: Mapping[str, _Containers]) -> tuple[MemoryBlock, ...]:
+    return tuple(block for containers in checkpointed.values() for each in containers.values() for block in each.memory)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
-from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
+from numaward.model.pod import CPU, Amounts, is_memory
 from numaward.model.quantity import Quantity
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings, MemoryReservation
-from numaward.placement.capacity import huge_page_bytes
-from numaward.placement.memory_pools import ByNode
+from numaward.placement.capacity import node_memory
+from numaward.placement.memory_pools import ByNode, checkpointed_pools
 from numaward.placement.policy import CpuOption
 from numaward.placement.releases import KubeletRelease
 from numaward.placement.startup import start_viewed_node
@@ -37,16 +37,14 @@ def settings_in_force(
 
 
 def offered_memory(kubelet: KubeletFacts) -> ByNode:
-    """What the Static memory manager may hand out. Empty under the other policy, and where it is not known."""
+    """The memory that the Static policy may hand out. Empty under the other policy, and where it is not known."""
     pools: dict[str, dict[int, int]] = {}
     if kubelet.resources:
         for block in kubelet.resources.allocatable.memory:
             for node in block.numa_nodes:
                 pools.setdefault(block.resource, {})[node] = block.size
     elif kubelet.memory_checkpoint:
-        for node, books in kubelet.memory_checkpoint.nodes.items():
-            for resource, table in books.tables.items():
-                pools.setdefault(resource, {})[node] = table.allocatable
+        return checkpointed_pools(kubelet.memory_checkpoint).allocatable
     return pools
 
 
@@ -77,8 +75,8 @@ def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettin
         return replace(settings, cpu_policy="none", cpu_options={}, kube_reserved=kept)
     options = dict(settings.cpu_options)
     if checkpoint and checkpoint.shared_cpus:
-        pinned = IdSet.union(cpus for containers in checkpoint.entries.values() for cpus in containers.values())
-        if (pool := checkpoint.shared_cpus | pinned) < everything and (offered or pool) == pool:
+        pool = checkpoint.shared_cpus | checkpoint.pinned_cpus
+        if pool < everything and (not offered or offered == pool):
             options[CpuOption.STRICT_RESERVATION], offered = "true", pool
     if not offered:
         return settings
@@ -94,13 +92,12 @@ def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettin
 
 
 def _with_memory(view: KubeletView, offered: ByNode, settings: KubeletSettings) -> KubeletSettings:
-    """The kubelet starts only if the nodes' reservations add up to the machine's, so the ones give the other."""
+    """The settings with the memory reservations that explain the offer. Those of the nodes sum to the machine's."""
     if not offered:
         return replace(settings, memory_policy="None")
     reservations, totals = [], Counter[str]()
     for node_id, node in view.nodes.items():
-        pages = huge_page_bytes(node.huge_pages)
-        sizes = {MEMORY: node.memory_bytes - sum(pages.values())} | pages
+        sizes = node_memory(node)
         kept = +Counter({name: size - offered.get(name, {}).get(node_id, 0) for name, size in sizes.items()})
         reservations += [MemoryReservation(node_id, _amounts(kept))] if kept else []
         totals += kept

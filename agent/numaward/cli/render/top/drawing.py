@@ -28,7 +28,7 @@ _Column = list[Text]  # its heading comes first
 
 
 def draw(overview: Overview, width: int, height: int | None = None) -> Group:
-    """Without a height every workload is listed, for a view that is printed once."""
+    """The whole view. Without a height every workload is listed, for a view that is printed once."""
     marks = pod_marks(overview.cpus)
     map_height = (height or _USUAL_HEIGHT) * 2 // 5
     cpu_map = draw_map(overview.cpus, marks, width, map_height)
@@ -126,7 +126,7 @@ def _column(heading: str, cells: Sequence[Text], align: Literal["left", "right"]
 
 
 def _name(subject: Subject, room: int) -> Text:
-    """The namespace goes first, then the middle of the pod's name, whose end tells replicas apart."""
+    """A name that fits. It loses the namespace first, then the middle of the pod's, whose end tells replicas apart."""
     namespace, pod, container = (_one_line(part or "") for part in (subject.namespace, subject.pod, subject.container))
     if not pod:
         return Text(_cut(_one_line(str(subject)), room))

@@ -5,6 +5,7 @@ The larger the machine, the more CPUs share a cell. Colour only repeats what the
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -27,7 +28,7 @@ _Block = list[Text]
 
 
 def pod_marks(cpus: _Cpus) -> Marks:
-    """Lettered in the order of the map, so that they stay put while the table reorders."""
+    """A letter and colour for each pinned pod, in the map's order, so that they stay put while the table reorders."""
     pods = dict.fromkeys(cpu.pod for cpu in cpus if cpu.pod)
     letters = string.ascii_uppercase + string.ascii_lowercase
     return {
@@ -69,7 +70,7 @@ def _drawings(nodes: Sequence[_Cpus], marks: Marks, width: int) -> Iterator[tupl
 
 
 def _numbered(node: _Cpus, marks: Marks) -> _Block:
-    """Where there is room, each CPU gets a broad bar and its number."""
+    """A roomy drawing of a node, in which each CPU has a broad bar and its number."""
     bars, owners, numbers = Text(), Text(), Text(style="dim")
     for cpu in node:
         (mark, style), bar = _owner([cpu], marks), _bar([cpu])
@@ -80,20 +81,20 @@ def _numbered(node: _Cpus, marks: Marks) -> _Block:
 
 
 def _strips(cells: Sequence[_Cpus], marks: Marks, room: int, cluster: int) -> _Block:
-    """Bars over owners, folded evenly."""
+    """A node's rows of bars over rows of owners, wrapped evenly."""
     step = cluster or 1
     most = max(1, (room + 1) // (step + 1) if cluster else room)
     clusters = [cells[first : first + step] for first in range(0, len(cells), step)]
-    across = _ceiling(len(clusters), _ceiling(len(clusters), most))
+    across = _per_row(len(clusters), most)
     gap = " " if cluster else ""
     return [line for at in range(0, len(clusters), across) for line in _pair(clusters[at : at + across], marks, gap)]
 
 
 def _joined(nodes: Sequence[Sequence[_Cpus]], marks: Marks, width: int) -> list[Text]:
-    """Several nodes to a line, with a space between them."""
+    """A drawing with several nodes to a line, and a space between them."""
     label_width = len("nodes 1000-1023") if (nodes[-1][0][0].numa_node or 0) > 99 else len("nodes 10-63")
     most = max(1, (width - label_width) // (max(map(len, nodes)) + 1))
-    across = _ceiling(len(nodes), _ceiling(len(nodes), most))
+    across = _per_row(len(nodes), most)
     lines = []
     for at in range(0, len(nodes), across):
         group = nodes[at : at + across]
@@ -131,9 +132,9 @@ def _label_width(word: str) -> int:
 
 
 def _flow(blocks: Sequence[_Block], width: int) -> list[Text]:
-    """Side by side where they fit."""
+    """The blocks as lines, side by side where they fit."""
     each = max(line.cell_len for block in blocks for line in block) + _GUTTER
-    across = _ceiling(len(blocks), _ceiling(len(blocks), max(1, (width + _GUTTER) // each)))
+    across = _per_row(len(blocks), max(1, (width + _GUTTER) // each))
     lines = []
     for at in range(0, len(blocks), across):
         row = blocks[at : at + across]
@@ -146,7 +147,7 @@ def _flow(blocks: Sequence[_Block], width: int) -> list[Text]:
 
 
 def _owner(cell: _Cpus, marks: Marks) -> tuple[str, str]:
-    """In a cell of several CPUs, the rarer owners show."""
+    """The mark and style of a cell. Among several CPUs, a pod shows before the reserved, and that before the pool."""
     if pods := {cpu.pod for cpu in cell if cpu.pod}:
         return marks[pods.pop()] if len(pods) == 1 else (_OTHER_PODS, _POD_COLOURS[0])
     return (_RESERVED, "dim") if any(cpu.pool is Pool.RESERVED for cpu in cell) else (_SHARED, "")
@@ -166,16 +167,14 @@ def _legend(lines: Sequence[Text], marks: Marks, per_cell: int) -> Text:
     drawn = set("".join(line.plain for line in lines))
     letters = [letter for letter, _ in marks.values() if letter != _OTHER_PODS]
     entries = [(_BARS[:6:2], "busy"), (_SHARED, "shared")]
-    entries += [(_RESERVED, "reserved")] * (_RESERVED in drawn)
+    if _RESERVED in drawn:
+        entries.append((_RESERVED, "reserved"))
     if letters:
-        entries.append(
-            (
-                f"{letters[0]}-{letters[-1]}" if letters[1:] else letters[0],
-                "pinned pods" if letters[1:] else "pinned pod",
-            )
-        )
-    entries += [(_OTHER_PODS, "others")] * (_OTHER_PODS in drawn)
-    entries += [("", f"{per_cell} CPUs/cell")] * (per_cell > 1)
+        entries.append((f"{letters[0]}-{letters[-1]}", "pinned pods") if letters[1:] else (letters[0], "pinned pod"))
+    if _OTHER_PODS in drawn:
+        entries.append((_OTHER_PODS, "others"))
+    if per_cell > 1:
+        entries.append(("", f"{per_cell} CPUs/cell"))
     return Text("  ").join(
         Text.assemble(mark, (f" {meaning}" if mark else meaning, "dim")) for mark, meaning in entries
     )
@@ -185,5 +184,6 @@ def _node_name(cpu: CpuUse) -> str:
     return "?" if cpu.numa_node is None else str(cpu.numa_node)
 
 
-def _ceiling(count: int, divisor: int) -> int:
-    return -(-count // divisor)
+def _per_row(count: int, most: int) -> int:
+    """How many items go in a row, if the fewest rows that hold them all are filled evenly."""
+    return math.ceil(count / math.ceil(count / most))

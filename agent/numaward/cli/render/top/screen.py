@@ -27,7 +27,7 @@ _REDRAWING = (signal.SIGWINCH, signal.SIGTSTP)
 
 
 def can_be_live() -> bool:
-    """A dumb terminal cannot redraw, and a background job that set the terminal's modes would be stopped."""
+    """Whether the view can redraw itself. A dumb terminal cannot, and a background job would be stopped for trying."""
     if not (sys.stdout.isatty() and Console().is_interactive):
         return False
     try:
@@ -38,7 +38,7 @@ def can_be_live() -> bool:
 
 @contextlib.contextmanager
 def live_screen() -> Iterator[LiveScreen]:
-    """Pressing q or Ctrl-C ends the block quietly."""
+    """The terminal's alternate screen, for the length of a block. Pressing q or Ctrl-C ends the block quietly."""
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as undo:
         signals, wakeup = os.pipe()
         undo.callback(os.close, signals)
@@ -54,7 +54,7 @@ def live_screen() -> Iterator[LiveScreen]:
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
-    """The others reach `LiveScreen.wait` through the wake-up pipe."""
+    """Ends the view on a terminating signal. The others reach `LiveScreen.wait` through the wake-up pipe."""
     if number in _ENDING:
         raise SystemExit(128 + number)
 

@@ -1,12 +1,9 @@
-"""Draws a machine in 80 columns: a box for each socket, its NUMA nodes inside, and a square for each core.
-
-Colour only repeats what the shapes and words already say.
-"""
+"""Draws a machine in 80 columns: a box for each socket with its NUMA nodes and cores, and the nodes' distances."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.panel import Panel
@@ -14,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from numaward.cli.render.topology import words
-from numaward.cli.render.topology.distances import draw_distances
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind, Machine, NumaNode
 from numaward.model.wording import counted, plural
@@ -30,9 +26,16 @@ _DEVICE_COLOURS = {DeviceKind.GPU: "green", DeviceKind.NIC: "magenta"}
 
 _Row = tuple[RenderableType, RenderableType]  # a label, and what it labels
 
+_MOST_AS_NUMBERS, _MOST_AS_SHADES = 16, 72
+_SHADES = "█▓▒░·"  # nearest first
+_COLOURS = ("green", "cyan", "yellow", "magenta", "red")
+_RULER_STEP = 8
+
+_DistanceRows = Mapping[int, Mapping[int, int]]
+
 
 def draw(machine: Machine) -> RenderableType:
-    return Group(*_heading(machine), *_boxes(machine), _legend(machine), *draw_distances(machine))
+    return Group(*_heading(machine), *_boxes(machine), _legend(machine), *_distances(machine))
 
 
 def _heading(machine: Machine) -> Iterator[Text]:
@@ -71,7 +74,7 @@ def _boxes(machine: Machine) -> Iterator[Panel]:
 
 
 def _sockets_of(cpus: IdSet, machine: Machine) -> IdSet:
-    """Numbered in order, since package ids can be sparse, huge or -1."""
+    """The sockets of these CPUs, numbered in order, since package ids can be sparse, huge or -1."""
     return IdSet(number for number, socket in enumerate(machine.sockets) if socket & cpus)
 
 
@@ -147,7 +150,7 @@ def _squares(cpus: IdSet, machine: Machine) -> Text:
 
 
 def _cpu_list(cpus: IdSet) -> Text:
-    """With spaces in a long one, so that it wraps between numbers."""
+    """A CPU list, with spaces in a long one so that it wraps between numbers."""
     text = words.cpu_list(cpus)
     return Text(text.replace(",", ", ") if text.count(",") > 3 else text)
 
@@ -197,3 +200,49 @@ def _labelled(rows: Sequence[_Row]) -> Table:
 
 def _dotted(*phrases: str) -> Text:
     return Text.assemble((" · ", "dim")).join(Text(phrase) for phrase in phrases if phrase)
+
+
+def _distances(machine: Machine) -> Iterator[Text]:
+    """The distances between NUMA nodes: as numbers while they fit in 80 columns, then as shades."""
+    rows = {node.id: node.distances for node in machine.numa_nodes.values() if node.distances}
+    if len(rows) < 2:
+        return
+    ids = list(machine.numa_nodes)
+    values = sorted({distance for row in rows.values() for distance in row.values()})
+    bands = _bands(values)
+    yield Text()
+    yield Text.assemble(("Distances", "bold"), ("  from the row's node to the column's; 10 is local", "dim"))
+    if len(ids) <= _MOST_AS_NUMBERS:
+        yield from _numbers(rows, ids, bands)
+    elif len(ids) <= _MOST_AS_SHADES:
+        yield from _shades(rows, ids, bands)
+    else:
+        yield Text(f"  {values[0]} to {values[-1]}; -o json lists them all")
+
+
+def _bands(values: list[int]) -> dict[int, int]:
+    """A shade for each distance. The local one has its own, and the others spread over the rest."""
+    local, *remote = values
+    steps = max(len(remote), 1)
+    return {local: 0} | {value: 1 + rank * (len(_SHADES) - 1) // steps for rank, value in enumerate(remote)}
+
+
+def _numbers(rows: _DistanceRows, ids: list[int], bands: Mapping[int, int]) -> Iterator[Text]:
+    yield Text(" " * 6 + "".join(f"{node:>4}" for node in ids), "bold")
+    for node, row in rows.items():
+        cells = ((f"{row[other]:>4}", _COLOURS[bands[row[other]]]) for other in ids)
+        yield Text.assemble((f"{node:>6}", "bold"), *cells)
+
+
+def _shades(rows: _DistanceRows, ids: list[int], bands: Mapping[int, int]) -> Iterator[Text]:
+    yield Text(" " * 7 + "".join(f"{node:<{_RULER_STEP}}" for node in ids[::_RULER_STEP]).rstrip(), "bold")
+    for node, row in rows.items():
+        cells = ((_SHADES[bands[row[other]]], _COLOURS[bands[row[other]]]) for other in ids)
+        yield Text.assemble((f"{node:>6} ", "bold"), *cells)
+    legend = Text(" " * 7)
+    for band in sorted(set(bands.values())):
+        values = [value for value in bands if bands[value] == band]
+        span = str(values[0]) if len(values) == 1 else f"{values[0]}-{values[-1]}"
+        legend.append(_SHADES[band], _COLOURS[band]).append(f" {span}   ")
+    legend.rstrip()
+    yield legend

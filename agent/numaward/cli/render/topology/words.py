@@ -23,7 +23,9 @@ def size(byte_count: int) -> str:
 
 
 def memory(byte_count: int | None) -> str:
-    return "" if byte_count is None else size(byte_count) if byte_count else "no memory"
+    if byte_count is None:
+        return ""
+    return size(byte_count) if byte_count else "no memory"
 
 
 def huge_pages(pages_by_size: Mapping[int, int]) -> str:
@@ -31,7 +33,7 @@ def huge_pages(pages_by_size: Mapping[int, int]) -> str:
 
 
 def cpu_list(cpus: IdSet) -> str:
-    """A kernel list, but for `0,2,…,78`: firmware that alternates between sockets makes lists too long to read."""
+    """A kernel list, or `0,2,…,78` where firmware alternates between sockets and the list would be too long."""
     ids = list(cpus)
     steps = {second - first for first, second in pairwise(ids)}
     if len(ids) >= _SHORTEST_ELIDED and len(steps) == 1 and steps != {1}:
