@@ -55,7 +55,7 @@ def test_a_newer_agents_cause_does_not_break_an_older_command():
 def test_an_allocation_is_listed_with_its_holder_and_times():
     pod, holder = PodRef("shop", "api", "u1"), Holder(HolderKind.PROCESS, ProcessId("boot", 42, 7))
     held = Allocation("a1", pod, Pod(pod, ()), CONTAINERS, holder, created_at=86400.25, expires_at=86460)
-    times = datetime(1970, 1, 2, 0, 0, 0, 250_000, UTC), datetime(1970, 1, 2, 0, 1, tzinfo=UTC)
+    times = datetime(1970, 1, 2, 0, 0, 0, 250_000, UTC).timestamp(), datetime(1970, 1, 2, 0, 1, tzinfo=UTC).timestamp()
     expected = ListedAllocation("a1", pod, CONTAINERS, HolderKind.PROCESS, 42, *times)
     assert decode_allocation(encode_allocation(held)) == expected
 
