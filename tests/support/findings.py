@@ -1,6 +1,6 @@
 """Made-up findings, for tests of what keeps and carries them."""
 
-from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdicts
+from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject
 from numaward.model.idset import IdSet
 
 
@@ -20,4 +20,4 @@ def finding(pod="api", severity=Severity.WARNING, rule=Rule.REMOTE_MEMORY, weigh
 
 
 def diagnosis(*findings, seconds=30):
-    return Diagnosis(seconds, findings, Verdicts(), Verdicts())
+    return Diagnosis(seconds, findings, (), ())

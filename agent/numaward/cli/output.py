@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import json
 import re
@@ -12,20 +13,19 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from numaward.cli.options import DrawnFormat
+from numaward.model.text import clean
 
 if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderableType
+    from rich.progress import Progress
     from rich.segment import Segment
 
 SVG_COLUMNS = 88
 
+_REDRAW_SECONDS = 0.1
+_FEWEST_PODS = 100  # fewer take no time to speak of
 _WEB_FONT = re.compile(r"\s*@font-face \{.*?\}", re.DOTALL)
-# Control characters but the newline, bidirectional overrides, bytes that were not UTF-8, and what XML forbids.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("?", text)
+printable = functools.partial(clean, for_terminal=True)
 
 
 class Inert:
@@ -98,15 +98,8 @@ def note(message: str) -> None:
     print(f"numaward: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-_REDRAW_SECONDS = 0.1
-_FEWEST_PODS = 100  # fewer take no time to speak of
-
-
 def watch(seconds: float, done: Callable[[], bool] = lambda: False, /) -> None:
-    """Sleep that long, or until `done`."""
+    """Sleep for that long or until `done`, and show a progress bar."""
     with _bar("Watching the node", "{task.remaining:.0f} s") as bar:
         task, began = bar.add_task("", total=seconds), time.monotonic()
         while (left := began + seconds - time.monotonic()) > 0 and not done():

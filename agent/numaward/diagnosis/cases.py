@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ from numaward.model.machine import Machine
 from numaward.model.observation import Observation, PlacementFacts, ThreadActivity, Window
 from numaward.model.pod import Qos
 from numaward.model.samples import CgroupSample, CpuQuota, CpuTimes, NodeSample, PodSample
+from numaward.model.text import clean
 from numaward.model.thresholds import Thresholds
 
 NO_THREADS = "no threads were found under proc/"
 _ONE_SAMPLE = "it takes two samples, with proc/uptime in both"
-_getter = cache(attrgetter)
 
 
 class Throttled(NamedTuple):
@@ -72,12 +72,12 @@ class Scene:
         return known(self.window.before if self.length else None, _ONE_SAMPLE)
 
     def earlier(self, group: CgroupSample) -> CgroupSample:
-        """A restarted container has a new id, and so a new path."""
+        """The cgroup's sample at the window's start. A restarted container has a new path, and so has none."""
         return known(self._earlier.get(group.path), "it started during the window" if self.length else _ONE_SAMPLE)
 
     def growth(self, group: CgroupSample, counter: str) -> int | None:
-        """None where the kernel lacks the counter."""
-        value_in = _getter(counter)
+        """A counter's increase over the window, or None where the kernel lacks the counter."""
+        value_in = attrgetter(counter)
         start, end = value_in(self.earlier(group)), value_in(group)
         if start is None or end is None:
             return None
@@ -89,7 +89,7 @@ class Scene:
         return known(self.growth(group, "usage_ns"), "its CPU usage cannot be read") / 1e9
 
     def throttled(self, group: CgroupSample) -> Throttled | None:
-        """None without a quota. Most rules ask, so the answer is kept."""
+        """The cgroup's throttling over the window, or None without a quota. It is cached, since most rules ask."""
         if group.path not in self._throttled:
             self._throttled[group.path] = self._measure_throttling(group)
         return self._throttled[group.path]
@@ -135,7 +135,7 @@ class Scene:
         # A cgroup above pods is judged through them.
         above = {group.path for case in pods for group in case.ancestors}
         others = (group for group in self.sample.limited_groups if group.path not in above)
-        return pods + [Case(self, Subject(cgroup=group.path or "/"), group, None) for group in others]
+        return pods + [Case(self, Subject(cgroup=clean(group.path) or "/"), group, None) for group in others]
 
     @cached_property
     def pods_by_cpu(self) -> Counter[int]:
@@ -151,18 +151,14 @@ class Scene:
         """The CPUs that each workload kept busy, the busiest first."""
         return sorted(((used, c) for c in self.cases if (used := c.used_cores)), key=lambda pair: -pair[0])
 
-    def strike(self) -> None:
-        """Its cases point back at it, which would keep both samples in memory until the next search for cycles."""
-        for name in ("cases", "users"):
-            vars(self).pop(name, None)
-
     def _pod_cases(self, pod: PodSample) -> Iterator[Case]:
         namespace, name = pod.ref.namespace, pod.ref.name
         if pod.cgroup and (pod.sandboxed or not pod.containers):
-            yield Case(self, Subject(namespace, name, None, pod.cgroup.path), pod.cgroup, pod)
+            yield Case(self, Subject(namespace, name, None, clean(pod.cgroup.path)), pod.cgroup, pod)
         for container in pod.containers:
             if container.measurable:
-                yield Case(self, Subject(namespace, name, container.name, container.cgroup.path), container.cgroup, pod)
+                subject = Subject(namespace, name, container.name, clean(container.cgroup.path))
+                yield Case(self, subject, container.cgroup, pod)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +180,7 @@ class Case:
 
     @cached_property
     def reach(self) -> IdSet:
-        """Where its threads can really run."""
+        """The CPUs that both its cpuset and its threads' affinities allow."""
         cpus = self.group.cpus or self.scene.machine.online_cpus
         return (cpus & self.activity.allowed if self.activity and self.activity.allowed else None) or cpus
 
@@ -205,7 +201,7 @@ class Case:
 
     @cached_property
     def ancestors(self) -> list[CgroupSample]:
-        """Those that have or may have a quota, the nearest first."""
+        """The cgroups above it that have or may have a quota, the nearest first."""
         found, path = [], self.group.path
         while path:
             path = path.rpartition("/")[0]
@@ -219,7 +215,7 @@ class Case:
 
     @cached_property
     def exclusive(self) -> IdSet | None:
-        """Where nobody tells, a Guaranteed container counts as pinned if no other pod may use its CPUs."""
+        """Its exclusive CPUs. Without known assignments, they are a Guaranteed container's that no other pod has."""
         if self.scene.placement.assignments is not None:
             return self.assignment.cpus if self.assignment else None
         cpus, quota = self.group.cpus, self.group.quota

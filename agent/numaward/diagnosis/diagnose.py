@@ -10,9 +10,10 @@ from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.rules import exclusivity, locality, scheduling, throttling
 from numaward.diagnosis.verdicts import Found, Outcome, Unknown
 from numaward.model.errors import InputError
-from numaward.model.findings import NODE, Diagnosis, Finding, Rule, Severity, Subject, Verdict, Verdicts
+from numaward.model.findings import NODE, Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdict
 from numaward.model.observation import Window
 from numaward.model.samples import PodSample
+from numaward.model.text import clean
 from numaward.model.thresholds import Thresholds
 
 _WORKLOAD_RULES: dict[Rule, Callable[[Case], Outcome]] = {
@@ -40,8 +41,8 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     """Every rule's finding or verdict for every workload, with the findings ranked."""
     scene = Scene(window, thresholds)
     findings: list[Finding] = []
-    ruled_out: list[object] = []  # the fields of Verdicts
-    unmeasured: list[object] = [field for verdict in _out_of_sight(scene) for field in verdict]
+    ruled_out: list[Verdict] = []
+    unmeasured = list(_hidden_workloads(scene))
 
     def judge(
         rule: Rule, subject: Subject, test: Callable[[_Judged], Outcome | list[Outcome]], judged: _Judged
@@ -49,13 +50,13 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
         try:
             result = test(judged)
         except Unknown as missing:
-            unmeasured.extend((rule, subject, str(missing), False))
+            unmeasured.append(Verdict(rule, subject, clean(str(missing))))
             return
         for outcome in result if isinstance(result, list) else (result,):
             if isinstance(outcome, Found):
                 findings.append(_finding(rule, subject, outcome))
             else:
-                ruled_out.extend((rule, subject, outcome.reason, outcome.noteworthy))
+                ruled_out.append(Verdict(rule, subject, clean(outcome.reason), outcome.noteworthy))
 
     for case in scene.cases:
         for rule, test in _WORKLOAD_RULES.items():
@@ -65,14 +66,13 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     if not any(finding.rule is Rule.HOST_INTERFERENCE for finding in findings):
         judge(Rule.HOST_INTERFERENCE, NODE, _interference_anywhere, scene)
     findings.sort(key=lambda each: (_ORDER[each.severity], _ORDER[each.rule], -each.weight, str(each.subject)))
-    scene.strike()
-    return Diagnosis(scene.length, tuple(findings), Verdicts(ruled_out), Verdicts(unmeasured))
+    return Diagnosis(scene.length, tuple(findings), tuple(ruled_out), tuple(unmeasured))
 
 
 def about(diagnosis: Diagnosis, target: str | None) -> Diagnosis:
-    """What concerns `NAMESPACE/POD`, one of its containers, or a cgroup; the node's findings concern all.
+    """The part of a diagnosis about `NAMESPACE/POD`, one of its containers, or a cgroup.
 
-    Raises InputError.
+    The node's findings concern every target. Raises InputError.
     """
     if not target:
         return diagnosis
@@ -87,37 +87,32 @@ def about(diagnosis: Diagnosis, target: str | None) -> Diagnosis:
     return replace(
         diagnosis,
         findings=tuple(each for each in diagnosis.findings if each.subject in chosen),
-        ruled_out=Verdicts.of(each for each in diagnosis.ruled_out if each.subject in chosen),
-        not_measurable=Verdicts.of(each for each in diagnosis.not_measurable if each.subject in chosen),
+        ruled_out=tuple(each for each in diagnosis.ruled_out if each.subject in chosen),
+        not_measurable=tuple(each for each in diagnosis.not_measurable if each.subject in chosen),
     )
 
 
 def concerns(subject: Subject, target: str | None) -> bool:
     names: Sequence[str | None] = (subject.pod, f"{subject.namespace}/{subject.pod}") if subject.pod else ()
-    return not target or subject == NODE or target in (*names, str(subject), subject.cgroup)
+    return not target or subject == NODE or clean(target) in (*names, str(subject), subject.cgroup)
 
 
 def _finding(rule: Rule, subject: Subject, found: Found) -> Finding:
-    evidence = {name: round(value, 6) if isinstance(value, float) else value for name, value in found.evidence.items()}
-    return Finding(
-        rule,
-        found.severity,
-        subject,
-        found.summary,
-        evidence,
-        found.sources,
-        found.advice,
-        found.weight,
-        found.numa_map,
-    )
+    """The finding for a rule's result, with clean text, since any of it may quote a cgroup's path."""
+    evidence = {
+        name: clean(value) if isinstance(value, str) else round(value, 6) for name, value in found.evidence.items()
+    }
+    advice = Advice(clean(found.advice.text), tuple(map(clean, found.advice.change)), clean(found.advice.price))
+    summary, sources = clean(found.summary), tuple(map(clean, found.sources))
+    return Finding(rule, found.severity, subject, summary, evidence, sources, advice, found.weight, found.numa_map)
 
 
 def _interference_anywhere(scene: Scene) -> Outcome:
     return scheduling.interference_on(scene, scene.machine.online_cpus)
 
 
-def _out_of_sight(scene: Scene) -> Iterator[Verdict]:
-    """Workloads whose silence must not pass for health."""
+def _hidden_workloads(scene: Scene) -> Iterator[Verdict]:
+    """Verdicts for the workloads that cannot be measured, so that they do not pass for healthy."""
     hidden: list[tuple[Subject, str]] = []
     if scene.sample.mounts is None:
         hidden.append((NODE, "no cgroup tree was found under sys/fs/cgroup"))
@@ -132,7 +127,7 @@ def _out_of_sight(scene: Scene) -> Iterator[Verdict]:
 
 
 def _runs_unseen(scene: Scene, pod: PodSample) -> bool:
-    """A pod without container cgroups has ended, unless it goes on using CPU, as a virtual machine's does."""
+    """Whether a pod without container cgroups still uses CPU, as a virtual machine does. Otherwise it has ended."""
     if pod.containers or not pod.cgroup:
         return False
     used = Case(scene, NODE, pod.cgroup, pod).used_cores

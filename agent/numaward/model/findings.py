@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numaward.model.idset import IdSet
 
@@ -97,32 +96,9 @@ class Verdict(NamedTuple):
     noteworthy: bool = False  # it looks alarming in other tools, so it is worth telling unasked
 
 
-class Verdicts:
-    """A full node has tens of thousands, which are seldom read. So their fields lie in one list, four by four."""
-
-    def __init__(self, fields: Sequence[Any] = ()) -> None:
-        self._fields = fields
-
-    @staticmethod
-    def of(verdicts: Iterable[Verdict]) -> Verdicts:
-        return Verdicts([field for verdict in verdicts for field in verdict])
-
-    def __iter__(self) -> Iterator[Verdict]:
-        return map(Verdict, *[iter(self._fields)] * 4)
-
-    def __len__(self) -> int:
-        return len(self._fields) // 4
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Verdicts) and list(self) == list(other)
-
-    def count_by_rule(self) -> Counter[Rule]:
-        return Counter(self._fields[::4])
-
-
 @dataclass(frozen=True)
 class Diagnosis:
     window_seconds: float | None
     findings: tuple[Finding, ...]  # ranked
-    ruled_out: Verdicts
-    not_measurable: Verdicts
+    ruled_out: tuple[Verdict, ...]
+    not_measurable: tuple[Verdict, ...]

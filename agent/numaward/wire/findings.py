@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict, Verdicts
+from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict
 from numaward.model.history import Episode
 from numaward.model.idset import IdSet
+from numaward.model.text import clean
 from numaward.v1 import agent_pb2 as pb
 from numaward.wire.times import duration, seconds_of
 
@@ -28,8 +29,8 @@ def decode_diagnosis(message: pb.DiagnoseResponse) -> Diagnosis:
     return Diagnosis(
         seconds_of(message.window) if message.HasField("window") else None,
         tuple(_decode_finding(each) for each in message.findings if each.rule in _RULES),
-        Verdicts.of(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
-        Verdicts.of(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
+        tuple(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
+        tuple(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
     )
 
 
@@ -43,7 +44,7 @@ def encode_episodes(episodes: Iterable[Episode], problem: str | None = None) -> 
             )
             for each in episodes
         ],
-        history_problem=problem and _text(problem),
+        history_problem=problem and clean(problem),
     )
 
 
@@ -68,10 +69,10 @@ def _encode_finding(finding: Finding) -> pb.Finding:
         rule=finding.rule,
         severity=finding.severity,
         subject=_encode_subject(finding.subject),
-        summary=_text(finding.summary),
+        summary=finding.summary,
         evidence=[_encode_evidence(name, value) for name, value in finding.evidence.items()],
-        sources=map(_text, finding.sources),
-        advice=pb.Advice(text=_text(advice.text), change=map(_text, advice.change), price=_text(advice.price)),
+        sources=finding.sources,
+        advice=pb.Advice(text=advice.text, change=advice.change, price=advice.price),
         weight=finding.weight,
         numa_map=[
             pb.NodePresence(
@@ -98,7 +99,7 @@ def _decode_finding(message: pb.Finding) -> Finding:
 
 def _encode_evidence(name: str, value: float | str) -> pb.Evidence:
     if isinstance(value, str):
-        return pb.Evidence(name=name, text=_text(value))
+        return pb.Evidence(name=name, text=value)
     if isinstance(value, int) and value.bit_length() < 64:
         return pb.Evidence(name=name, integer=int(value))
     return pb.Evidence(name=name, number=value)
@@ -111,7 +112,7 @@ def _decode_presence(message: pb.NodePresence) -> NodePresence:
 
 def _encode_verdict(verdict: Verdict) -> pb.Verdict:
     subject = _encode_subject(verdict.subject)
-    return pb.Verdict(rule=verdict.rule, subject=subject, reason=_text(verdict.reason), noteworthy=verdict.noteworthy)
+    return pb.Verdict(rule=verdict.rule, subject=subject, reason=verdict.reason, noteworthy=verdict.noteworthy)
 
 
 def _decode_verdict(message: pb.Verdict) -> Verdict:
@@ -119,15 +120,8 @@ def _decode_verdict(message: pb.Verdict) -> Verdict:
 
 
 def _encode_subject(subject: Subject) -> pb.Subject:
-    names = (subject.namespace, subject.pod, subject.container, subject.cgroup)
-    namespace, pod, container, cgroup = (name and _text(name) for name in names)
-    return pb.Subject(namespace=namespace, pod=pod, container=container, cgroup=cgroup)
+    return pb.Subject(namespace=subject.namespace, pod=subject.pod, container=subject.container, cgroup=subject.cgroup)
 
 
 def _decode_subject(message: pb.Subject) -> Subject:
     return Subject(**{field.name: value for field, value in message.ListFields()})
-
-
-def _text(text: str) -> str:
-    """A cgroup's name need not be UTF-8, and a protobuf string must."""
-    return text.encode(errors="replace").decode()

@@ -17,7 +17,7 @@ from numaward.daemon.api.interceptor import MAX_MEASUREMENTS
 from numaward.daemon.api.service import AgentService
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.topology import read_machine
-from numaward.model.findings import NODE, Diagnosis, Rule, Verdict, Verdicts
+from numaward.model.findings import NODE, Diagnosis, Rule, Verdict
 from numaward.store.history import History
 from numaward.wire.findings import decode_diagnosis, decode_episodes
 from tests.support.agent import PATIENCE, wait_until
@@ -27,8 +27,8 @@ from tests.support.nodes import Node
 LATEST = Diagnosis(
     29.97,
     (finding(), finding("web")),
-    Verdicts.of([Verdict(Rule.LIMIT_TOO_LOW, finding().subject, "it has no limit", noteworthy=True)]),
-    Verdicts.of([Verdict(Rule.NUMA_NODE_FULL, NODE, "the counters are off")]),
+    (Verdict(Rule.LIMIT_TOO_LOW, finding().subject, "it has no limit", noteworthy=True),),
+    (Verdict(Rule.NUMA_NODE_FULL, NODE, "the counters are off"),),
 )
 
 
@@ -71,11 +71,6 @@ def test_the_latest_diagnosis_arrives_whole(served):
 def test_a_target_narrows_it_and_must_exist(served):
     assert decode_diagnosis(served.client.diagnose("shop/web")).findings == (finding("web"),)
     assert code_of(served.client.diagnose, "shop/none") is StatusCode.NOT_FOUND
-
-
-def test_a_name_that_is_not_utf_8_costs_only_its_odd_bytes(served):
-    served.monitor.latest = diagnosis(finding(cgroup="/a\udcff"))
-    assert served.client.diagnose().findings[0].subject.cgroup == "/a?"
 
 
 def test_spans_out_of_range_are_refused(served):

@@ -17,7 +17,7 @@ from numaward.daemon.monitor import Signals
 from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
-from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdicts
+from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject
 from numaward.model.idset import IdSet
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.observation import LimitAdvice, ThreadTotals
@@ -76,7 +76,7 @@ def test_every_family_is_exported_as_declared():
     paths, subjects = (POD, APP, "/service"), (Subject(*app), Subject(cgroup="/service"))
     findings = tuple(Finding(Rule.CORE_SHARED, Severity.INFO, s, "", {}, (), Advice("", (), "")) for s in subjects)
     totals, advice = dict.fromkeys(paths, ThreadTotals(1, 2, 3)), dict.fromkeys(paths, LimitAdvice(1, 2, 50))
-    signals = Signals(Diagnosis(10, findings, Verdicts(), Verdicts()), totals, advice)
+    signals = Signals(Diagnosis(10, findings, (), ()), totals, advice)
     whole = Exporter(Collector(node.root(), lambda: machine), own, lambda: pools)
     whole.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
     text = whole.scrape()

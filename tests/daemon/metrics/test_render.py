@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from numaward.daemon.metrics.catalogue import FAMILIES, Family, Kind, Series
-from numaward.daemon.metrics.render import render
+from numaward.daemon.metrics.render import Renderer
 
 PIECES = ["", "web", " ", '"', "\\", "\\n", "\n", "\r", "\0", "%", "%s", "%%", "{", "}", "{0}", ",", "=", "é", "🙂"]
 EDGES = [0, -0.0, 1, True, False, 0.1, 1e-7, 5e-324, 999_999, 999_999.9999999999, 10**6, 1_000_000.5, -(10**6), -1e17]
@@ -30,7 +30,7 @@ def any_value(chance):
 
 
 def test_every_family_equals_the_librarys_text_while_values_and_labels_change():
-    chance = random.Random(0)
+    chance, renderer = random.Random(0), Renderer()
     labels = {family: [] for family in FAMILIES.values() if family.kind is not Kind.HISTOGRAM}
     values = {family: [] for family in labels}
     for _ in range(30):
@@ -42,10 +42,10 @@ def test_every_family_equals_the_librarys_text_while_values_and_labels_change():
             if len(values[family]) != len(rows) or chance.random() < 0.5:
                 values[family] = [any_value(chance) for _ in rows]
         series = [Series(family, list(rows), values[family]) for family, rows in labels.items()]
-        assert b"".join(render(series)) == by_the_library(series)
+        assert b"".join(renderer.render(series)) == by_the_library(series)
 
 
 def test_edge_values_and_an_odd_help_text_equal_the_librarys():
     family = Family("odd", Kind.GAUGE, ("b", "a"), "".join(PIECES))
     series = [Series.of(family, [((str(value), "x"), value) for value in EDGES])]
-    assert b"".join(render(series)) == by_the_library(series)
+    assert b"".join(Renderer().render(series)) == by_the_library(series)

@@ -1,15 +1,15 @@
 import pytest
 
-from numaward.daemon.metrics.render import render
+from numaward.daemon.metrics.render import Renderer
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import Signals
-from numaward.model.findings import NODE, Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdict, Verdicts
+from numaward.model.findings import NODE, Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdict
 from numaward.model.observation import LimitAdvice
 from tests.support.nodes import Node, Scrape, exporter_of, sample_of, scrape
 
 
 def exported(signals, node=None):
-    return Scrape(b"".join(render(monitor_series(sample_of((node or Node()).root()), signals))))
+    return Scrape(b"".join(Renderer().render(monitor_series(sample_of((node or Node()).root()), signals))))
 
 
 def test_findings_are_labelled_by_their_subject_and_never_repeat():
@@ -23,8 +23,8 @@ def test_findings_are_labelled_by_their_subject_and_never_repeat():
     findings = tuple(
         Finding(Rule.NUMA_NODE_FULL, Severity.WARNING, s, "", {}, (), Advice("", (), "")) for s in subjects
     )
-    unknown = Verdicts.of(Verdict(Rule.REMOTE_MEMORY, subject, "") for subject in subjects[2:])
-    found = exported(Signals(Diagnosis(10, findings, Verdicts(), unknown)))
+    unknown = tuple(Verdict(Rule.REMOTE_MEMORY, subject, "") for subject in subjects[2:])
+    found = exported(Signals(Diagnosis(10, findings, (), unknown)))
     named = {(each.labels["pod"], each.labels["container"], each.value) for each in found.select("findings")}
     assert named == {("", "", 1), ("web", "app", 1), ("vm", "", 1)}
     assert found.by("cgroup", "cgroup_findings", rule="numa-node-full", severity="warning") == {"/s": 1}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 from numaward.daemon.metrics.catalogue import Series
 from numaward.daemon.metrics.own import AgentMetrics
-from numaward.daemon.metrics.render import render
+from numaward.daemon.metrics.render import Renderer
 from numaward.daemon.metrics.series import cgroup_series, device_series, numa_series, pool_series
 from numaward.daemon.metrics.signals import LostTime, remote_memory_series
 from numaward.model.samples import CpuPools, NodeSample
@@ -35,6 +35,7 @@ class Exporter:
         """`only` names the families to export. Default: all."""
         self._only = only
         self._collector = collector
+        self._renderer = Renderer()
         self._own = own
         self._pools = pools
         self._lock = threading.Lock()
@@ -87,7 +88,9 @@ class Exporter:
 
     def _render(self, name: str, series: Callable[[], Iterable[Series]]) -> list[bytes]:
         try:
-            return render(each for each in giving_way(series()) if self._only is None or each.family.name in self._only)
+            return self._renderer.render(
+                each for each in giving_way(series()) if self._only is None or each.family.name in self._only
+            )
         except Exception as error:
             self._failed(name, repr(error))
             return []

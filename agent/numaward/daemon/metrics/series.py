@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,9 +11,9 @@ from numaward.daemon.metrics import catalogue as families
 from numaward.daemon.metrics.catalogue import CgroupFamilies, Family, Labels, Series
 from numaward.model.idset import IdSet
 from numaward.model.samples import CgroupSample, CpuPools, CpuTimes, NodeSample, NumaMemory
+from numaward.model.text import clean
 
 _NANO, _MICRO = 1e9, 1e6
-_as_text = functools.cache(str)
 
 # Each counter's field in a CgroupSample, and how many of its units make one of the family's.
 _COUNTERS = (
@@ -40,34 +39,18 @@ class Level(NamedTuple):
     groups: list[CgroupSample]
 
 
-_last_levels: tuple[NodeSample, list[Level]] | None = None
-
-
-def label_text(name: str) -> str:
-    """A file's name may hold any bytes, but a label must be UTF-8."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
-
-
 def levels_of(sample: NodeSample) -> list[Level]:
-    """Every source of a scrape asks, so the last answer is kept."""
-    global _last_levels
-    last = _last_levels
-    if last is None or last[0] is not sample:
-        last = _last_levels = sample, _levels(sample)
-    return last[1]
-
-
-def _levels(sample: NodeSample) -> list[Level]:
+    """The sample's measurable cgroups with their labels, as containers, pods and others."""
     containers: dict[Labels, CgroupSample] = {}
     pods: dict[Labels, CgroupSample] = {}
     for pod in sample.pods:
-        labels = namespace, name = label_text(pod.ref.namespace), label_text(pod.ref.name)
+        labels = namespace, name = pod.ref.namespace, pod.ref.name
         if pod.cgroup and pod.measurable:
             pods[labels] = pod.cgroup
         for each in pod.containers:
             if each.measurable:
-                containers[namespace, name, label_text(each.name)] = each.cgroup
-    others: dict[Labels, CgroupSample] = {(label_text(group.path or "/"),): group for group in sample.limited_groups}
+                containers[namespace, name, each.name] = each.cgroup
+    others: dict[Labels, CgroupSample] = {(clean(group.path or "/"),): group for group in sample.limited_groups}
     named = {"container": containers, "pod": pods, "cgroup": others}
     return [Level(attrgetter(name), list(groups), list(groups.values())) for name, groups in named.items()]
 
@@ -76,7 +59,7 @@ def cgroup_series(sample: NodeSample) -> Iterator[Series]:
     for level in levels_of(sample):
         yield from _measures(level)
     sandboxed = (pod.ref for pod in sample.pods if pod.sandboxed)
-    yield Series.of(families.SANDBOXED, (((label_text(ref.namespace), label_text(ref.name)), 1) for ref in sandboxed))
+    yield Series.of(families.SANDBOXED, (((ref.namespace, ref.name), 1) for ref in sandboxed))
     yield _single(families.UNNAMED_PODS, sample.unnamed_pods if sample.mounts else None)
 
 
@@ -98,7 +81,7 @@ def _measures(level: Level) -> Iterator[Series]:
             cpusets.append((*own, _as_list(group.cpus), _as_list(group.mems)))
         for kind, by_node in zip(NumaMemory._fields, group.memory, strict=True):
             for node, size in by_node.items():
-                places.append((*own, _as_text(node), kind))
+                places.append((*own, str(node), kind))
                 sizes.append(size)
     yield Series(family(families.CPUSET), cpusets, [1] * len(cpusets))
     yield Series(family(families.MEMORY), places, sizes)
@@ -131,7 +114,7 @@ def device_series(sample: NodeSample) -> Iterator[Series]:
     rows = []
     for device in sample.machine.devices:
         node = "" if device.numa_node is None else str(device.numa_node)
-        rows.append(((label_text(device.address), device.kind.value, node, device.uuid or ""), 1))
+        rows.append(((device.address, device.kind.value, node, device.uuid or ""), 1))
     yield Series.of(families.DEVICE, rows)
 
 
@@ -152,11 +135,10 @@ def pool_series(pools: CpuPools | None) -> Iterator[Series]:
     yield Series.of(families.NODE_DEVICES, [(labels, stock.total) for labels, stock in stocks])
     yield Series.of(families.NODE_FREE_DEVICES, [(labels, stock.free) for labels, stock in stocks])
 
-    pinned = [(tuple(map(label_text, key)), by_node) for key, by_node in pools.exclusive_cpus.items()]
-    cpus = (((*labels, str(node)), count) for labels, by_node in pinned for node, count in by_node.items())
+    cpus = (((*key, str(node)), count) for key, nodes in pools.exclusive_cpus.items() for node, count in nodes.items())
     yield Series.of(families.EXCLUSIVE_CPUS, cpus)
     held = [
-        ((*map(label_text, key), resource), devices)
+        ((*key, resource), devices)
         for key, by_resource in pools.held_devices.items()
         for resource, devices in by_resource.items()
     ]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
 
 from numaward.daemon.metrics import catalogue as families
 from numaward.daemon.metrics.catalogue import CgroupFamilies, Labels, Series
-from numaward.daemon.metrics.series import label_text, levels_of
+from numaward.daemon.metrics.series import levels_of
 from numaward.daemon.monitor import Signals
 from numaward.diagnosis.rules.locality import local_nodes, remote_share
 from numaward.model.findings import Diagnosis, Rule
@@ -40,12 +41,12 @@ def _finding_series(diagnosis: Diagnosis | None) -> Iterator[Series]:
     for finding in diagnosis.findings:
         kind, subject = (finding.rule.value, finding.severity.value), finding.subject
         if subject.cgroup and not subject.pod:
-            others[*kind, label_text(subject.cgroup)] = 1
+            others[*kind, subject.cgroup] = 1
         else:
-            named[*kind, *(label_text(name or "") for name in (subject.namespace, subject.pod, subject.container))] = 1
+            named[*kind, *(name or "" for name in (subject.namespace, subject.pod, subject.container))] = 1
     yield Series.of(families.FINDINGS, named.items())
     yield Series.of(families.CGROUP_FINDINGS, others.items())
-    unmeasured = diagnosis.not_measurable.count_by_rule()
+    unmeasured = Counter(verdict.rule for verdict in diagnosis.not_measurable)
     yield Series.of(families.NOT_MEASURABLE, [((rule.value,), unmeasured[rule]) for rule in Rule])
 
 
@@ -76,7 +77,7 @@ def remote_memory_series(sample: NodeSample) -> Iterator[Series]:
 
 
 class LostTime:
-    """Adds up gains, since a plain sum over a workload's CPUs would fall whenever its cpuset shrinks."""
+    """Steal and interrupt time on each workload's CPUs. It adds up increases, since a sum falls as a cpuset shrinks."""
 
     def __init__(self) -> None:
         self._times: Mapping[int, CpuTimes] = {}
@@ -84,7 +85,7 @@ class LostTime:
         self._interrupts: dict[str, int] = {}
 
     def series(self, sample: NodeSample) -> Iterator[Series]:
-        """Call it once with each sample."""
+        """The totals with this sample added. Call it once for each sample."""
         if not sample.cpu_times:
             return
         pairs = {cpu: (self._times[cpu], now) for cpu, now in sample.cpu_times.items() if cpu in self._times}

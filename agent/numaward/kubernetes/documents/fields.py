@@ -10,13 +10,14 @@ from numaward.kubernetes.documents.unquoted import Unquoted
 from numaward.model.errors import InputError
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity
+from numaward.model.text import clean
 
 _EXACT_IN_A_DOUBLE = 2**53
 _LONGEST_QUOTE = 80
 
 
 class Field(NamedTuple):
-    """An absent field and a null one are alike: the value is None, and it reads as empty."""
+    """A value and its place in a document. An absent or null field has the value None, and reads as empty."""
 
     value: object
     source: str  # such as "pod.yaml, document 2"
@@ -54,7 +55,7 @@ class Field(NamedTuple):
         return Field(self.mapping().get(key), self.source, f"{self.path}.{step}" if self.path else step)
 
     def entries(self) -> list[tuple[str, Field]]:
-        return [(_well_formed(key), self.get(key)) for key in self.mapping()]
+        return [(clean(key), self.get(key)) for key in self.mapping()]
 
     def allow_only(self, *known: str) -> None:
         for key in self.mapping():
@@ -70,12 +71,12 @@ class Field(NamedTuple):
         return [Field(item, self.source, f"{self.path}[{index}]") for index, item in enumerate(self.value)]
 
     def text(self) -> str:
-        """A name that looks like a number or a truth value is still a name."""
+        """The value as clean text. A name that looks like a number or a truth value is still a name."""
         match self.value:
             case None:
                 return ""
             case str():
-                return _well_formed(self.value)
+                return clean(self.value)
             case bool():
                 return str(self.value).lower()
             case int() | float():
@@ -83,7 +84,7 @@ class Field(NamedTuple):
         raise self._mismatch("text", "give one value")
 
     def one_of(self, *choices: str) -> str:
-        """With "" among the choices, it may be left out."""
+        """The text, which must be one of the choices. With "" among them, the field may be left out."""
         if (text := self.text()) not in choices:
             cause = f'"{shortened(text)}" is not known' if text else "is missing"
             raise self.error(f"{cause}; write {nearest(text, choices) or ' or '.join(filter(None, choices))}")
@@ -110,7 +111,7 @@ class Field(NamedTuple):
         if isinstance(value, bool):
             raise self.error(f'"{self.text()}" is not a quantity; write it like 2, 500m or 4Gi')
         try:
-            return Quantity.parse("0" if value is None else _well_formed(str(value)))
+            return Quantity.parse("0" if value is None else clean(str(value)))
         except ValueError as error:
             raise self.error(str(error)) from None
 
@@ -136,14 +137,14 @@ class Field(NamedTuple):
             }
         value = self._meaning()
         if isinstance(value, str) or (isinstance(value, int) and abs(value) > _EXACT_IN_A_DOUBLE):
-            return _well_formed(str(value))
+            return clean(str(value))
         return value
 
     def _meaning(self) -> object:
         return self.value.meaning() if isinstance(self.value, Unquoted) else self.value
 
     def _mismatch(self, wanted: str, way_out: str) -> InputError:
-        """Never quotes the value: a file given by mistake may hold credentials."""
+        """The error for a wrong type. It never quotes the value: a file given by mistake may hold credentials."""
         found = "a map" if isinstance(self.value, dict) else "a list" if isinstance(self.value, list) else "one value"
         return self.error(f"must be {wanted}, not {found}; {way_out}")
 
@@ -157,9 +158,4 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 def shortened(text: str) -> str:
     """Users' text, fit to quote in a message."""
-    return _well_formed(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
-
-
-def _well_formed(text: str) -> str:
-    """JSON can spell half a surrogate pair, which neither protobuf nor SQLite will carry."""
-    return text.encode(errors="replace").decode()
+    return clean(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")

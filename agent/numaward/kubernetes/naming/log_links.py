@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from numaward.host.root import Root, from_listings
 from numaward.kubernetes.naming.cgroup_tree import PodCgroups, read_cgroup_tree
 from numaward.model.pod import PodRef
+from numaward.model.text import clean
 
 _LINKS = "var/log/containers"
 _POD_LOGS = "var/log/pods"
@@ -45,7 +46,7 @@ class NamedPod:
 
 def parse_link(file: str, target: str | None) -> LogLink | None:
     """`<pod>_<namespace>_<container>-<id>.log` points to `<namespace>_<pod>_<uid>/<container>/<restarts>.log`."""
-    named, pointed = _LINK_NAME.fullmatch(file), _TARGET.fullmatch(target or "")
+    named, pointed = _LINK_NAME.fullmatch(clean(file)), _TARGET.fullmatch(clean(target or ""))
     if pointed and file.endswith(".log"):
         namespace, pod, uid, container, restarts = pointed.groups()
         id_start = named[4] if named else file.removesuffix(".log")[len(f"{pod}_{namespace}_{container}-") :]
@@ -108,7 +109,7 @@ class PodNamer:
         return links
 
     def _read_log_folders(self) -> dict[str, PodRef]:
-        matches = map(_POD_FOLDER.fullmatch, self._root.names(_POD_LOGS))
+        matches = (_POD_FOLDER.fullmatch(clean(name)) for name in self._root.names(_POD_LOGS))
         return {match[3]: PodRef(*match.groups()) for match in matches if match}
 
 
