@@ -1,13 +1,15 @@
-"""A live root that remembers what was worked out from its listings, until inotify tells that one of them changed."""
+"""A live root that caches what was derived from its listings, until inotify reports that one of them changed.
+
+https://man7.org/linux/man-pages/man7/inotify.7.html
+"""
 
 from __future__ import annotations
 
-import ctypes
-import os
 import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,16 +17,12 @@ from numaward.host.root import DirectoryRoot, Root
 
 TRUSTED_SECONDS = 300.0  # a new mount sends no event
 
-_EVENTS = (
-    0x4 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
-)  # the folder or an entry is made, moved, removed or chmod-ed
-_libc = ctypes.CDLL(None)
 _Value = TypeVar("_Value")
 _watched = weakref.WeakKeyDictionary[Root, Root]()
 
 
 def watched(root: Root) -> Root:
-    """The same one for all who ask, so that a node's thousands of names are watched and kept only once."""
+    """The caching twin of a live root, or any other root itself. Callers share it, so names are kept only once."""
     if root.live and root.path and type(root) is DirectoryRoot:
         return _watched.setdefault(root, _WatchedRoot(root.path))
     return root
@@ -40,31 +38,32 @@ class _WatchedRoot(DirectoryRoot):
 
     def remembered(self, derive: Callable[[Root], _Value]) -> _Value:
         with self._lock:
-            return self._remembered(derive)
-
-    def _remembered(self, derive: Callable[[Root], _Value]) -> _Value:
-        asked, name = self._known.setdefault(getattr(derive, "__self__", derive), {}), derive.__name__
-        if name not in asked:  # watching pays only for a caller that comes back
-            asked[name] = None
-            return derive(self)
-        known = asked[name]
-        if known is None or not known[0].still_hold():
-            # A new descriptor each time, since the kernel may never drop the watch on a removed cgroup.
-            listings = _Listings(Path(self.name))
-            known = asked[name] = listings, derive(listings)
-        value: _Value = known[1]
-        return value
+            asked, name = self._known.setdefault(getattr(derive, "__self__", derive), {}), derive.__name__
+            if name not in asked:  # watching pays only for a caller that comes back
+                asked[name] = None
+                return derive(self)
+            known = asked[name]
+            if known is None or not known[0].unchanged():
+                # A new inotify instance each time, since the kernel may never drop the watch on a removed cgroup.
+                listings = _Listings(Path(self.name))
+                known = asked[name] = listings, derive(listings)
+            value: _Value = known[1]
+            return value
 
 
 class _Listings(DirectoryRoot):
-    """Watches each folder before it lists it, so that no change falls between the two."""
+    """A root that watches each folder before it lists it, so that no change falls between the two."""
 
     def __init__(self, path: Path) -> None:
+        from inotify_simple import INotify, flags  # it is installed only on Linux, where alone a root is live
+
         super().__init__(path)
-        self._events: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._mask = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
+        self._mask |= flags.DELETE_SELF | flags.MOVE_SELF
         self._trusted_until = 0.0
-        if self._events >= 0:
-            weakref.finalize(self, os.close, self._events)
+        with suppress(OSError):
+            self._events = INotify()
+            weakref.finalize(self, self._events.close)
             self._trusted_until = time.monotonic() + TRUSTED_SECONDS
 
     def names(self, path: str) -> list[str]:
@@ -75,16 +74,15 @@ class _Listings(DirectoryRoot):
         self._watch(path)
         return super().folders(path)
 
-    def still_hold(self) -> bool:
-        """Never, if a folder could not be watched: it is missing or closed to us, or inotify's limits are used up."""
-        try:
-            if time.monotonic() < self._trusted_until:
-                os.read(self._events, 1024)
-        except BlockingIOError:
-            return True
-        self._trusted_until = 0
-        return False
+    def unchanged(self) -> bool:
+        """Whether every listing is known to hold. It is not if a folder was missing, or inotify was at its limits."""
+        if self._trusted_until and self._events.read(timeout=0):
+            self._trusted_until = 0
+        return time.monotonic() < self._trusted_until
 
     def _watch(self, path: str) -> None:
-        if self._trusted_until and _libc.inotify_add_watch(self._events, os.fsencode(self._prefix + path), _EVENTS) < 0:
+        try:
+            if self._trusted_until:
+                self._events.add_watch(self._prefix + path, self._mask)
+        except OSError:
             self._trusted_until = 0

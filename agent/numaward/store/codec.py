@@ -1,73 +1,88 @@
-"""Model values as JSON and back, led by their type annotations, for the history and for snapshots.
+"""Converts model values to JSON values and back with cattrs, for the history, snapshots and the ledger.
 
-A field's name is its key. One that is missing takes its default and one that is unknown is ignored, so a field may be
-added, with a default, without a new format. Renaming one fails the tests that open the files in tests/data.
+A field's name is its key. A missing key takes the field's default and an unknown key is ignored, so a field with a
+default may be added without a new format. Renaming one fails the tests that open the files in tests/data.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from enum import Enum
-from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin
+
+from cattrs import Converter
+from cattrs.gen import make_dict_structure_fn
 
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity
+from numaward.model.text import clean
 
 _Value = TypeVar("_Value")
-_annotations = functools.cache(get_type_hints)
+
+
+def make_converter() -> Converter:
+    """A converter that refuses a value of the wrong type, where cattrs by itself would coerce it."""
+    converter = Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list, frozenset: sorted})
+
+    def dataclass_hook(kind: Any) -> Any:
+        structure = make_dict_structure_fn(kind, converter)
+        return lambda stored, _: structure(_checked(stored, dict), kind)
+
+    def collection(stored: Any, kind: Any) -> Any:
+        return get_origin(kind)(converter.structure(item, get_args(kind)[0]) for item in _checked(stored, list))
+
+    def mapping(stored: Any, kind: Any) -> Any:
+        key_type, value_type = get_args(kind)
+        return {key_type(key): converter.structure(item, value_type) for key, item in _checked(stored, dict).items()}
+
+    converter.register_structure_hook_factory(is_dataclass, dataclass_hook)
+    converter.register_structure_hook_func(_generic(tuple, frozenset), collection)
+    converter.register_structure_hook_func(_generic(Mapping), mapping)
+    for scalar in (str, int, float, float | str):
+        converter.register_structure_hook(scalar, _scalar)
+    converter.register_structure_hook(IdSet, lambda stored, _: IdSet.parse(_checked(stored, str)))
+    converter.register_unstructure_hook(IdSet, str)
+    # A quantity is stored in thousandths, since a number reads back whatever its size and a quantity's text has limits.
+    converter.register_structure_hook(Quantity, lambda stored, _: Quantity(_checked(stored, int)))
+    converter.register_unstructure_hook(Quantity, lambda quantity: quantity.milli)
+    return converter
 
 
 def to_json(value: Any) -> Any:
-    if isinstance(value, IdSet):
-        return str(value)
-    if isinstance(value, Quantity):
-        return value.milli
-    if is_dataclass(value):
-        return {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): to_json(each) for key, each in value.items()}
-    if isinstance(value, tuple | frozenset):
-        return [to_json(each) for each in (sorted(value) if isinstance(value, frozenset) else value)]
-    return value
+    """The value in the types that `json.dumps` takes."""
+    return _CONVERTER.unstructure(list(value) if isinstance(value, tuple) else value)
 
 
-def from_json(kind: type[_Value], stored: object) -> _Value:
-    """Raises ValueError."""
+def from_json(kind: type[_Value], stored: object, converter: Converter | None = None) -> _Value:
+    """The value that `stored` describes. Raises ValueError if it is damaged."""
     try:
-        return cast(_Value, _value(kind, stored))
-    except (TypeError, OverflowError) as error:
+        return (converter or _CONVERTER).structure(stored, kind)
+    except (KeyError, TypeError, OverflowError) as error:
         raise ValueError(str(error)) from error
 
 
-def _value(kind: Any, stored: Any) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        if type(stored) in parts and not isinstance(stored, float):
-            return stored
-        return _value(next(each for each in parts if each is not NoneType), stored)
-    if origin in (tuple, frozenset):
-        return origin(_value(parts[0], each) for each in _checked(stored, list))
-    if origin is Mapping:
-        return {parts[0](key): _value(parts[1], each) for key, each in _checked(stored, dict).items()}
-    if kind is IdSet:
-        return IdSet.parse(_checked(stored, str))
-    if kind is Quantity:
-        return Quantity(_checked(stored, int))
-    if issubclass(kind, Enum):
+def _generic(*origins: object) -> Callable[[Any], bool]:
+    return lambda kind: get_origin(kind) in origins
+
+
+def _scalar(stored: Any, kind: Any) -> Any:
+    if isinstance(kind, type) and issubclass(kind, Enum):
         return kind(stored)
-    if hasattr(kind, "__dataclass_fields__"):
-        known = _annotations(kind)
-        return kind(**{key: _value(known[key], each) for key, each in _checked(stored, dict).items() if key in known})
-    if kind is float and not math.isfinite(stored):
-        raise ValueError("a number is not finite")
-    return _checked(stored, int | float if kind is float else kind)
+    if isinstance(stored, str):
+        return clean(_checked(stored, kind))
+    if kind in (float, float | str) and math.isfinite(stored):
+        return stored
+    if isinstance(stored, float):
+        raise ValueError("a number is not finite, or not whole")
+    return _checked(stored, kind)
 
 
 def _checked(stored: Any, kind: Any) -> Any:
     if not isinstance(stored, kind):
         raise ValueError(f"a value has the wrong type, {type(stored).__name__}")
     return stored
+
+
+_CONVERTER = make_converter()

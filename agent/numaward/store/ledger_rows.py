@@ -6,119 +6,61 @@ The keys are spelt out here, and not taken from the model, because stored rows o
 from __future__ import annotations
 
 import json
+from dataclasses import fields
 from typing import Any
 
-from numaward.model.allocation import Allocation, Holder, HolderKind, ProcessId
-from numaward.model.decision import ContainerPlacement, MemoryBlock, PluginDevice
-from numaward.model.idset import IdSet
-from numaward.model.pod import Amounts, Container, ContainerKind, Pod, PodRef, Resources
-from numaward.model.quantity import Quantity
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
-Json = dict[str, Any]
+from numaward.model.allocation import Allocation, Holder, ProcessId
+from numaward.model.decision import ContainerPlacement, MemoryBlock, PluginDevice
+from numaward.model.pod import Container, Pod, PodRef, Resources
+from numaward.store.codec import from_json, make_converter
+
+_CONVERTER = make_converter()
+
+
+def _declare(kind: Any, /, *same: str, **renamed: str) -> None:
+    """Store these fields of `kind`, under their own names or the given keys. Each key is required on reading."""
+    keys = {name: name for name in same} | renamed
+    rules: Any = {f.name: override(rename=keys.get(f.name), omit=f.name not in keys) for f in fields(kind)}
+    structure = make_dict_structure_fn(kind, _CONVERTER, **rules)
+    _CONVERTER.register_structure_hook(kind, lambda row, _: structure({key: row[key] for key in keys.values()}, kind))
+    _CONVERTER.register_unstructure_hook(kind, make_dict_unstructure_fn(kind, _CONVERTER, **rules))
+
+
+# A class comes after the classes of its fields.
+_declare(PodRef, "namespace", "name", "uid")
+_declare(Resources, "requests", "limits")
+_declare(Container, "name", "kind", "resources")
+_declare(Pod, "containers", "resources", "overhead", ref="key")
+_declare(MemoryBlock, "resource", size="bytes", numa_nodes="nodes")
+_declare(PluginDevice, "resource", "id", numa_nodes="nodes")
+_declare(ContainerPlacement, "name", "kind", "cpus", "numa_nodes", "memory", "devices")
+_declare(ProcessId, "boot_id", "pid", "start_time")
+_declare(Holder, "process", kind="holder")
+_declare(
+    Allocation, "id", "pod", "holder", "created_at", "expires_at", "ttl", "seen", "request", "containers", "awaited"
+)
 
 
 def encode(allocation: Allocation) -> str:
-    request, process = allocation.request, allocation.holder.process
-    document: Json = {
-        "id": allocation.id,
-        "pod": allocation.pod and _ref_json(allocation.pod),
-        "holder": allocation.holder.kind,
-        "process": process and {"boot_id": process.boot_id, "pid": process.pid, "start_time": process.start_time},
-        "created_at": allocation.created_at,
-        "expires_at": allocation.expires_at,
-        "ttl": allocation.ttl,
-        "seen": allocation.seen,
-        "request": {
-            "key": _ref_json(request.ref),
-            "containers": [
-                {"name": c.name, "kind": c.kind, **_resources_json(c.resources)} for c in request.containers
-            ],
-            "resources": request.resources and _resources_json(request.resources),
-            "overhead": _amounts_json(request.overhead),
-        },
-        "containers": [_placement_json(container) for container in allocation.containers],
-    }
-    if allocation.awaited:
-        document["awaited"] = sorted(allocation.awaited)
-    return json.dumps(document, separators=(",", ":"))
+    """The row's text. The holder's keys lie in the row itself, and a container's resources in the container."""
+    row = _CONVERTER.unstructure(allocation)
+    row |= row.pop("holder")
+    for container in row["request"]["containers"]:
+        container |= container.pop("resources")
+    if not row["awaited"]:
+        del row["awaited"]
+    return json.dumps(row, separators=(",", ":"))
 
 
 def decode(text: str) -> Allocation:
-    """Raises ValueError, KeyError or TypeError."""
-    document = json.loads(text)
-    request, process = document["request"], document["process"]
-    return Allocation(
-        id=document["id"],
-        pod=document["pod"] and _ref(document["pod"]),
-        holder=Holder(
-            HolderKind(document["holder"]),
-            process and ProcessId(process["boot_id"], process["pid"], process["start_time"]),
-        ),
-        created_at=document["created_at"],
-        expires_at=document["expires_at"],
-        ttl=document["ttl"],
-        seen=document["seen"],
-        awaited=frozenset(document.get("awaited", ())),
-        request=Pod(
-            _ref(request["key"]),
-            tuple(Container(c["name"], _resources(c), ContainerKind(c["kind"])) for c in request["containers"]),
-            request["resources"] and _resources(request["resources"]),
-            _amounts(request["overhead"]),
-        ),
-        containers=tuple(map(_placement, document["containers"])),
-    )
+    """The allocation in a row's text. Raises ValueError, KeyError or TypeError."""
+    return from_row(json.loads(text))
 
 
-def _ref_json(ref: PodRef) -> Json:
-    return {"namespace": ref.namespace, "name": ref.name, "uid": ref.uid}
-
-
-def _ref(stored: Json) -> PodRef:
-    return PodRef(stored["namespace"], stored["name"], stored["uid"])
-
-
-def _amounts_json(amounts: Amounts) -> Json:
-    """In thousandths: a number reads back whatever its size, and a quantity's text has limits."""
-    return {name: amount.milli for name, amount in amounts.items()}
-
-
-def _amounts(stored: Json) -> Amounts:
-    return {name: Quantity(milli) for name, milli in stored.items()}
-
-
-def _resources_json(resources: Resources) -> Json:
-    return {"requests": _amounts_json(resources.requests), "limits": _amounts_json(resources.limits)}
-
-
-def _resources(stored: Json) -> Resources:
-    return Resources(_amounts(stored["requests"]), _amounts(stored["limits"]))
-
-
-def _placement_json(container: ContainerPlacement) -> Json:
-    return {
-        "name": container.name,
-        "kind": container.kind,
-        "cpus": _ids_json(container.cpus),
-        "numa_nodes": _ids_json(container.numa_nodes),
-        "memory": [{"resource": m.resource, "bytes": m.size, "nodes": str(m.numa_nodes)} for m in container.memory],
-        "devices": [{"resource": d.resource, "id": d.id, "nodes": str(d.numa_nodes)} for d in container.devices],
-    }
-
-
-def _placement(stored: Json) -> ContainerPlacement:
-    return ContainerPlacement(
-        name=stored["name"],
-        kind=ContainerKind(stored["kind"]),
-        cpus=_ids(stored["cpus"]),
-        numa_nodes=_ids(stored["numa_nodes"]),
-        memory=tuple(MemoryBlock(m["resource"], m["bytes"], IdSet.parse(m["nodes"])) for m in stored["memory"]),
-        devices=tuple(PluginDevice(d["resource"], d["id"], IdSet.parse(d["nodes"])) for d in stored["devices"]),
-    )
-
-
-def _ids_json(ids: IdSet | None) -> str | None:
-    return None if ids is None else str(ids)
-
-
-def _ids(stored: str | None) -> IdSet | None:
-    return None if stored is None else IdSet.parse(stored)
+def from_row(row: Any) -> Allocation:
+    """The allocation in a parsed row. Raises ValueError, KeyError or TypeError."""
+    containers = [container | {"resources": container} for container in row["request"]["containers"]]
+    nested = {"holder": row, "request": row["request"] | {"containers": containers}}
+    return from_json(Allocation, {"awaited": []} | row | nested, _CONVERTER)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ from numaward.model.observation import LimitAdvice
 from numaward.model.settings import KubeletSettings
 from numaward.state.published import Enforcement
 from numaward.store import ledger_rows
-from numaward.store.codec import from_json, to_json
+from numaward.store.codec import from_json
 
 KUBELET = "kubelet"
 LIMIT_ADVICE = "limit_advice"
@@ -37,11 +36,7 @@ def stored_enforcement(root: Root) -> Enforcement | None:
 
 
 def stored_allocations(root: Root) -> tuple[Allocation, ...]:
-    def parse(row: Any) -> Allocation:
-        # No checksum vouches for a row here, as one does in the ledger, so its types are checked.
-        return from_json(Allocation, to_json(ledger_rows.decode(json.dumps(row))))
-
-    return read_part(root, LEDGER, lambda rows: tuple(map(parse, rows))) or ()
+    return read_part(root, LEDGER, lambda rows: tuple(map(ledger_rows.from_row, rows))) or ()
 
 
 def stored_limit_advice(root: Root) -> Mapping[str, LimitAdvice]:
