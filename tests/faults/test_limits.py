@@ -39,9 +39,8 @@ def deployment(replicas, name="a"):
 CASES = {
     "file size": (PLAN, lambda: "#" * (65 << 20), "limit of 64 MiB"),
     "settings' size": (["preflight", *NODE, "--kubelet-config"], lambda: "#" * (2 << 20), "limit of 1 MiB"),
-    "values in a list": (PLAN, lambda: "- a\n" * 3_000_001, "limit of 3,000,000 values"),
-    "values in UTF-16": (SIMULATE, lambda: ("a:\r\n" * 3_000_001).encode("utf-16"), "limit of 3,000,000 values"),
-    "values in brackets": (PLAN, lambda: f"a: [{'[],' * 3_000_000}]", "limit of 3,000,000 values"),
+    "values in JSON": (PLAN, lambda: f"[{'[],' * 3_000_000}]", "limit of 3,000,000 values"),
+    "values in UTF-16": (SIMULATE, lambda: f"[{'1,' * 3_000_000}]".encode("utf-16"), "limit of 3,000,000 values"),
     "nesting in YAML": (PLAN, lambda: "a: " + "[" * 1_000_000, "limit of 100 levels"),
     "nesting in JSON": (PLAN, lambda: '{"a":' * 1_000_000, "limit of 100 levels"),
     "aliases": (PLAN, aliases, "limit of 1,000,000 values"),

@@ -10,6 +10,7 @@ import pytest
 from numaward.daemon.api import http as agent_http
 from numaward.daemon.api.http import HttpServer, parse_address
 from numaward.model.errors import InputError
+from tests.support.agent import wait_until
 from tests.support.machines import machine_root
 from tests.support.nodes import Scrape, exporter_of
 
@@ -77,23 +78,20 @@ def test_ipv6():
         assert (server.url, ask(server, "/healthz").status) == (f"http://[::1]:{server.port}", 200)
 
 
-def test_idle_clients_make_room_for_a_health_check(monkeypatch):
-    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 2)
-    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
-    with serving() as server, connect(server) as oldest, connect(server):
-        assert ask(server, "/healthz").status == 200
-        assert oldest.recv(1) == b""
-
-
-def test_clients_that_never_read_make_room_for_a_health_check(monkeypatch):
-    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 2)
-    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
+@pytest.mark.parametrize("sent", [b"", b"GET /metrics HTTP/1.0\r\n\r\n"])
+def test_a_client_that_never_sends_or_never_reads_loses_its_place(monkeypatch, sent):
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 0.3)
     monkeypatch.setattr(agent_http.Exporter, "scrape", lambda self: bytes(32 << 20))  # more than a socket holds
-    with serving() as server, connect(server) as first, connect(server) as second:
-        for scraper in (first, second):
-            scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-            assert scraper.recv(1)
-        assert ask(server, "/healthz").status == 200
+
+    def healthy():
+        with contextlib.suppress(ConnectionError):
+            return ask(server, "/healthz").status == 200
+
+    with serving() as server, connect(server) as stuck:
+        stuck.sendall(sent)
+        wait_until(healthy)
+        assert len(stuck.makefile("rb").read()) < 32 << 20
 
 
 def test_past_the_cap_a_request_is_refused_at_once(monkeypatch):

@@ -34,7 +34,7 @@ def test_psutil_agrees_with_the_running_kernel():
     assert all(before[cpu].user <= found[cpu].user <= after[cpu].user for cpu in found)
 
 
-@pytest.mark.parametrize(("online", "users"), [("0,4", {0: 7, 4: 8}), ("0,4-5", {0: 1, 4: 0.5})])
+@pytest.mark.parametrize(("online", "users"), [("0,4", {0: 7, 4: 8}), ("0,4-5", {})])
 def test_psutils_positions_skip_offline_cpus_or_are_not_used(monkeypatch, online, users):
     root = MemoryRoot({"sys/devices/system/cpu/online": online, "proc/stat": STAT})
     root.live = True

@@ -1,4 +1,4 @@
-"""Serves /metrics, /healthz and /readyz, and does not let slow or idle clients crowd out the rest."""
+"""Serves /metrics, /healthz and /readyz, with a cap on connections and a timeout for each."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import socket
 import socketserver
 import sys
 import threading
-import time
 import zlib
 from collections.abc import Callable
 from http import HTTPStatus
@@ -32,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 def parse_address(address: str) -> tuple[str, int]:
-    """The host is empty for every interface."""
+    """The host and port in `HOST:PORT`. An empty host stands for every interface."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match[3]) > 65535:
         raise InputError(f"--metrics-address: {address!r} is not HOST:PORT; write 127.0.0.1:9747, [::1]:9747 or :9747")
@@ -75,7 +74,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _gzip(parts: list[bytes]) -> bytes:
-    """Part by part, so that the page is never in memory twice. Level 1 is far quicker, and little larger."""
+    """The parts as one gzip stream. Level 1 is several times as quick as the default, and little larger."""
     packer = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS)
     return b"".join([*map(packer.compress, parts), packer.flush()])
 
@@ -88,74 +87,46 @@ class _Server(socketserver.ThreadingTCPServer):
         self.socket = listener
         self.exporter = exporter
         self.checks = checks
-        self._lock = threading.Lock()
-        self._silent: dict[socket.socket, float] = {}  # deadlines of those yet to send a request, oldest first
-        self._answering: set[socket.socket] = set()
-        self._sending: dict[socket.socket, None] = {}  # those yet to take their answer, oldest first
+        self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """At the cap, a client that keeps us waiting makes room, so that stuck ones cannot fail a health check."""
-        with self._lock:
-            if len(self._answering) >= MAX_CONNECTIONS:
-                with contextlib.suppress(OSError):
-                    request.send(_BUSY, socket.MSG_DONTWAIT)
-                return False
-            if len(self._answering) + len(self._silent) + len(self._sending) >= MAX_CONNECTIONS:
-                self._drop(self._most_stuck())
-            self._silent[request] = time.monotonic() + TIMEOUT_SECONDS
+        """Whether the connection is within the cap. One that is not gets status 503."""
+        if self._slots.acquire(blocking=False):
             return True
+        with contextlib.suppress(OSError):
+            request.send(_BUSY, socket.MSG_DONTWAIT)
+        return False
 
-    def begin_answer(self, request: socket.socket) -> bool:
-        """False if the connection has been dropped meanwhile."""
-        with self._lock:
-            if self._silent.pop(request, None) is None:
-                return False
-            self._answering.add(request)
-            return True
-
-    def begin_sending(self, request: socket.socket) -> None:
-        with self._lock:
-            self._answering.discard(request)
-            self._sending[request] = None
-
-    def service_actions(self) -> None:
-        # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
-        with self._lock:
-            for request in [each for each, deadline in self._silent.items() if deadline < time.monotonic()]:
-                self._drop(request)
-
-    def shutdown_request(self, request: Any) -> None:
-        with self._lock:
-            self._silent.pop(request, None)
-            self._answering.discard(request)
-            self._sending.pop(request, None)
-        super().shutdown_request(request)
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        finally:
+            self._slots.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), OSError):  # clients may hang up
             _log.error("an HTTP request failed: %r", error)
 
-    def _most_stuck(self) -> socket.socket:
-        """From the larger group, so that neither kind of stuck client pushes out a good one of the other kind."""
-        return next(iter(self._sending if len(self._sending) > len(self._silent) else self._silent))
-
-    def _drop(self, request: socket.socket) -> None:
-        self._silent.pop(request, None)
-        self._sending.pop(request, None)
-        with contextlib.suppress(OSError):
-            request.shutdown(socket.SHUT_RDWR)
-
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
-    def setup(self) -> None:
-        super().setup()
+    def handle(self) -> None:
         self.connection.settimeout(TIMEOUT_SECONDS)
+        # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
+        self._deadline = threading.Timer(TIMEOUT_SECONDS, self._hang_up)
+        self._deadline.start()
+        try:
+            super().handle()
+        finally:
+            self._deadline.cancel()
+
+    def _hang_up(self) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
 
     def do_GET(self) -> None:
-        if not self.server.begin_answer(self.connection):
-            return
+        self._deadline.cancel()
         path = self.path.partition("?")[0]
         if path == "/metrics":
             if gzip_accepted(self.headers.get("Accept-Encoding", "")):
@@ -172,7 +143,6 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain", encoding: str = "") -> None:
-        self.server.begin_sending(self.connection)
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
@@ -186,4 +156,4 @@ class _Handler(BaseHTTPRequestHandler):
         return "numaward"
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line for every scrape would drown the agent's log."""
+        """Log nothing, since a line for every scrape would drown the agent's log."""

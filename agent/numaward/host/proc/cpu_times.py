@@ -1,4 +1,7 @@
-"""Time spent by each CPU, and by the CPUs of each NUMA node together."""
+"""Time spent by each CPU, and by the CPUs of each NUMA node together.
+
+https://man7.org/linux/man-pages/man5/proc_stat.5.html
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,8 @@ _CPU_LINE = re.compile(rf"^cpu([0-9]{{1,5}})((?: [0-9]{{1,20}}){{{_MODES}}})(?!\
 
 
 def read_cpu_times(root: Root) -> dict[int, CpuTimes]:
-    return (_ask_psutil(root) if root.live else None) or parse_proc_stat(root.read("proc/stat"))
+    """Each CPU's times, from psutil for the running kernel. psutil cannot read a copy or an archive."""
+    return _ask_psutil(root) if root.live else parse_proc_stat(root.read("proc/stat"))
 
 
 def parse_proc_stat(text: str | None) -> dict[int, CpuTimes]:
@@ -26,8 +30,8 @@ def parse_proc_stat(text: str | None) -> dict[int, CpuTimes]:
     }
 
 
-def _ask_psutil(root: Root) -> dict[int, CpuTimes] | None:
-    """psutil lists online CPUs by position, without their ids.
+def _ask_psutil(root: Root) -> dict[int, CpuTimes]:
+    """psutil's rows by CPU id, which it does not give: it lists the online CPUs by position.
 
     Any /proc of this kernel has the same figures, so the process-wide `PROCFS_PATH` stays as it is.
     """
@@ -38,7 +42,7 @@ def _ask_psutil(root: Root) -> dict[int, CpuTimes] | None:
         rows = psutil.cpu_times(percpu=True)
         return {cpu: CpuTimes._make(row[:_MODES]) for cpu, row in zip(online, rows, strict=True)}
     except (OSError, ValueError, TypeError):  # among them, a CPU that came or went between the two reads
-        return None
+        return {}
 
 
 class NodeTimes:

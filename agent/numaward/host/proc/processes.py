@@ -1,4 +1,10 @@
-"""Tells whether the process that holds an allocation still runs."""
+"""Tells whether the process that holds an allocation still runs.
+
+psutil cannot do this. It reads one /proc for the whole process, which in a pod is not the host's, and it gives a start
+time by the wall clock, which moves when the clock is set and so cannot be stored in the ledger.
+
+https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
+"""
 
 from __future__ import annotations
 
@@ -9,7 +15,7 @@ _STATE, _THREADS, _START_TIME = 0, 17, 19  # among the fields of /proc/PID/stat 
 
 
 def identify(root: Root, pid: int) -> ProcessId | None:
-    """None if no such process runs."""
+    """The lasting identity of the process with this id, or None if there is none."""
     boot_id, stat = root.read("proc/sys/kernel/random/boot_id"), root.read(f"proc/{pid}/stat")
     fields = (stat or "").rpartition(")")[2].split()
     if not boot_id or len(fields) <= _START_TIME:
@@ -21,5 +27,5 @@ def identify(root: Root, pid: int) -> ProcessId | None:
 
 
 def has_ended(root: Root, process: ProcessId) -> bool:
-    """False without a /proc to look in: not knowing must free no CPU."""
+    """Whether the process is known to be gone. Without a /proc it is not, so that no CPU is freed by mistake."""
     return root.exists("proc/sys/kernel/random/boot_id") and identify(root, process.pid) != process

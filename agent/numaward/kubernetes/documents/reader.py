@@ -33,14 +33,10 @@ _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[)')
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels; check that it is the right file"
 _TOO_MANY = f"holds more than the limit of {MAX_VALUES:,} values; split it into several files"
-_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
-_PASTED_SPACE = "has a no-break space, as text copied from a page does; type a plain space instead"
 _COMMON_SLIPS = (
     (re.compile(r"^ *\t"), "is indented with a tab; use spaces"),
-    (re.compile(r"^\s*```"), "is a Markdown fence; remove it"),
     (re.compile(r"^\s*/[/*]"), "is a comment, which JSON does not allow; remove it"),
     (re.compile(r"\{\{"), "is part of a template; render it first, as with `helm template`"),
-    (re.compile(_NO_BREAK_SPACE), _PASTED_SPACE),
 )
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -83,9 +79,7 @@ def as_text(data: bytes) -> str:
 
 
 def parse_documents(data: bytes, name: str) -> list[Field]:
-    """Empty documents are left out, but counted, so that "document 3" is the third that the user sees."""
-    if len(data) > MAX_VALUES and _apparent_values(as_text(data)) > MAX_VALUES:
-        raise InputError(f"{name}: {_TOO_MANY}")
+    """The documents in a file. Empty ones are left out but counted, so that their numbers are the user's."""
     values = _json_values(data, name) or _YamlReader(data, name).documents()
     return [
         Field(value, f"{name}, document {number}" if len(values) > 1 else name)
@@ -110,17 +104,14 @@ def _unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"{name_of(path)}: cannot be read ({error.strerror}); check the path and its permissions")
 
 
-def _apparent_values(text: str) -> int:
-    """By the marks that begin a value, in flow or in block style. Counting by parsing would take ten seconds."""
-    return max(sum(map(text.count, ",[{")), sum(text.count(mark + space) for mark in "-:" for space in " \r\n"))
-
-
 def _json_values(data: bytes, name: str) -> list[object]:
     """One JSON value or several in a row, as kubectl takes them. Empty for anything else, which may be YAML."""
     values: list[object] = []
     if not _JSON_START.match(as_text(data[:_OPENING_BYTES])):
         return []
     text = as_text(data)
+    if sum(map(text.count, ",[{")) > MAX_VALUES:  # the JSON decoder cannot be stopped at a limit
+        raise InputError(f"{name}: {_TOO_MANY}")
     try:
         decoder, position = json.JSONDecoder(), 0
         while (space := _SPACE.match(text, position)) and space.end() < len(text):
@@ -209,8 +200,8 @@ class _YamlReader:
             key = sys.intern(event.value) if simple else self._value(event, depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text; if this is a template, render it first")
-            if key.startswith(_NO_BREAK_SPACE):  # it looks indented, but would be an unknown field of its parent
-                raise self._error(event, _PASTED_SPACE)
+            if key[:1] == "\N{NO-BREAK SPACE}":  # it looks indented, but would be an unknown field of its parent
+                raise self._error(event, "is indented with a no-break space; type plain spaces instead")
             if key == "kind" and depth == _TOP_LEVEL_KEYS:
                 if has_kind:  # as after `cat a.yaml b.yaml`; the first manifest would be lost without a word
                     raise self._error(event, "is a second `kind` in one document; put a --- line between manifests")
@@ -247,7 +238,7 @@ class _YamlReader:
         return InputError(f"{self._name}, line {event.start_mark.line + 1}: {cause}")
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
-        """Without the excerpt that PyYAML adds: a file given by mistake may hold credentials."""
+        """The error with its place, but without PyYAML's excerpt: a file given by mistake may hold credentials."""
         mark = error.problem_mark
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
         if "nesting" in (error.problem or ""):  # libyaml looks ahead, and can reach its own limit before ours
