@@ -14,7 +14,7 @@ from tests.support.machines import machine_tree
 driver = nvml.driver
 
 PATIENCE = 30
-QUICK = Pace(glance=0.02, rescan=0.05, debounce=0.01)
+QUICK = Pace(poll=0.02, rescan=0.05, debounce=0.01)
 
 
 class Watch:
@@ -61,7 +61,7 @@ def test_the_timer_reports_a_change_once_and_a_stored_root_never_asks_nvml(drive
 
 
 def test_an_offline_cpu_is_noticed_without_an_event_or_the_timer():
-    with watching(pace=Pace(glance=0.02, debounce=0.01)) as watch:
+    with watching(pace=Pace(poll=0.02, debounce=0.01)) as watch:
         watch.files[f"{CPU_FOLDER}/online"] = "0-14\n"
         assert watch.changes.get(timeout=PATIENCE) is watch.watcher.machine
         assert str(watch.watcher.machine.offline_cpus) == "15"
@@ -90,7 +90,7 @@ def test_a_listener_that_failed_is_told_again():
 
 def test_a_stuck_loop_stops_advancing():
     release = threading.Event()
-    with watching(pace=Pace(glance=0.02, debounce=0, stall=0.3), on_change=lambda machine: release.wait()) as watch:
+    with watching(pace=Pace(poll=0.02, debounce=0, stall=0.3), on_change=lambda machine: release.wait()) as watch:
         watch.files[f"{CPU_FOLDER}/online"] = "0-14\n"
         wait_until(lambda: not watch.watcher.advancing())
         release.set()
@@ -99,7 +99,7 @@ def test_a_stuck_loop_stops_advancing():
 
 def test_a_hung_driver_holds_up_neither_changes_nor_health_nor_the_stop(driver):
     driver.fail_with("hang-at-init")
-    with watching(live=True, pace=Pace(glance=0.02, debounce=0, stall=0.5, nvml_deadline=600)) as watch:
+    with watching(live=True, pace=Pace(poll=0.02, debounce=0, stall=0.5, nvml_deadline=600)) as watch:
         wait_until(driver.callers)
         time.sleep(0.6)
         watch.files[f"{CPU_FOLDER}/online"] = "0-14\n"

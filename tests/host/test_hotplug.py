@@ -28,7 +28,7 @@ for path, subsystem in [("/devices/virtual/net/veth0", "net"), ("/devices/system
 folder, changes = pathlib.Path(sys.argv[1]), queue.Queue()
 root = DirectoryRoot(folder)
 root.live = True
-watcher = MachineWatcher(root, changes.put, print, Pace(glance=999, rescan=999, debounce=0.05))
+watcher = MachineWatcher(root, changes.put, print, Pace(poll=999, rescan=999, debounce=0.05))
 watcher.start()
 (folder / "sys/devices/system/cpu/isolated").write_text("3\n")
 send("/devices/system/cpu/cpu3", "cpu")

@@ -27,7 +27,7 @@ def test_names_are_remembered_until_a_cgroup_or_a_link_changes(tmp_path):
         return sorted(link.container for link in named()[0].containers.values())
 
     named()
-    assert named() is named()
+    assert read_cgroup_tree(root) is read_cgroup_tree(root)
     link = node.link(container_id("log"), "log")
     (tmp_path / link).symlink_to(node.links[link])
     assert containers() == ["app"]
@@ -37,7 +37,7 @@ def test_names_are_remembered_until_a_cgroup_or_a_link_changes(tmp_path):
     assert containers() == ["app"]
     (tmp_path / link).unlink()
     assert named()[0].without_cgroup == ()
-    assert named() is named()
+    assert read_cgroup_tree(root) is read_cgroup_tree(root)
 
 
 def test_a_caller_that_has_gone_is_forgotten(tmp_path):

@@ -97,12 +97,13 @@ def test_only_the_most_throttled_are_followed_and_only_while_they_are(tmp_path):
         calm.cgroup(f"/job{number}", quota=50_000, throttled=1000 - number)
         busy.cgroup(f"/job{number}", quota=50_000, throttled=1000)
     root = as_live(busy, tmp_path)
-    sampler, after = BurstSampler(root), sample_of(root)
-    sampler.follow(sample_of(calm.root()), after)
+    after = sample_of(root)
     wanted = {str(tmp_path / busy.file(f"/job{n}", "cpu.stat")) for n in range(40 - MOST_FOLLOWED, 40)}
-    assert open_under(tmp_path) == wanted
-    sampler.follow(after, after)
-    assert not open_under(tmp_path)
+    with sampling(root) as sampler:
+        sampler.follow(sample_of(calm.root()), after)
+        eventually(lambda: open_under(tmp_path) == wanted)
+        sampler.follow(after, after)
+        assert not open_under(tmp_path)
 
 
 def test_a_copy_of_a_node_is_not_followed(tmp_path):
@@ -119,5 +120,5 @@ def test_the_files_of_a_removed_cgroup_are_closed():
     with sampling(root) as sampler:
         with real_cgroup() as group:
             sampler.follow(None, sample_with(root, group.limit(0.5)))
-            assert open_under(group.folders[0])
+            eventually(lambda: open_under(group.folders[0]))
         eventually(lambda: not open_under(group.folders[0]))

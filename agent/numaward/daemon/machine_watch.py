@@ -30,9 +30,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Pace:
-    """In seconds."""
+    """The watcher's intervals and timeouts, in seconds."""
 
-    glance: float = 5.0  # between looks at `cpu/online` alone, which must be noticed soon even without events
+    poll: float = 5.0  # between looks at `cpu/online` alone, which must be noticed soon even without events
     rescan: float = 300.0
     debounce: float = 1.0  # from an event to the reading; a device is not always set up when its event arrives
     nvml_deadline: float = DEADLINE_SECONDS
@@ -43,7 +43,7 @@ _USUAL_PACE = Pace()
 
 
 class MachineWatcher:
-    """`on_change` gets each new machine, one call at a time. `on_error` gets "topology" or "nvml"."""
+    """Calls `on_change` with each new machine, one call at a time, and `on_error` with "topology" or "nvml"."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class MachineWatcher:
         pace: Pace = _USUAL_PACE,
     ) -> None:
         self._root, self._on_change, self._on_error, self._pace = root, on_change, on_error, pace
-        self._online_text = self._glance()
+        self._online_text = self._read_online()
         self._from_sysfs = read_machine(root)
         self._gpus: tuple[GpuFacts, ...] = stored_gpus(root).gpus
         self.machine = self._announced = with_gpus(self._from_sysfs, self._gpus)
@@ -97,24 +97,24 @@ class MachineWatcher:
                 selector.register(events, selectors.EVENT_READ)
             due = time.monotonic() + self._pace.rescan
             while True:
-                ready = selector.select(min(self._pace.glance, due - time.monotonic()))
+                ready = selector.select(min(self._pace.poll, due - time.monotonic()))
                 if self._stopping.is_set():
                     return
                 now = self._heartbeat = time.monotonic()
-                if (ready and events and events.take()) or self._glance() != self._online_text:
+                if (ready and events and events.take()) or self._read_online() != self._online_text:
                     due = min(due, now + self._pace.debounce)
                 if now >= due:
-                    due = now + (self._pace.rescan if self._rescan() else self._pace.glance)
+                    due = now + (self._pace.rescan if self._rescan() else self._pace.poll)
 
-    def _glance(self) -> str | None:
+    def _read_online(self) -> str | None:
         return self._root.read(f"{CPU_FOLDER}/online")
 
     def _rescan(self) -> bool:
-        self._online_text = self._glance()
+        self._online_text = self._read_online()
         try:
             self._from_sysfs = read_machine(self._root)
         except InputError as error:
-            self._complain("topology", str(error))
+            self._report_problem("topology", str(error))
             return False
         self._nvml_wanted.set()
         return self._publish()
@@ -127,14 +127,14 @@ class MachineWatcher:
                 return
             if report.problems:
                 self._gpus = (*self._still_plugged_in(unless_in=report), *report.gpus)
-                self._complain("nvml", "; ".join(report.problems))
+                self._report_problem("nvml", "; ".join(report.problems))
             else:
                 self._gpus = report.gpus
                 self._last_problem.pop("nvml", None)
             self._publish()
 
     def _still_plugged_in(self, unless_in: GpuReport) -> list[GpuFacts]:
-        """A GPU keeps its UUID and its place while its driver is in trouble."""
+        """The known GPUs that sysfs has and the report lacks. They keep their facts while the driver fails."""
         silent = {device.address for device in self._from_sysfs.devices} - {gpu.address for gpu in unless_in.gpus}
         return [gpu for gpu in self._gpus if gpu.address in silent]
 
@@ -147,14 +147,14 @@ class MachineWatcher:
                 if machine != self._announced:
                     self._on_change(self.machine)
             except Exception as error:  # the watch must outlive its listener's fault, and tells it again later
-                self._complain("topology", f"the new topology could not be applied: {error!r}")
+                self._report_problem("topology", f"the new topology could not be applied: {error!r}")
                 return False
             self._announced = self.machine
             self._last_problem.pop("topology", None)
             return True
 
-    def _complain(self, source: str, problem: str) -> None:
-        """Count each time, but log only what is new."""
+    def _report_problem(self, source: str, problem: str) -> None:
+        """Count a problem each time, but log it only when it is new."""
         if self._last_problem.get(source) != problem:
             self._last_problem[source] = problem
             _log.warning("%s: %s", source, problem)

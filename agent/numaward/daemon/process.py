@@ -1,4 +1,4 @@
-"""Tells systemd that the agent is ready, still healthy, or stopping, as sd_notify(3) does. Elsewhere it is silent."""
+"""The agent's process: its notifications to systemd, as in sd_notify(3), and its interpreter's settings."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from numaward.host.cgroup.live import make_room
+from numaward.host.root_open import raise_descriptor_limit
 
 _CHECKS_PER_TIMEOUT = 4
 
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def supervised(healthy: Callable[[], bool], environment: Mapping[str, str] = os.environ) -> Iterator[None]:
-    """Ready within the block. The watchdog is fed only while `healthy`, so that systemd restarts a stalled agent."""
+    """Tell systemd that the agent is ready, and later stopping. Its watchdog is fed only while `healthy`."""
     address = environment.get("NOTIFY_SOCKET")
     if not address:
         yield
@@ -64,11 +64,11 @@ _LARGE_BYTES = 1 << 18
 
 
 def tune_process() -> None:
-    """Call it after the imports, and before any thread starts."""
+    """Tune the interpreter, malloc and the descriptor limit. Call it after the imports, before threads start."""
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.set_threshold(_COLLECT_EVERY)
     gc.freeze()  # what the imports made lives for ever, and need never be searched for cycles
-    make_room()
+    raise_descriptor_limit()
     # glibc would give each thread a heap of its own, and keep a page of metrics' worth of memory in each.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ class Scene:
         self.groups = _groups(self.sample)
         self._earlier = _groups(window.before.sample) if window.before else {}
         self._times: dict[IdSet, CpuTimes] = {}
-        self._throttled: dict[str, Throttled | None] = {}
+        self._weak_self: Scene = weakref.proxy(self)  # a scene owns its cases, so they refer back to it weakly
 
     @cached_property
     def length(self) -> float | None:
@@ -89,12 +90,7 @@ class Scene:
         return known(self.growth(group, "usage_ns"), "its CPU usage cannot be read") / 1e9
 
     def throttled(self, group: CgroupSample) -> Throttled | None:
-        """The cgroup's throttling over the window, or None without a quota. It is cached, since most rules ask."""
-        if group.path not in self._throttled:
-            self._throttled[group.path] = self._measure_throttling(group)
-        return self._throttled[group.path]
-
-    def _measure_throttling(self, group: CgroupSample) -> Throttled | None:
+        """The cgroup's throttling over the window, or None without a quota."""
         if group.unlimited and self._earlier.get(group.path, group).unlimited:
             return None
         if self.earlier(group).quota != group.quota:
@@ -135,7 +131,7 @@ class Scene:
         # A cgroup above pods is judged through them.
         above = {group.path for case in pods for group in case.ancestors}
         others = (group for group in self.sample.limited_groups if group.path not in above)
-        return pods + [Case(self, Subject(cgroup=clean(group.path) or "/"), group, None) for group in others]
+        return pods + [Case(self._weak_self, Subject(cgroup=clean(group.path) or "/"), group, None) for group in others]
 
     @cached_property
     def pods_by_cpu(self) -> Counter[int]:
@@ -154,11 +150,11 @@ class Scene:
     def _pod_cases(self, pod: PodSample) -> Iterator[Case]:
         namespace, name = pod.ref.namespace, pod.ref.name
         if pod.cgroup and (pod.sandboxed or not pod.containers):
-            yield Case(self, Subject(namespace, name, None, clean(pod.cgroup.path)), pod.cgroup, pod)
+            yield Case(self._weak_self, Subject(namespace, name, None, clean(pod.cgroup.path)), pod.cgroup, pod)
         for container in pod.containers:
             if container.measurable:
                 subject = Subject(namespace, name, container.name, clean(container.cgroup.path))
-                yield Case(self, subject, container.cgroup, pod)
+                yield Case(self._weak_self, subject, container.cgroup, pod)
 
 
 @dataclass(frozen=True, eq=False)

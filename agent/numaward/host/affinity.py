@@ -1,4 +1,7 @@
-"""Sets the calling thread's NUMA memory policy, which survives exec and passes to children."""
+"""Sets the calling thread's NUMA memory policy, which survives exec and passes to children.
+
+https://man7.org/linux/man-pages/man2/set_mempolicy.2.html
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,12 @@ _WORD_BITS = 64
 
 
 def set_memory_policy(nodes: IdSet, *, bind: bool) -> None:
-    """Without `bind`, other nodes step in when these are full. Raises OSError."""
+    """Prefer these NUMA nodes for new memory, or with `bind` allow no others. Raises OSError."""
     if (number := _SET_MEMPOLICY.get(platform.machine())) is None:
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    mode = _BIND if bind else _PREFERRED if len(nodes) == 1 else _PREFERRED_MANY
-    words = [nodes.bits >> shift & (1 << _WORD_BITS) - 1 for shift in range(0, nodes.bits.bit_length(), _WORD_BITS)]
+    preferred = _PREFERRED if len(nodes) == 1 else _PREFERRED_MANY
+    mode = _BIND if bind else preferred
+    words = [(nodes.bits >> shift) % 2**_WORD_BITS for shift in range(0, nodes.bits.bit_length(), _WORD_BITS)]
     mask = (ctypes.c_uint64 * len(words))(*words)
     size = ctypes.c_ulong(len(words) * _WORD_BITS + 1)  # the kernel reads one bit fewer than it is told
     if ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), ctypes.c_long(mode), mask, size):

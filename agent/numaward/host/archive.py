@@ -77,7 +77,7 @@ def _load(archive: tarfile.TarFile, path: Path) -> MemoryRoot:
 
 
 def _entries_ahead(archive: tarfile.TarFile) -> int:
-    """At least this many are still to come. tarfile would take many seconds to reach the limit."""
+    """A lower bound on the entries still to come. tarfile would take many seconds to reach the limit."""
     found = 0
     for _ in range(4 * MAX_ARCHIVE_BYTES // _PADDING_BYTES):
         if found >= MAX_ARCHIVE_ENTRIES or not (chunk := archive.fileobj.read(_PADDING_BYTES)):
@@ -87,14 +87,14 @@ def _entries_ahead(archive: tarfile.TarFile) -> int:
 
 
 def _wrapping_folder(names: Iterable[str]) -> str:
-    """`tar cf node.tar node` puts everything in `node/`. Empty where sys/ is at the top, or in several folders."""
+    """The one folder that holds sys/, as after `tar cf node.tar node`. It is empty if there is no such folder."""
     starts = {tuple(name.split("/", 2)[:2]) for name in names}
     holders = [start[0] for start in starts if start[1:] == ("sys",)]
     return f"{holders[0]}/" if len(holders) == 1 and not any(start[0] == "sys" for start in starts) else ""
 
 
 def _require_end_marker(archive: tarfile.TarFile) -> None:
-    """tarfile takes a cut between two entries for the end, which would give a machine with parts missing."""
+    """Raise EOFError for a truncated archive. tarfile takes a cut between two entries for the end."""
     archive.fileobj.seek(archive.offset)
     if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
         raise EOFError

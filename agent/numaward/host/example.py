@@ -25,7 +25,7 @@ _Files = dict[str, object]
 
 
 def open_root_or_example(path: Path) -> Root:
-    """The example stands in only for this machine itself, never for a folder or archive that the user named."""
+    """The root at `path`, or the example where this machine has no /sys. A named folder is never replaced."""
     if path == Path("/") and not DirectoryRoot(path).names("sys"):
         return example_root()
     return open_root(path)

@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 
 class HotplugEvents:
-    """Readable, for `select`, while events wait."""
+    """The kernel's device events. For `select`, it is readable while some wait."""
 
     def __init__(self, monitor: Any) -> None:
         self._monitor = monitor
@@ -35,7 +35,7 @@ class HotplugEvents:
 
 
 def listen() -> HotplugEvents | None:
-    """None without libudev or netlink."""
+    """A subscription to hot-plug events, or None without libudev or netlink."""
     try:
         import pyudev
 

@@ -1,4 +1,7 @@
-"""A NUMA node's changing figures: its allocation counters and its free memory."""
+"""A NUMA node's changing figures: its allocation counters and its free memory.
+
+https://docs.kernel.org/admin-guide/numastat.html
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,11 @@ from numaward.host.root import Root
 
 NODES = "sys/devices/system/node"
 
-_KILOBYTES = re.compile(r"^(?:Node [0-9]+ )?(MemTotal|MemFree): +([0-9]{1,20}) kB$", re.MULTILINE)
+_KILOBYTES = re.compile(r"(MemTotal|MemFree):\s*([0-9]{1,20}) kB")
 
 
 def read_numa_stat_enabled(root: Root) -> bool | None:
-    """While `vm.numa_stat` is 0, every counter reads 0."""
+    """Whether the allocation counters run. While `vm.numa_stat` is 0, every one of them reads 0."""
     setting = parse_number(root.read("proc/sys/vm/numa_stat"))
     return None if setting is None else bool(setting)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from contextlib import suppress
 
@@ -9,12 +10,13 @@ from numaward.host.root import Root
 from numaward.model.idset import MAX_ID, IdSet
 
 # Twenty digits hold any 64-bit counter, and always convert to a float.
-_NUMBER = re.compile(r"[0-9]{1,20}")
+_MOST_DIGITS = 20
 _LINE = re.compile(r"^(\S+) (-?[0-9]{1,20})$", re.MULTILINE)
 
 
 def parse_number(text: str | None) -> int | None:
-    return int(text) if text and _NUMBER.fullmatch(text := text.strip()) else None
+    digits = (text or "").strip()
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) <= _MOST_DIGITS else None
 
 
 def parse_signed(text: str | None) -> dict[str, int]:
@@ -32,11 +34,16 @@ def read_number(root: Root, path: str, base: int = 10) -> int | None:
         return None
 
 
-def read_list(root: Root, path: str) -> IdSet | None:
-    text = root.read(path)
+@functools.lru_cache(maxsize=1024)  # most cgroups and threads share a few sets
+def parse_list(text: str | None) -> IdSet | None:
+    """The ids in a kernel list such as `0-3,8`, or None if it is missing or garbled."""
     with suppress(ValueError):
         return None if text is None else IdSet.parse(text.strip("\0\n"))
     return None
+
+
+def read_list(root: Root, path: str) -> IdSet | None:
+    return parse_list(root.read(path))
 
 
 def read_mask(root: Root, path: str) -> IdSet | None:

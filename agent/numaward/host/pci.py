@@ -1,4 +1,7 @@
-"""Finds the GPUs and NICs among the PCI devices, and where each is attached."""
+"""Finds the GPUs and NICs among the PCI devices, and where each is attached.
+
+https://docs.kernel.org/PCI/sysfs-pci.html
+"""
 
 from __future__ import annotations
 

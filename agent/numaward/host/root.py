@@ -1,4 +1,4 @@
-"""The one door to a machine's files: a live node, a `/host` mount, a folder and an archive all look alike.
+"""The one interface to a machine's files: a live node, a `/host` mount, a folder and an archive all look alike.
 
 Paths are relative to the root (`sys/devices/system/cpu/online`). Whatever is missing, unreadable or has just
 vanished reads as None or as empty, so that it costs only what depended on it.
@@ -159,7 +159,7 @@ def from_listings(root: Root, derive: Callable[[Root], _Value]) -> _Value:
 
 
 def _same_file(first: str, second: str) -> bool:
-    """By inode alone: a pod's own sysfs and the host's are two mounts of one tree, with two device numbers."""
+    """Whether two paths are one file of sysfs. Only inodes are compared, since each mount has its own device."""
     try:
         return os.stat(first).st_ino == os.stat(second).st_ino and os.statvfs(first).f_blocks == 0
     except OSError:

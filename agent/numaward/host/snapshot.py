@@ -41,7 +41,7 @@ def is_snapshot(root: Root) -> bool:
 
 
 def check_snapshot(root: Root) -> None:
-    """Raises InputError for a snapshot that cannot be read whole. Any other root passes."""
+    """Raise InputError for a snapshot that cannot be read whole. Any other root passes."""
     version = read_part(root, MANIFEST, lambda manifest: int(manifest["format"]))
     if version is not None and version > FORMAT:
         raise InputError(
@@ -54,7 +54,7 @@ def check_snapshot(root: Root) -> None:
 
 
 def read_part(root: Root, name: str, parse: Callable[[Any], _Part]) -> _Part | None:
-    """None where the root is no snapshot, or has no such part. Raises InputError."""
+    """A snapshot's parsed part, or None where the root has no such part. Raises InputError."""
     if not is_snapshot(root) or not root.exists(part_path(name)):
         return None
     try:
@@ -69,7 +69,7 @@ def taken_at(root: Root) -> float | None:
 
 
 def unix_time(stored: float) -> float:
-    """Raises ValueError or TypeError for what no calendar can show."""
+    """A stored time as a float. Raises ValueError or TypeError for what no calendar can show."""
     if not 0 <= stored < _YEAR_9000:
         raise ValueError("a time is out of range")
     return float(stored)

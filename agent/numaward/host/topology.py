@@ -1,4 +1,7 @@
-"""Reads a machine's CPUs, caches and NUMA nodes from sysfs."""
+"""Reads a machine's CPUs, caches and NUMA nodes from sysfs.
+
+https://docs.kernel.org/admin-guide/cputopology.html
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from numaward.host.numastat import parse_meminfo
 from numaward.host.parse import numbered, read_list, read_number, read_set
 from numaward.host.pci import read_devices
 from numaward.host.root import Root
@@ -17,14 +21,13 @@ CPU_FOLDER = "sys/devices/system/cpu"
 NODE_FOLDER = "sys/devices/system/node"
 
 _CACHE_FILES = {"id", "level", "type", "shared_cpu_map"}
-_MEMORY_TOTAL = re.compile(r"MemTotal:\s*([0-9]{1,20}) kB")
 _PAGE_SIZE = re.compile(r"hugepages-([1-9][0-9]{0,19})kB")
 _PHYSICAL_ID = re.compile(r"^physical id\s*:\s*[0-9]+$", re.MULTILINE)
 _MODEL_NAME = re.compile(r"^model name\s*: *(\S.*)$", re.MULTILINE)
 
 
 def read_machine(root: Root) -> Machine:
-    """What the files say. NVML's answers are added by `host.nvml_facts.with_gpus`."""
+    """The machine as its files describe it. NVML's answers are added by `host.nvml.facts.with_gpus`."""
     present = numbered(root, CPU_FOLDER, "cpu")
     online_list = read_list(root, f"{CPU_FOLDER}/online")
     online = online_list or IdSet(cpu for cpu in present if read_number(root, f"{CPU_FOLDER}/cpu{cpu}/online") != 0)
@@ -33,7 +36,8 @@ def read_machine(root: Root) -> Machine:
 
     cpus = {cpu: _read_cpu(root, cpu) for cpu in present}
     nodes = _read_nodes(root, online)
-    memory = _memory_total(root, "proc/meminfo") or sum(node.memory_bytes or 0 for node in nodes.values()) or None
+    memory, _ = parse_meminfo(root.read("proc/meminfo"))
+    memory = memory or sum(node.memory_bytes or 0 for node in nodes.values()) or None
     huge_pages = _huge_pages(root, "sys/kernel/mm/hugepages")
     caches = (cache.cpus for cpu in cpus.values() for cache in cpu.outer_caches if cache.level == 3)
     cpuinfo = root.read("proc/cpuinfo") or ""
@@ -78,7 +82,7 @@ def _read_cpu(root: Root, cpu: int) -> Cpu:
 
 
 def _core_of(root: Root, cpu: int) -> IdSet:
-    """By the sibling lists: core ids repeat on some machines, and differ between siblings on others."""
+    """The CPUs of this CPU's core. Core ids are no guide: they repeat, or differ between siblings."""
     return _siblings(root, cpu, "thread_siblings", "core_cpus") | IdSet([cpu])
 
 
@@ -99,7 +103,7 @@ def _siblings(root: Root, cpu: int, *names: str) -> IdSet:
 
 
 def _disjoint(groups: Iterable[IdSet], online: IdSet) -> tuple[IdSet, ...]:
-    """Each online CPU stays in the first group that names it."""
+    """The groups without overlaps. Each online CPU stays in the first group that names it."""
     kept, left = [], online
     for group in groups:
         if members := group & left:
@@ -128,7 +132,7 @@ def _read_node(root: Root, node_id: int, all_ids: IdSet) -> NumaNode:
     return NumaNode(
         id=node_id,
         cpus=links if listed is None else listed,
-        memory_bytes=_memory_total(root, f"{folder}/meminfo"),
+        memory_bytes=parse_meminfo(root.read(f"{folder}/meminfo"))[0],
         huge_pages=_huge_pages(root, f"{folder}/hugepages"),
         distances=dict(zip(all_ids, row, strict=True)) if row and len(row) == len(all_ids) else None,
         distance_row=row,
@@ -141,11 +145,6 @@ def _distance_row(root: Root, path: str) -> tuple[int, ...] | None:
         return tuple(map(int, (root.read(path) or "").split())) or None
     except ValueError:
         return None
-
-
-def _memory_total(root: Root, path: str) -> int | None:
-    match = _MEMORY_TOTAL.search(root.read(path) or "")
-    return int(match[1]) << 10 if match else None
 
 
 def _huge_pages(root: Root, folder: str) -> dict[int, int]:

@@ -11,7 +11,7 @@ from numaward.model.idset import IdSet
 
 
 class Rule(StrEnum):
-    """Among findings of one severity, a cause is listed before what it brings about."""
+    """The rules, in ranking order: among findings of one severity, a cause comes before its effects."""
 
     PIN_NOT_APPLIED = "pin-not-applied"
     LIMIT_TOO_LOW = "limit-too-low"

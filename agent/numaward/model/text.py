@@ -21,7 +21,7 @@ def clean(text: str, *, for_terminal: bool = False) -> str:
     """
     if for_terminal:
         return _UNPRINTABLE.sub("?", text)
-    return _SURROGATE.sub(_escape, text)
+    return text if text.isascii() else _SURROGATE.sub(_escape, text)
 
 
 def _escape(surrogate: re.Match[str]) -> str:

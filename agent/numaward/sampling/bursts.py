@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import re
 import threading
 import time
-from array import array
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from numaward.diagnosis.limit_advice import Reading, advise_limit
+from numaward.host.cgroup.cpu import parse_cpu_stat
+from numaward.host.parse import parse_number
 from numaward.host.root import Root
+from numaward.host.root_open import OpenFilesRoot
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.observation import LimitAdvice
 from numaward.model.samples import CgroupSample, CpuQuota, NodeSample
@@ -19,52 +20,46 @@ from numaward.model.samples import CgroupSample, CpuQuota, NodeSample
 MOST_FOLLOWED = 16
 KEPT_READINGS = 600
 _TICK_SECONDS = 0.1  # the usual period. A longer one skips ticks, and a shorter one is not worth the cost
-_READ_BYTES = 1024
-_BATCH = 50
-_FIELDS = len(Reading._fields)
-_LAST_USED, _LAST_PERIODS = (Reading._fields.index(name) - _FIELDS for name in ("used_ns", "periods"))
-_THROTTLING = re.compile(rb"nr_periods (-?\d+)\nnr_throttled (-?\d+)\nthrottled_(?:time|usec) (\d+)")
-_USAGE = re.compile(rb"(?:usage_usec )?(\d+)")
 
 
 @dataclass(frozen=True)
 class _Target:
-    """When any of this changes, earlier readings no longer apply."""
+    """A followed cgroup and its files. When any of this changes, earlier readings no longer apply."""
 
     path: str
     quota: CpuQuota
     cpus: int
     stat_files: tuple[str, ...]  # its own, and that of its pod's equal quota
-    usage_file: str
-    unit_ns: int
+    usage_file: str | None  # only on v1; on v2 its own cpu.stat has the usage
 
 
 class BurstSampler:
-    """Safe to call from any thread. It follows nothing unless the root is live."""
+    """Follows throttled cgroups on a live root, to advise limits. Any thread may call it."""
 
     def __init__(self, root: Root) -> None:
-        self._folder = root.path if root.live else None
-        self._followed: dict[_Target, _Follower] = {}
+        self._root = OpenFilesRoot(root.path, reserved=3 * MOST_FOLLOWED) if root.live and root.path else None
+        self._followed: dict[_Target, deque[Reading]] = {}
         self._changed = threading.Condition()
         self._stopped = False
         self._thread = threading.Thread(target=self._run, name="bursts", daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        if self._root:
+            self._thread.start()
 
     def stop(self) -> None:
-        """`advice` still answers afterwards."""
+        """Stop reading and close the files. `advice` still answers afterwards."""
         with self._changed:
             self._stopped = True
-            for follower in self._followed.values():
-                follower.close()
+            if self._root:
+                self._root.close()
             self._changed.notify()
         if self._thread.is_alive():
             self._thread.join()
 
     def follow(self, before: NodeSample | None, after: NodeSample) -> None:
         """Choose the most throttled. Places left over go to those throttled lately, or without `before` to any."""
-        if self._folder is None:
+        if self._root is None:
             return
         earlier = {group.path: group for levels in _quotas(before) for group in levels} if before else {}
         followed, scores = {target.path for target in self._followed}, {}
@@ -76,26 +71,27 @@ class BurstSampler:
             if self._stopped:
                 return
             old = self._followed
-            lately = {target for target, follower in old.items() if follower.saw_throttling()}
+            lately = {target for target, readings in old.items() if _saw_throttling(readings)}
             wanted = [target for target, score in scores.items() if score or target in lately or before is None]
             # A place changes hands only for a clear lead, or equals would keep wiping each other's readings.
             wanted.sort(key=lambda target: -scores[target] * (2 if target in old else 1))
-            self._followed = {t: old.get(t) or _Follower(t, self._folder) for t in wanted[:MOST_FOLLOWED]}
-            for target in old.keys() - self._followed.keys():
-                old[target].close()
+            self._followed = {target: old.get(target, deque(maxlen=KEPT_READINGS)) for target in wanted[:MOST_FOLLOWED]}
+            if not self._followed:
+                self._root.close()
             self._changed.notify()
 
     def advice(self) -> Mapping[str, LimitAdvice]:
-        """By cgroup path, for those that were throttled in the kept readings."""
+        """Advised limits by cgroup path, for the cgroups that were throttled in the kept readings."""
         advised = {}
-        for target, follower in self._followed.items():  # `follow` replaces it whole
+        for target, kept in self._followed.items():  # `follow` replaces it whole
             with self._changed:
-                readings = follower.readings()
+                readings = list(kept)
             if advice := advise_limit(readings, target.quota, target.cpus):
                 advised[target.path] = advice
         return advised
 
     def _run(self) -> None:
+        assert self._root
         tick, due = 0, time.monotonic()
         with self._changed:
             while not self._stopped:
@@ -103,68 +99,34 @@ class BurstSampler:
                 if wait > 0 or not self._followed:
                     self._changed.wait(wait if self._followed else None)
                     continue
-                for follower in self._followed.values():
-                    if tick % follower.stride == 0:
-                        follower.read()
+                for target, readings in self._followed.items():
+                    if tick % max(1, round(target.quota.period_us / 1e6 / _TICK_SECONDS)) == 0:
+                        _add_reading(self._root, target, readings)
+                self._root.end_round()
                 tick += 1
                 due += _TICK_SECONDS if wait > -_TICK_SECONDS / 2 else _TICK_SECONDS - wait
 
 
-class _Follower:
-    """One cgroup's open files and recent readings. A kept descriptor is read in a third of the time."""
+def _add_reading(root: Root, target: _Target, readings: deque[Reading]) -> None:
+    """Append the target's counters, unless it is gone. Counters that went back start the readings afresh."""
+    used_ns = None
+    periods = throttled = throttled_ns = 0
+    for file in reversed(target.stat_files):  # its own comes last, and gives the usage
+        used_ns, counters = parse_cpu_stat(root.read(file))
+        periods += counters.periods or 0
+        throttled += counters.throttled_periods or 0
+        throttled_ns += counters.throttled_ns or 0
+    if target.usage_file:
+        used_ns = parse_number(root.read(target.usage_file))
+    if used_ns is None:
+        return
+    if readings and (used_ns < readings[-1].used_ns or periods < readings[-1].periods):
+        readings.clear()
+    readings.append(Reading(time.monotonic_ns(), used_ns, periods, throttled, throttled_ns))
 
-    def __init__(self, target: _Target, root: os.PathLike[str]) -> None:
-        self.stride = max(1, round(target.quota.period_us / 1e6 / _TICK_SECONDS))
-        self._unit_ns = target.unit_ns
-        self._unparsed: list[tuple[int, list[bytes]]] = []
-        self._numbers = array("Q")  # the readings' fields in a row, in a sixth of the memory
-        self._descriptors: list[int] = []  # usage comes first; on v2, its own cpu.stat tells that too
-        try:
-            for file in dict.fromkeys((target.usage_file, *target.stat_files)):
-                self._descriptors.append(os.open(os.path.join(root, file), os.O_RDONLY | os.O_NONBLOCK))
-        except OSError:
-            self.close()
 
-    def read(self) -> None:
-        """Just after a sleep the caches are cold, and parsing costs several times what it does in a batch."""
-        try:
-            if texts := [os.pread(descriptor, _READ_BYTES, 0) for descriptor in self._descriptors]:
-                self._unparsed.append((time.monotonic_ns(), texts))
-        except OSError:  # the cgroup is gone
-            self.close()
-        if len(self._unparsed) >= _BATCH:
-            self._parse()
-
-    def saw_throttling(self) -> bool:
-        self._parse()
-        first, last = self._numbers[:_FIELDS], self._numbers[-_FIELDS:]
-        return bool(first) and Reading(*last).throttled_periods > Reading(*first).throttled_periods
-
-    def readings(self) -> list[Reading]:
-        self._parse()
-        return list(map(Reading, *(self._numbers[field::_FIELDS] for field in range(_FIELDS))))
-
-    def close(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.pop())
-
-    def _parse(self) -> None:
-        numbers, unit = self._numbers, self._unit_ns
-        for at_ns, texts in self._unparsed:
-            periods = throttled = stalled = 0
-            for text in texts:
-                if counters := _THROTTLING.search(text):
-                    # The counts are printed as signed 32-bit numbers.
-                    periods += int(counters[1]) % 2**32
-                    throttled += int(counters[2]) % 2**32
-                    stalled += int(counters[3])
-            if usage := _USAGE.match(texts[0]):
-                used = int(usage[1]) * unit
-                if numbers and (used < numbers[_LAST_USED] or periods < numbers[_LAST_PERIODS]):
-                    del numbers[:]
-                numbers.extend((at_ns, used, periods, throttled, stalled * unit))
-        self._unparsed.clear()
-        del numbers[: -KEPT_READINGS * _FIELDS]
+def _saw_throttling(readings: deque[Reading]) -> bool:
+    return bool(readings) and readings[-1].throttled_periods > readings[0].throttled_periods
 
 
 def _quotas(sample: NodeSample) -> Iterator[tuple[CgroupSample, ...]]:
@@ -189,8 +151,8 @@ def _throttled_since(earlier: CgroupSample | None, group: CgroupSample) -> int:
 
 
 def _target(levels: tuple[CgroupSample, ...], mounts: CgroupMounts, online_cpus: int) -> _Target:
-    group, v2 = levels[0], mounts.version == 2
+    group = levels[0]
     assert group.quota
     stats = tuple(f"{mounts.cpu}{level.quota_path}/cpu.stat" for level in levels)
-    usage = stats[0] if v2 else f"{mounts.cpuacct or mounts.cpu}{group.path}/cpuacct.usage"
-    return _Target(group.path, group.quota, len(group.cpus or ()) or online_cpus, stats, usage, 1000 if v2 else 1)
+    usage = None if mounts.version == 2 else f"{mounts.cpuacct or mounts.cpu}{group.path}/cpuacct.usage"
+    return _Target(group.path, group.quota, len(group.cpus or ()) or online_cpus, stats, usage)

@@ -19,7 +19,7 @@ _call: tuple[threading.Event, float] | None = None  # its end, and when its time
 
 @contextmanager
 def right_of_way() -> Iterator[None]:
-    """For one thread at a time."""
+    """Make `giving_way` wait while the block runs, up to `MOST_SECONDS`. It is for one thread at a time."""
     global _call
     ended = threading.Event()
     _call = ended, time.monotonic() + MOST_SECONDS
@@ -31,6 +31,7 @@ def right_of_way() -> Iterator[None]:
 
 
 def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
+    """The items, with a pause before each while another thread has the right of way."""
     for item in items:
         if call := _call:
             ended, until = call

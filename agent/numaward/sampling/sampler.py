@@ -6,30 +6,29 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from numaward.host import numastat
-from numaward.host.cgroup.live import LiveCgroups
 from numaward.host.cgroup.reader import CgroupReader
 from numaward.host.proc.cpu_times import NodeTimes, read_cpu_times
 from numaward.host.proc.kernel import read_uptime
 from numaward.host.proc.vmstat import read_balancing, read_page_size
 from numaward.host.root import Root
+from numaward.host.root_open import OpenFilesRoot
 from numaward.host.root_watch import watched
 from numaward.kubernetes.naming.cgroup_paths import is_virtual_machine
 from numaward.kubernetes.naming.cgroup_tree import CgroupTree, read_cgroup_tree
 from numaward.kubernetes.naming.log_links import NamedPod, shared_namer
-from numaward.model.cgroups import CGROUP_TOP, CgroupMounts
+from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.machine import Machine
 from numaward.model.samples import CgroupSample, ContainerSample, NodeSample, NumaNodeSample, PodSample, Unreadable
 from numaward.sampling.pacing import giving_way
 
 
 class Sampler:
-    """Keep one for a root, and call it from one thread at a time: it remembers names and CPU times."""
+    """Takes samples of one root, from one thread at a time. It remembers names and CPU times between them."""
 
     def __init__(self, root: Root, *, keep_files: bool = False) -> None:
-        """`keep_files` is for the one sampler of a process that is called most."""
+        """With `keep_files`, cgroup files stay open. That is for the one sampler that a process calls most."""
         self._root = root = watched(root)
-        self._keeping = root.path if keep_files and root.live else None
-        self._kept: LiveCgroups | None = None
+        self._open_files = OpenFilesRoot(root.path) if keep_files and root.live and root.path else None
         self._page_size = read_page_size(root)
         self._namer = shared_namer(root)
         self._node_times = NodeTimes()
@@ -55,15 +54,15 @@ class Sampler:
         pods: list[PodSample] = []
         limited: list[CgroupSample] = []
         if tree:
-            reader = self._reader_of(tree.mounts)
+            reader = CgroupReader(self._open_files or root, tree.mounts, self._page_size)
             pods = self._newest_pods(reader, named)
             limited = [group for group in _nameless_groups(reader, tree, named) if group and group.quota]
             silent = (group.path for group in _groups(pods, limited) if reader.is_unreadable(group))
             unreadable += (Unreadable("cgroups", tree.mounts.cpu + path) for path in (*tree.unlisted, *silent))
         elif root.live:
             unreadable.append(Unreadable("cgroups", CGROUP_TOP))
-        if self._kept:
-            self._kept.end_round()
+        if self._open_files:
+            self._open_files.end_round()
 
         return NodeSample(
             machine=machine,
@@ -79,17 +78,10 @@ class Sampler:
             unreadable=tuple(unreadable),
         )
 
-    def _reader_of(self, mounts: CgroupMounts) -> CgroupReader:
-        if not self._keeping:
-            return CgroupReader(self._root, mounts, self._page_size)
-        if self._kept is None or self._kept.mounts != mounts:
-            self._kept = LiveCgroups(self._keeping, mounts, self._page_size)
-        return self._kept
-
     def _newest_pods(self, reader: CgroupReader, named: list[NamedPod]) -> list[PodSample]:
-        """A pod that is recreated under its old name, as a StatefulSet's is, can overlap its predecessor."""
+        """A sample of the newest pod of each name. A StatefulSet's new pod can overlap its predecessor."""
 
-        def youth(pod: NamedPod) -> tuple[bool, int, int]:
+        def recency(pod: NamedPod) -> tuple[bool, int, int]:
             used = reader.read(pod.cgroups.path).usage_ns if pod.cgroups.path else None
             return bool(pod.containers), self._namer.last_start(pod), -(used or 0)
 
@@ -97,7 +89,7 @@ class Sampler:
         for pod in named:
             if pod.ref.name:
                 namesakes[pod.ref.namespace, pod.ref.name].append(pod)
-        newest = (max(pods, key=youth) if len(pods) > 1 else pods[0] for _, pods in sorted(namesakes.items()))
+        newest = (max(pods, key=recency) if len(pods) > 1 else pods[0] for _, pods in sorted(namesakes.items()))
         return [_read_pod(reader, pod) for pod in giving_way(newest)]
 
 

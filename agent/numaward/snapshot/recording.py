@@ -48,7 +48,7 @@ class Entry(NamedTuple):
 
 
 class RecordingRoot:
-    """Each question is put to the node once. It is never live, so readers take the ways that they will in a replay."""
+    """A root that records what is read, and reads it once. It is never live, so readers act as in a replay."""
 
     def __init__(self, root: Root) -> None:
         self.name = root.name
@@ -113,7 +113,7 @@ class RecordingRoot:
 
 
 def _scrubbed(path: str, text: str) -> str:
-    """A thread's files also hold its name, its owner and its addresses. Only the scheduler's figures stay."""
+    """A file's text, without a thread's name, owner and addresses. Only the scheduler's figures stay."""
     name = match[1] if (match := _THREAD_FILE.fullmatch(path)) else ""
     if name in _THREAD_LINES:
         return "".join(_THREAD_LINES[name].findall(text))
@@ -132,7 +132,7 @@ _XZ_PRESET = 2  # it needs 17 MiB; the default's 94 MiB would count against the 
 
 
 def pack(entries: Iterable[Entry], unix_time: float) -> bytes:
-    """The two samples of a file lie side by side, so that the second costs next to nothing."""
+    """The entries as a .tar.xz. A file's two samples lie side by side, so that they compress together."""
     packed = io.BytesIO()
     with (
         lzma.open(packed, "wb", preset=_XZ_PRESET) as stream,

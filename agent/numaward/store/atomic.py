@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """The new file is for its owner only. Raises OSError, and then the old one is as it was."""
+    """Replace the file with one that only its owner may read. After an OSError, the old one is as it was."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".numaward-", suffix=".new")
     try:
         with open(descriptor, "wb") as file:

@@ -1,6 +1,6 @@
 """The allocations on disk: a SQLite file in a folder that one agent locks.
 
-A ledger is judged through a read-only connection, and opened for writing only once it has passed. SQLite would
+A ledger is validated through a read-only connection, and opened for writing only once it has passed. SQLite would
 otherwise fold its log into a damaged or newer file, or drop the log, and destroy what a repair needs.
 """
 
@@ -38,7 +38,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class LedgerError(Exception):
-    """The message is one line: the place, the cause and the way out."""
+    """A ledger that cannot be used. The message is one line: the place, the cause and the way out."""
 
 
 class LedgerLocked(LedgerError):
@@ -46,7 +46,7 @@ class LedgerLocked(LedgerError):
 
 
 class Ledger:
-    """For one thread at a time. After a LedgerError, the same call may be made again."""
+    """The stored allocations, for one thread at a time. After a LedgerError, the same call may be made again."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / FILE_NAME
@@ -63,14 +63,14 @@ class Ledger:
                 self._create()
             # Neither way takes SQLite's own locks or makes a file, which a read-only folder would not allow.
             with closing(self._connect("mode=ro&vfs=unix-none" if self._has_log() else "immutable=1")) as connection:
-                self._judge(connection)
+                self._validate(connection)
                 rows = connection.execute("SELECT CAST(document AS BLOB), crc32 FROM allocations ORDER BY rowid")
                 allocations = [self._allocation(document, crc32) for document, crc32 in rows.fetchall()]
             self._inode = self.path.stat().st_ino
             return allocations
 
     def commit(self, put: Iterable[Allocation] = (), delete: Iterable[str] = ()) -> None:
-        """All or nothing, and on disk when it returns, for one fsync. `load` comes first."""
+        """Write and delete allocations in one durable transaction, for one fsync. `load` comes first."""
         with self._writing() as connection:
             for allocation in put:
                 document = ledger_rows.encode(allocation)
@@ -98,7 +98,7 @@ class Ledger:
             self._lock = None
 
     def _lock_folder(self) -> None:
-        """The folder itself bears the lock: that needs no write, and the kernel frees it however the agent ends."""
+        """Lock the folder itself. That needs no write, and the kernel frees the lock however the agent ends."""
         self.close()
         folder = self.path.parent
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -111,7 +111,7 @@ class Ledger:
             ) from None
 
     def _create(self) -> None:
-        """Built aside and renamed, so that a ledger which is empty or half there is always damage."""
+        """Create an empty ledger. It is built aside and renamed, so that half a ledger is always damage."""
         if self.path.exists():
             raise self._damaged("the file is empty")
         if self._has_log():
@@ -127,7 +127,7 @@ class Ledger:
         os.fsync(self._lock)
 
     def _has_log(self) -> bool:
-        """SQLite takes a log that it does not recognise for an empty one, and the changes in it would be lost."""
+        """Whether there is a write-ahead log. A garbled one raises, since SQLite would take it for empty."""
         try:
             with self._log.open("rb") as log:
                 magic = log.read(len(_LOG_MAGIC))
@@ -143,7 +143,7 @@ class Ledger:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # the log's index stays in memory, with no third file
         return connection
 
-    def _judge(self, connection: sqlite3.Connection) -> None:
+    def _validate(self, connection: sqlite3.Connection) -> None:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if application != _APPLICATION_ID or version < 1:

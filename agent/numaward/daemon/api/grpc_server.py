@@ -26,7 +26,7 @@ _SERVICE_NAME = agent_pb2.DESCRIPTOR.services_by_name["AgentService"].full_name
 
 
 class GrpcServer:
-    """Binds when it is made, to a path that `sockets.claim` holds."""
+    """A gRPC server that binds when it is made, to a path that `sockets.claim` holds."""
 
     def __init__(self, path: Path, mode: int, flag: str, metrics: AgentMetrics) -> None:
         self._server = grpc.server(
@@ -49,5 +49,5 @@ class GrpcServer:
         self._server.start()
 
     def stop(self) -> threading.Event:
-        """Takes no more calls. The event is set once the last has ended."""
+        """Take no more calls. The event is set once the last has ended."""
         return self._server.stop(_GRACE_SECONDS)

@@ -51,7 +51,7 @@ _STATUSES: dict[type[Exception], grpc.StatusCode] = {
 
 
 class CallGuard(grpc.ServerInterceptor):
-    """A stream or a measurement holds a thread for as long as it lasts, so each such method has a pool of its own."""
+    """Wraps each method. A stream or a measurement holds a thread while it lasts, so each has its own pool."""
 
     def __init__(self, metrics: AgentMetrics) -> None:
         self._metrics = metrics

@@ -42,7 +42,7 @@ def claim(path: Path, flag: str) -> Iterator[None]:
 
 
 def bind(server: grpc.Server, path: Path, mode: int, flag: str) -> None:
-    """Call this before other threads make files: the umask belongs to the whole process."""
+    """Bind the socket with this mode. Call it before other threads make files, since it sets the umask."""
     usual = os.umask(0o777 & ~mode)
     try:
         server.add_insecure_port(grpc_target(path))

@@ -34,13 +34,13 @@ class Series(NamedTuple):
 
     @staticmethod
     def of(family: Family, rows: Iterable[tuple[Labels, float | None]]) -> Series:
-        """What is unknown gets no series."""
+        """The series of these rows, without those whose value is unknown."""
         known = [(labels, value) for labels, value in rows if value is not None]
         return Series(family, [labels for labels, _ in known], [value for _, value in known])
 
     @staticmethod
     def of_column(family: Family, labels: Sequence[Labels], values: Sequence[Any], unit: float = 1) -> Series:
-        """The same, for thousands of rows. `unit` of the values make one of the family's."""
+        """The series of two columns, without unknown values. Each value is divided by `unit`."""
         if None in values:
             labels = [each for each, value in zip(labels, values, strict=True) if value is not None]
             values = [value for value in values if value is not None]

@@ -39,7 +39,7 @@ class AgentMetrics:
         self._nri_duration.labels(method).observe(seconds)
 
     def count_allocation(self, result: str, dry_run: bool) -> None:
-        """`result` is admitted, rejected or error."""
+        """Count an Allocate call, whose `result` is admitted, rejected or error."""
         self._allocations.labels(result, "true" if dry_run else "false").inc()
 
     def observe_collection(self, seconds: float) -> None:
@@ -53,7 +53,7 @@ class AgentMetrics:
         self._errors.labels(source).inc()
 
     def render(self, only: frozenset[str] | None = None) -> bytes:
-        """`only` names the series to keep."""
+        """The agent's own metrics as text. `only` names the series to keep."""
         registry = self._registry if only is None else self._registry.restricted_registry(only)
         return prometheus_client.generate_latest(registry)
 

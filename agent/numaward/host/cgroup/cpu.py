@@ -1,4 +1,8 @@
-"""The CPU controller's files, in one set of units for cgroup v1 and v2."""
+"""The CPU controller's files, in one set of units for cgroup v1 and v2.
+
+https://docs.kernel.org/admin-guide/cgroup-v2.html
+https://docs.kernel.org/scheduler/sched-bwc.html
+"""
 
 from __future__ import annotations
 
@@ -47,7 +51,7 @@ def _nanoseconds(stat: Mapping[str, int], name: str) -> int | None:
 
 
 def _count(value: int | None) -> int | None:
-    """The kernel prints these as signed 32-bit numbers, so they turn negative halfway to wrapping."""
+    """A count of periods. The kernel prints it as a signed 32-bit number, which turns negative halfway."""
     if value is None or value >= 0:
         return value
     return value + 2**32 if value >= -(2**31) else None

@@ -1,7 +1,12 @@
-"""`memory.numa_stat`: bytes on cgroup v2, pages on v1."""
+"""`memory.numa_stat`: bytes on cgroup v2, pages on v1.
+
+https://docs.kernel.org/admin-guide/cgroup-v2.html
+https://docs.kernel.org/admin-guide/cgroup-v1/memory.html
+"""
 
 from __future__ import annotations
 
+import functools
 import re
 
 from numaward.host.parse import parse_counters, parse_number
@@ -11,8 +16,14 @@ from numaward.model.observation import MemoryUse
 from numaward.model.samples import NumaMemory
 
 _COLUMN = re.compile(r"N([0-9]{1,5})=([0-9]{1,20})(?!\S)")
+_FILES = {  # use, events, then the limits
+    1: ("memory.usage_in_bytes", "memory.oom_control", "memory.limit_in_bytes"),
+    2: ("memory.current", "memory.events", "memory.max", "memory.high"),
+}
+_NO_LIMIT = 1 << 62  # v1 writes "none" as the last whole page below 2**63
 
 
+@functools.lru_cache(maxsize=1024)  # most cgroups' memory is unchanged from one scrape to the next
 def parse_numa_stat(text: str | None, version: int, page_size: int) -> NumaMemory:
     lines = f"\n{text or ''}\n"
 
@@ -28,13 +39,6 @@ def parse_numa_stat(text: str | None, version: int, page_size: int) -> NumaMemor
         return {int(node): int(amount) * unit for node, amount in columns}
 
     return NumaMemory(by_node("anon"), by_node("file"))
-
-
-_FILES = {  # use, events, then the limits
-    1: ("memory.usage_in_bytes", "memory.oom_control", "memory.limit_in_bytes"),
-    2: ("memory.current", "memory.events", "memory.max", "memory.high"),
-}
-_NO_LIMIT = 1 << 62  # v1 writes "none" as the last whole page below 2**63
 
 
 def read_memory_use(root: Root, mounts: CgroupMounts, path: str) -> MemoryUse:

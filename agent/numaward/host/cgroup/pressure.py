@@ -1,4 +1,7 @@
-"""Pressure stall information: the `*.pressure` files."""
+"""Pressure stall information: the `*.pressure` files.
+
+https://docs.kernel.org/accounting/psi.html
+"""
 
 from __future__ import annotations
 

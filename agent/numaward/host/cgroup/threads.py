@@ -2,6 +2,8 @@
 
 A cgroup lists ids of the reader's PID namespace: without hostPID, v2 shows zeros, v1 nothing, and the reader's own
 container ids that mean other processes in the host's proc. There, each process's own `cgroup` file has to tell.
+
+https://man7.org/linux/man-pages/man7/cgroups.7.html
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ _ROUNDS_TRUSTED = 10  # a process seldom changes cgroup once its runtime has pla
 Folders = Mapping[str, str]  # by each thread's id, what comes before that id in the path of its folder
 
 
-class _Home(NamedTuple):
+class _Membership(NamedTuple):
     """A process's cgroup, as the reader's cgroup namespace shows it."""
 
     names: tuple[str, ...]
@@ -38,10 +40,10 @@ class _Home(NamedTuple):
 
 
 class ThreadFinder:
-    """For one thread at a time. Call `next_round` whenever time has passed."""
+    """Finds cgroups' threads, for one caller at a time. Call `next_round` whenever time has passed."""
 
     def __init__(self) -> None:
-        self._homes: dict[str, tuple[_Home | None, bool]] = {}  # by pid, with whether two looks have agreed
+        self._memberships: dict[str, tuple[_Membership | None, bool]] = {}  # by pid, with whether two looks have agreed
         self._by_name: dict[str, list[str]] | None = None  # pids, under each name in their cgroup's path
         self._scans = 0
 
@@ -49,7 +51,7 @@ class ThreadFinder:
         self._by_name = None
 
     def find(self, root: Root, mounts: CgroupMounts, path: str, last: Folders | None = None) -> Folders:
-        """`last` is the previous answer. It stands while the cgroup lists the same threads."""
+        """The cgroup's threads. `last`, the previous answer, stands while the cgroup lists the same ones."""
         group = tuple(path.split("/")[1:])
         if not group:
             return {}
@@ -60,26 +62,26 @@ class ThreadFinder:
             self._by_name = self._scan(root)
         threads: dict[str, str] = {}
         for pid in self._by_name.get(group[-1], ()):
-            if (home := _read_home(root, pid)) and home.lies_in(group):  # afresh, as its id may have been reused
+            if (cgroup := _read_membership(root, pid)) and cgroup.lies_in(group):  # its id may have been reused
                 threads |= _threads_of(root, pid)
         return threads
 
     def _scan(self, root: Root) -> dict[str, list[str]]:
         self._scans += 1
-        homes, by_name = {}, defaultdict(list)
+        memberships, by_name = {}, defaultdict(list)
         for pid in sorted(filter(_is_id, root.names("proc"))):
-            known, settled = self._homes.get(pid, (None, False))
+            known, settled = self._memberships.get(pid, (None, False))
             trusted = settled and (int(pid) + self._scans) % _ROUNDS_TRUSTED
-            home = known if trusted else _read_home(root, pid)
-            homes[pid] = home, home is not None and home == known
-            for name in set(home.names) if home else ():
+            cgroup = known if trusted else _read_membership(root, pid)
+            memberships[pid] = cgroup, cgroup is not None and cgroup == known
+            for name in set(cgroup.names) if cgroup else ():
                 by_name[name].append(pid)
-        self._homes = homes
+        self._memberships = memberships
         return by_name
 
 
 def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...], last: Folders | None) -> Folders:
-    """Empty unless the ids that the cgroup lists are those of the root's proc."""
+    """The threads that the cgroup lists, or none unless those ids are the ids of the root's proc."""
     tids: list[str] = []
     visited, pending = [], [mounts.cpu + path]
     while pending:
@@ -94,31 +96,31 @@ def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...],
     if "0" in pids:
         return {}
     threads: dict[str, str] = {}
-    strangers = False
+    outsiders = False
     for member in (*pids, *tids):
         if member in threads or not _is_id(member):
             continue
-        if (home := _read_home(root, member)) and not home.lies_in(group):
-            strangers = True
+        if (cgroup := _read_membership(root, member)) and not cgroup.lies_in(group):
+            outsiders = True
         else:
             threads |= _threads_of(root, member)
-    if not strangers and not tids:
+    if not outsiders and not tids:
         return threads
-    # A process can have threads in several cgroups, so a stranger is harmless only if none of the listed is left over.
+    # A process can have threads in several cgroups, so an outsider is harmless only if every listed thread is found.
     members = {tid: threads[tid] for tid in tids if tid in threads}
-    return {} if strangers and len(members) < len(set(tids)) else members
+    return {} if outsiders and len(members) < len(set(tids)) else members
 
 
 def _threads_of(root: Root, pid: str) -> dict[str, str]:
     return dict.fromkeys(sorted(root.names(f"proc/{pid}/task")), f"proc/{pid}/task/")
 
 
-def _read_home(root: Root, pid: str) -> _Home | None:
+def _read_membership(root: Root, pid: str) -> _Membership | None:
     text = root.read(f"proc/{pid}/cgroup") or ""
     line = _V1_LINE.search(text) or _V2_LINE.search(text)
     if not line:
         return None
-    return _Home(tuple(name for name in line[1].split("/") if name not in ("", "..")), line[1].startswith("/.."))
+    return _Membership(tuple(name for name in line[1].split("/") if name not in ("", "..")), line[1].startswith("/.."))
 
 
 def _is_id(name: str) -> bool:

@@ -24,14 +24,14 @@ _PROBE = Path(__file__).with_name("probe.py")
 
 @dataclass(frozen=True)
 class GpuReport:
-    """Both are empty on a machine without a driver."""
+    """NVML's GPUs and problems. Both are empty on a machine without a driver."""
 
     gpus: tuple[GpuFacts, ...] = ()
     problems: tuple[str, ...] = ()
 
 
 class Nvml:
-    """One thread asks; any may cancel. It is about the running machine, so use it only with a live root."""
+    """Asks the running machine's driver, so it suits only a live root. One thread asks, and any may cancel."""
 
     def __init__(self, deadline_seconds: float = DEADLINE_SECONDS) -> None:
         self._deadline_seconds = deadline_seconds

@@ -13,7 +13,7 @@ from numaward.model.machine import Device, DeviceKind, LocalitySource, Machine
 
 @dataclass(frozen=True)
 class GpuFacts:
-    """As NVML gave them. `dataclasses.asdict` makes JSON of it."""
+    """One GPU as NVML describes it. `dataclasses.asdict` makes JSON of it."""
 
     bus_id: str
     uuid: str | None = None
@@ -27,7 +27,7 @@ class GpuFacts:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> GpuFacts:
-        """Raises TypeError or ValueError."""
+        """The facts in a JSON object. Raises TypeError or ValueError."""
         frozen: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
         }
@@ -47,7 +47,7 @@ class GpuFacts:
 
 
 def with_gpus(machine: Machine, gpus: Iterable[GpuFacts]) -> Machine:
-    """Where both give a GPU's node or near CPUs, sysfs wins. A GPU that only NVML knows is added."""
+    """The machine with NVML's facts and GPUs added. Where both give a GPU's node or near CPUs, sysfs wins."""
     answers = {address: facts for facts in gpus if (address := facts.address)}
     devices = {address: Device(address, DeviceKind.GPU, None, NVIDIA) for address in answers}
     devices |= {device.address: device for device in machine.devices}

@@ -76,7 +76,7 @@ def _mig_uuids(gpu: object) -> list[str]:
 
 
 def _ask(call: Callable[..., Any], *arguments: object) -> Any:
-    """None where this driver or this GPU has no answer."""
+    """The result of an NVML call, or None where this driver or this GPU has no answer."""
     try:
         return call(*arguments)
     except pynvml.NVMLError as error:

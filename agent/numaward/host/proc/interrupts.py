@@ -1,4 +1,7 @@
-"""proc/interrupts: how often each interrupt was raised on each CPU."""
+"""proc/interrupts: how often each interrupt was raised on each CPU.
+
+https://man7.org/linux/man-pages/man5/proc_interrupts.5.html
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ _HEADING = re.compile(r"CPU([0-9]{1,5})(?!\S)")
 
 
 def read_interrupts(root: Root) -> dict[str, dict[int, int]]:
-    """By a name such as `24 (eth0-rx-0)` or `LOC (Local timer interrupts)`, then by CPU. Zeros are left out."""
+    """Counts above zero, by a name such as `24 (eth0-rx-0)` or `LOC (Local timer interrupts)`, then by CPU."""
     heading, *lines = (root.read("proc/interrupts") or "").split("\n")
     cpus = [int(cpu) for cpu in _HEADING.findall(heading)]  # the online ones
     interrupts = {}

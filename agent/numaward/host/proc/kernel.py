@@ -1,4 +1,8 @@
-"""Which kernel runs, and since when."""
+"""Which kernel runs, and since when.
+
+https://docs.kernel.org/admin-guide/sysctl/kernel.html
+https://man7.org/linux/man-pages/man5/proc_uptime.5.html
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ def read_boot_id(root: Root) -> str | None:
 
 
 def read_boot_time(root: Root) -> int | None:
-    """Unix time. It moves whenever the clock is set."""
+    """The Unix time of the boot. It moves whenever the clock is set."""
     return parse_counters(root.read("proc/stat")).get("btime")
 
 

@@ -1,12 +1,15 @@
-"""One thread's scheduler files, under proc/PID/task/TID. Those in proc/PID tell of the main thread only."""
+"""One thread's scheduler files, under proc/PID/task/TID. Those in proc/PID tell of the main thread only.
+
+https://docs.kernel.org/scheduler/sched-stats.html
+https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
+"""
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import NamedTuple
 
-from numaward.host.parse import parse_number
+from numaward.host.parse import parse_list, parse_number
 from numaward.host.root import Root
 from numaward.model.idset import MAX_ID, IdSet
 
@@ -42,12 +45,4 @@ def read_stat(root: Root, folder: str) -> ThreadStat:
 
 def read_affinity(root: Root, folder: str) -> IdSet | None:
     match = _ALLOWED.search(root.read(folder + "/status") or "")
-    return _parse_cpus(match[1]) if match else None
-
-
-@functools.lru_cache(maxsize=1024)
-def _parse_cpus(text: str) -> IdSet | None:
-    try:
-        return IdSet.parse(text)
-    except ValueError:
-        return None
+    return parse_list(match[1]) if match else None

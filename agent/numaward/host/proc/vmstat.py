@@ -1,4 +1,7 @@
-"""/proc/vmstat: automatic NUMA balancing, and the page size that its counts imply."""
+"""/proc/vmstat: automatic NUMA balancing, and the page size that its counts imply.
+
+https://man7.org/linux/man-pages/man5/proc_vmstat.5.html
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ def read_balancing(root: Root) -> NumaBalancing:
 
 
 def read_page_size(root: Root) -> int:
-    """A copy of another machine tells its page size by counting free memory twice: in bytes and in pages."""
+    """The page size in bytes. For a copy of another machine, it is the free bytes divided by the free pages."""
     if not root.live:
         _, free_bytes = parse_meminfo(root.read("proc/meminfo"))
         free_pages = parse_counters(root.read("proc/vmstat")).get("nr_free_pages")

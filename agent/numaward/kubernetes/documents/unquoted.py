@@ -19,12 +19,12 @@ _LONGEST_NUMBER = 100
 
 
 class Unquoted(str):
-    """It keeps its spelling until a field says what it wants: `no` and `010` are good names, but also false and 8."""
+    """An unquoted YAML scalar. It keeps its spelling, since `no` and `010` are names, but also false and 8."""
 
     __slots__ = ()
 
     def meaning(self) -> bool | int | float | str:
-        """Unlike PyYAML, kubectl reads `1e3` and `0o17` as numbers, and `1:30` and dates as text."""
+        """The value that kubectl gives it. Unlike in PyYAML, `1e3` is a number, and `1:30` and dates are text."""
         if self in _BOOLEANS:
             return _BOOLEANS[self]
         if len(self) <= _LONGEST_NUMBER and not self.startswith("_"):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import NamedTuple
 
 from numaward.model.pod import Qos
 
 _QOS = {None: Qos.GUARANTEED, "burstable": Qos.BURSTABLE, "besteffort": Qos.BEST_EFFORT}
-_CACHED_NAMES = 8192
 
 _CGROUPFS_POD = re.compile(r".*/kubepods(?:/(burstable|besteffort))?/pod([0-9A-Za-z-]+)", re.DOTALL)
 # A `cgroupRoot` prefixes the slice's name. A runtime that does not use systemd takes the kubelet's
@@ -27,7 +25,6 @@ class PodPath(NamedTuple):
     container_id: str | None  # set where this is no pod's cgroup, but a container's outside the pod tree
 
 
-@functools.lru_cache(maxsize=_CACHED_NAMES)
 def parse_pod_path(path: str) -> PodPath | None:
     if match := _CGROUPFS_POD.fullmatch(path):
         return PodPath(match[2], _QOS[match[1]], None)
@@ -36,7 +33,6 @@ def parse_pod_path(path: str) -> PodPath | None:
     return None
 
 
-@functools.lru_cache(maxsize=_CACHED_NAMES)
 def parse_container_id(name: str) -> str | None:
     """The id in the name of a pod cgroup's child. A pause container has one like any other."""
     match = _CONTAINER.fullmatch(name)

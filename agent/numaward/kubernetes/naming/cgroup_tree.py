@@ -29,7 +29,7 @@ class CgroupTree:
 
 
 def read_cgroup_tree(root: Root) -> CgroupTree | None:
-    """None where the root has no CPU controller. What lies below a container belongs to it, and is not visited."""
+    """The cgroups down to the containers, or None where the root has no CPU controller."""
     return from_listings(root, _walk)
 
 
@@ -65,7 +65,7 @@ def _walk(root: Root) -> CgroupTree | None:
 
 
 def _find_mounts(root: Root) -> CgroupMounts | None:
-    """A partial copy may lack the files at the top. Only on v2 does a cgroup, not a controller, lie directly in it."""
+    """The controllers' mounts. A partial copy counts as v2 if a cgroup lies directly in the top folder."""
     names = root.names(CGROUP_TOP)
     if not root.live and any(name.startswith("kube") or name.endswith(".slice") for name in names):
         names = [*names, "cgroup.controllers"]
@@ -79,5 +79,5 @@ def _containers_in(root: Root, mounts: CgroupMounts, pod_path: str) -> dict[str,
 
 
 def _cannot_list(root: Root, folder: str) -> bool:
-    """The kernel never shows a cgroup without files."""
+    """Whether listing the folder is denied. The kernel never shows a cgroup without files."""
     return root.live and not root.names(folder) and root.exists(folder)

@@ -45,7 +45,10 @@ class NamedPod:
 
 
 def parse_link(file: str, target: str | None) -> LogLink | None:
-    """`<pod>_<namespace>_<container>-<id>.log` points to `<namespace>_<pod>_<uid>/<container>/<restarts>.log`."""
+    """The names in a log link, or None if it is not one.
+
+    `<pod>_<namespace>_<container>-<id>.log` points to `<namespace>_<pod>_<uid>/<container>/<restarts>.log`.
+    """
     named, pointed = _LINK_NAME.fullmatch(clean(file)), _TARGET.fullmatch(clean(target or ""))
     if pointed and file.endswith(".log"):
         namespace, pod, uid, container, restarts = pointed.groups()
@@ -55,17 +58,13 @@ def parse_link(file: str, target: str | None) -> LogLink | None:
 
 
 class PodNamer:
-    """Remembers the links that it has read: one that holds a whole id never changes. Threads may share it."""
+    """Names pods by their log links. Threads may share it."""
 
     def __init__(self, root: Root) -> None:
         self._root = root
-        self._known: dict[str, LogLink] = {}
-        self._last: tuple[Sequence[PodCgroups], list[LogLink], list[NamedPod]] | None = None
 
     def name(self, pods: Sequence[PodCgroups]) -> list[NamedPod]:
         links = from_listings(self._root, self._read_links)
-        if (last := self._last) and last[0] is pods and last[1] is links:
-            return last[2]
         by_id = {link.id: link for link in links if not link.is_cut}
         by_uid: defaultdict[str, list[LogLink]] = defaultdict(list)
         for link in links:
@@ -86,7 +85,6 @@ class PodNamer:
                 log_folders = self._read_log_folders() if log_folders is None else log_folders
                 ref = log_folders.get(pod.uid, PodRef("", "", pod.uid))
             named.append(NamedPod(ref, pod, containers, tuple(without_cgroup)))
-        self._last = (pods, links, named) if log_folders is None else None
         return named
 
     def last_start(self, pod: NamedPod) -> int:
@@ -100,13 +98,8 @@ class PodNamer:
         return max(times)
 
     def _read_links(self, root: Root) -> list[LogLink]:
-        parsed = (
-            self._known.get(file) or parse_link(file, root.link_target(f"{_LINKS}/{file}"))
-            for file in root.names(_LINKS)
-        )
-        links = [link for link in parsed if link]
-        self._known = {link.file: link for link in links if link.pod.uid and not link.is_cut}
-        return links
+        parsed = (parse_link(file, root.link_target(f"{_LINKS}/{file}")) for file in root.names(_LINKS))
+        return [link for link in parsed if link]
 
     def _read_log_folders(self) -> dict[str, PodRef]:
         matches = (_POD_FOLDER.fullmatch(clean(name)) for name in self._root.names(_POD_LOGS))
