@@ -41,7 +41,9 @@ def generate(protos: Path) -> dict[Path, bytes]:
         command += [f"--mypy_out=quiet:{out}", f"--mypy_grpc_out=quiet:{out}"]
         if status := subprocess.run(command, cwd=out).returncode:
             sys.exit(status)
-        return {path.relative_to(out): path.read_bytes() for path in Path(out).rglob("*.py*")}
+        # NRI is spoken over ttrpc, so its gRPC stubs have no use.
+        made = (path for path in Path(out).rglob("*.py*") if not path.name.startswith("nri_pb2_grpc"))
+        return {path.relative_to(out): path.read_bytes() for path in made}
 
 
 def committed(code: Path) -> dict[Path, bytes]:

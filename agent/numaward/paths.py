@@ -1,7 +1,5 @@
 """Where an agent keeps its sockets and its state unless told otherwise, and where a client looks for it."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from urllib.parse import quote

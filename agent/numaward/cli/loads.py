@@ -1,7 +1,5 @@
 """Reads `plan --load`, and finds the autoscaler that each load is for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

@@ -3,8 +3,6 @@
 A command's file imports gRPC, YAML and other slow modules inside its function, so that `--help` stays quick.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import re

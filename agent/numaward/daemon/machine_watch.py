@@ -4,8 +4,6 @@ One thread reads sysfs again after hot-plug events and on a timer. Another asks 
 hung driver delays nothing but the GPUs' details.
 """
 
-from __future__ import annotations
-
 import logging
 import selectors
 import socket

@@ -1,7 +1,5 @@
 """Diagnoses the node again and again in a thread of its own, and publishes the latest result."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

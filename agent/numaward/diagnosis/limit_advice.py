@@ -5,8 +5,6 @@ period, so a limit below it would be hit. And a run of throttled periods ends wh
 all of that run's work arrived at once.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Changes that several rules advise, fitted to the node and to the workload."""
 
-from __future__ import annotations
-
 import math
 
 from numaward.diagnosis.cases import Case

@@ -1,7 +1,5 @@
 """How a rule ends without a finding, and the wording that all rules share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 

@@ -4,8 +4,6 @@ A container that stops keeps its CPUs, for its restart. Nothing marks an init co
 away: once a newcomer would take the pod past that, the stopped containers cannot all be coming back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 

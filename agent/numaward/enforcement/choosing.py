@@ -1,7 +1,5 @@
 """Chooses CPUs for one container, by the agent's policy, without seeing the rest of its pod."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

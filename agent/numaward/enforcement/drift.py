@@ -1,7 +1,5 @@
 """Tells drift from an update that the runtime has yet to apply, which it does after the reply, one by one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The NUMA nodes of a container's GPUs. Empty: it has none. None: it has some, and nothing says where."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from numaward.enforcement.containers import TrackedContainer

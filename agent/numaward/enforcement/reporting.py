@@ -1,7 +1,5 @@
 """What the operator is told of containers that do not have the CPUs that they should."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 
 from numaward.enforcement.containers import Obstacle, TrackedContainer

@@ -1,7 +1,5 @@
 """The cpuset and quota that each container should have, and whether its spec or its cgroup says otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -40,8 +40,6 @@ Invariants, which tests/enforcement/test_tracker.py checks after every step:
 6. In the state NONE, no reply changes anything. A container that is not `updatable` is never sent an update.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto

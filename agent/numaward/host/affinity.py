@@ -3,8 +3,6 @@
 https://man7.org/linux/man-pages/man2/set_mempolicy.2.html
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

@@ -1,7 +1,5 @@
 """Opens a folder or an archive as a root. An archive is read into memory, so nothing in it ever reaches the disk."""
 
-from __future__ import annotations
-
 import lzma
 import os
 import posixpath

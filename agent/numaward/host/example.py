@@ -1,7 +1,5 @@
 """A made-up two-socket GPU server, so that there is something to try where there is no /sys."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from numaward.host.archive import open_root

@@ -1,7 +1,5 @@
 """Hears from the kernel that hardware came or went. Events are only a signal to read sysfs again."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

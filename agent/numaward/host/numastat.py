@@ -3,8 +3,6 @@
 https://docs.kernel.org/admin-guide/numastat.html
 """
 
-from __future__ import annotations
-
 import re
 
 from numaward.host.parse import parse_counters, parse_number

@@ -1,7 +1,5 @@
 """The kernel's two plainest formats: one number, and lines of `key number`. What is garbled is left out."""
 
-from __future__ import annotations
-
 import functools
 import re
 from contextlib import suppress

@@ -3,8 +3,6 @@
 https://docs.kernel.org/PCI/sysfs-pci.html
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ Paths are relative to the root (`sys/devices/system/cpu/online`). Whatever is mi
 vanished reads as None or as empty, so that it costs only what depended on it.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Callable, Mapping

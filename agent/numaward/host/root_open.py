@@ -1,7 +1,5 @@
 """A root that keeps cgroup files open, since reading one again costs a quarter of what opening it again does."""
 
-from __future__ import annotations
-
 import os
 import resource
 import time

@@ -3,8 +3,6 @@
 https://man7.org/linux/man-pages/man7/inotify.7.html
 """
 
-from __future__ import annotations
-
 import threading
 import time
 import weakref

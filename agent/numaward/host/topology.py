@@ -3,8 +3,6 @@
 https://docs.kernel.org/admin-guide/cputopology.html
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

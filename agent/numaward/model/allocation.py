@@ -1,7 +1,5 @@
 """Who hands out a node's CPUs, what a caller asks the agent for, and what the agent then holds for it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 

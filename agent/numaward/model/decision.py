@@ -1,7 +1,5 @@
 """What placement hands out, and its answer to one request."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What diagnosis answers. Every rule ends, for everything that it looks at, in a finding or in one of two verdicts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum

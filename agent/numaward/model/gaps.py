@@ -1,7 +1,5 @@
 """What a decision could not check. Logic looks only at a gap's code; JSON, gRPC and the terminal word it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 _TAKEN_AS_EMPTY = "The node is taken to be empty."

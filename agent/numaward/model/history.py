@@ -1,7 +1,5 @@
 """Findings over time: the windows that share a finding make one episode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What can be learnt of a running kubelet, and where it keeps its files."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A machine as its kernel describes it, with the kernel's own ids."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """What diagnosis is given: the node at two moments, and what its threads did in between."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

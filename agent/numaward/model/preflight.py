@@ -1,7 +1,5 @@
 """A kubelet configuration that is about to be rolled out, and the verdict on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 

@@ -3,8 +3,6 @@
 What a scrape makes by the thousand is a tuple, which is made and compared several times as fast as a frozen dataclass.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The kubelet's settings that bear on placement, as configured. `placement.startup` judges them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

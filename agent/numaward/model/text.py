@@ -4,8 +4,6 @@ Names are cleaned where they enter: in a document's fields, in log links and in 
 its bytes while files are read through it, so it is cleaned when it becomes a finding or a label.
 """
 
-from __future__ import annotations
-
 import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -1,7 +1,5 @@
 """A node whose running agent answers."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Reads `plan --node`: snapshots and roots, Node manifests, and the two joined by name."""
 
-from __future__ import annotations
-
 import os
 import re
 import tarfile

@@ -1,7 +1,5 @@
 """The questions that commands ask of a node. `AgentNode`, `RootNode` and `SnapshotNode` answer them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 

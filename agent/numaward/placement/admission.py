@@ -1,7 +1,5 @@
 """Admits a pod as the kubelet does: the topology manager's `Scope.Admit` (KEP-693), then `predicateAdmitHandler`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice

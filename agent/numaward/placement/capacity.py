@@ -1,7 +1,5 @@
 """What a node has, what its settings keep back, and the `OutOf*` checks against the rest."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """The `static` CPU manager (KEP-3570): which containers get exclusive CPUs, their hints, and the CPUs themselves."""
 
-from __future__ import annotations
-
 import math
 
 from numaward.model.decision import CauseCode, Hint

@@ -5,8 +5,6 @@ such splits the one that leaves the nodes' free CPUs most alike wins, and of equ
 free are interchangeable, so only the first way to pick each sequence of sizes is tried.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

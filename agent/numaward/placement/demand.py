@@ -4,8 +4,6 @@ The kubelet's managers list every set of nodes that would do: their hints. A `De
 listing them, and is all that the merge knows of CPUs, memory or devices.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Among equally good devices the kubelet lets the plugin choose. Ours are taken in the order in which they are listed.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 

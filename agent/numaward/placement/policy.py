@@ -1,7 +1,5 @@
 """The managers' policies and options, checked as the kubelet checks them before it looks at the machine."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """How a manager turns a pod away. `admission.admit` catches it and returns it as a value."""
 
-from __future__ import annotations
-
 from numaward.model.decision import CauseCode
 from numaward.model.idset import EMPTY
 from numaward.model.pod import CPU, is_memory

@@ -1,7 +1,5 @@
 """The kubelet releases that placement models. A difference between two releases is a field here, and nowhere else."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """From a machine and settings to an empty node, or to the reason why the kubelet would not start."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ On odd hardware it is not the kernel's: cAdvisor goes by raw ids where the kerne
 folders in the order of their names (`cpu10` before `cpu2`).
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass

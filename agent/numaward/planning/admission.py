@@ -1,7 +1,5 @@
 """A pod's way through the API server, in the server's order. The first step that fails gives the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """How GKE Autopilot changes or rejects a pod's requests, by its documentation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

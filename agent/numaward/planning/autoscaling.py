@@ -1,7 +1,5 @@
 """Where a HorizontalPodAutoscaler settles under a constant load that is spread evenly over the replicas."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Follows a pod through its changes, and keeps which rule made each."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numaward.model.cluster.plan import Edit

@@ -1,7 +1,5 @@
 """kube-scheduler's filters NodeUnschedulable, TaintToleration, NodeAffinity and NodeResourcesFit, in its words."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 

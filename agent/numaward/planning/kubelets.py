@@ -1,7 +1,5 @@
 """What a node does with a pod that it is sent."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from numaward.model.cluster.plan import Placement

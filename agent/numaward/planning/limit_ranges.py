@@ -1,7 +1,5 @@
 """The LimitRanger plugin: defaults as in `mergePodResourceRequirements`, then bounds as in `PodValidateLimitFunc`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from numaward.model.cluster.workloads import LimitRangeItem

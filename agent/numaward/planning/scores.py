@@ -1,7 +1,5 @@
 """kube-scheduler's scores, and one shape's ranking of the nodes, which is kept up to date as nodes fill."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from numaward.model.cluster.constraints import Scoring

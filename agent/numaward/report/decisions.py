@@ -1,7 +1,5 @@
 """Decisions, explanations and allocations as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from numaward.model.allocation import ListedAllocation, Listing

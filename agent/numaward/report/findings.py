@@ -1,7 +1,5 @@
 """Findings as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from numaward.model.findings import Diagnosis, Finding, Subject, Verdict

@@ -1,7 +1,5 @@
 """The verdict of `preflight` as JSON."""
 
-from __future__ import annotations
-
 import shlex
 from dataclasses import asdict
 

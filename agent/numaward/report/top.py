@@ -1,7 +1,5 @@
 """`top` as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import asdict
 

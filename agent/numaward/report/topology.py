@@ -1,7 +1,5 @@
 """A machine's topology as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from numaward.model.machine import Device, DeviceKind, Machine

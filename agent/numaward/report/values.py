@@ -1,7 +1,5 @@
 """How JSON spells the values that several commands print."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import UTC, datetime
 

@@ -1,7 +1,5 @@
 """Reads a few throttled cgroups once per CFS period, since bursts vanish in any slower sample."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

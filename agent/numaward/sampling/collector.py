@@ -1,7 +1,5 @@
 """The running agent's one sample of the node, which the exporter and the monitor both read."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

@@ -1,7 +1,5 @@
 """Reads once, for a command, the state that a running agent keeps current."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -3,8 +3,6 @@
 Each time that such a call touches a socket or the ledger it gives the interpreter up, and would have to win it back.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterable, Iterator

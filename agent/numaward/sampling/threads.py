@@ -1,7 +1,5 @@
 """Sums what each thread gained since it was last read, so that neither an exit nor a reused id lowers a total."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterable, Mapping

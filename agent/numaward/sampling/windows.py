@@ -1,7 +1,5 @@
 """The one maker of the `Window` that diagnosis judges: for the agent, `top`, `diagnose` and snapshots."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Takes a snapshot: runs our own readers over a node twice, and keeps what they read and what they were told."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

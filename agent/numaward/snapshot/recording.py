@@ -1,7 +1,5 @@
 """What may enter a snapshot from a node's files, and the root that notes it as our own readers ask for it."""
 
-from __future__ import annotations
-
 import io
 import lzma
 import posixpath

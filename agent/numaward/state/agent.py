@@ -1,7 +1,5 @@
 """The node as an agent that owns the CPUs sees it: its own policy, the machine's GPUs, and the ledger's rows. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

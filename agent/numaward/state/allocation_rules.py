@@ -1,7 +1,5 @@
 """The rules for one request: when it is valid, when it is a retry, and what it leaves in the ledger."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Placement's decisions, with the gaps that depend on the pod: about devices, and about others' requests."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The answer to `explain`, for the running agent and for a command that reads the node by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Adds the pods of --pods to a node: their requests always, their places where nothing else tells. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Who owns the CPUs. Every doubt falls to the kubelet, since two writers of a cpuset fight."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from numaward.model.allocation import Owner

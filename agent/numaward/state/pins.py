@@ -1,7 +1,5 @@
 """Who pins on a node, and what to. This is the one maker of `PlacementFacts`, for commands and the agent alike."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The figures that the metrics give of an allocator's state: who holds what, and what would still fit."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 

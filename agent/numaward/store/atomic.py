@@ -1,7 +1,5 @@
 """Replaces a file all at once, so that neither a reader nor a crash ever meets half of it."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from pathlib import Path

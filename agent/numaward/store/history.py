@@ -1,7 +1,5 @@
 """The history of findings on disk: one small file beside the ledger, replaced whole, so anyone may read it any time."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import logging

@@ -4,8 +4,6 @@ A ledger is validated through a read-only connection, and opened for writing onl
 otherwise fold its log into a damaged or newer file, or drop the log, and destroy what a repair needs.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import sqlite3

@@ -1,7 +1,5 @@
 """Reads a ledger that a running agent may have locked. It changes nothing."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from numaward.model.allocation import Allocation

@@ -3,8 +3,6 @@
 The keys are spelt out here, and not taken from the model, because stored rows outlive every renaming.
 """
 
-from __future__ import annotations
-
 import json
 from dataclasses import fields
 from typing import Any

@@ -100,7 +100,7 @@ class AgentServiceServicer:
     """
 
     def GetStatus(self, request, context):
-        """Who owns the node's CPUs, under which policy, and what is amiss.
+        """Who owns the node's CPUs, under which policy, and any problems and warnings.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -43,7 +43,7 @@ class AgentServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     GetStatus: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetStatusRequest, _agent_pb2.GetStatusResponse]
-    """Who owns the node's CPUs, under which policy, and what is amiss."""
+    """Who owns the node's CPUs, under which policy, and any problems and warnings."""
     GetTopology: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetTopologyRequest, _agent_pb2.GetTopologyResponse]
     """The machine as its kernel describes it."""
     GetHints: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetHintsRequest, _agent_pb2.GetHintsResponse]
@@ -110,7 +110,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetStatus: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetStatusRequest, _agent_pb2.GetStatusResponse]  # type: ignore[assignment]
-    """Who owns the node's CPUs, under which policy, and what is amiss."""
+    """Who owns the node's CPUs, under which policy, and any problems and warnings."""
     GetTopology: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetTopologyRequest, _agent_pb2.GetTopologyResponse]  # type: ignore[assignment]
     """The machine as its kernel describes it."""
     GetHints: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetHintsRequest, _agent_pb2.GetHintsResponse]  # type: ignore[assignment]
@@ -180,7 +180,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.GetStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.GetStatusResponse, _abc.Awaitable[_agent_pb2.GetStatusResponse]]:
-        """Who owns the node's CPUs, under which policy, and what is amiss."""
+        """Who owns the node's CPUs, under which policy, and any problems and warnings."""
 
     @_abc_1.abstractmethod
     def GetTopology(

@@ -1,7 +1,5 @@
 """Allocations, to protobuf and back. A listing leaves out their requests, so they come back as less than they were."""
 
-from __future__ import annotations
-
 from numaward.model.allocation import Allocation, HolderKind, ListedAllocation, Listing, Owner
 from numaward.model.idset import IdSet
 from numaward.state.published import AllocatorState

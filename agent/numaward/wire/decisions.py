@@ -1,7 +1,5 @@
 """Decisions and hints, to protobuf and back."""
 
-from __future__ import annotations
-
 from itertools import zip_longest
 
 from numaward.model.decision import (

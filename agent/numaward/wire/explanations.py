@@ -1,7 +1,5 @@
 """Explanations, to protobuf and back."""
 
-from __future__ import annotations
-
 from numaward.model.explanation import (
     Change,
     Explanation,

@@ -1,17 +1,13 @@
 """Diagnoses and episodes, to protobuf and back. Rules that only a newer agent knows are left out on the way back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict
 from numaward.model.history import Episode
 from numaward.model.idset import IdSet
 from numaward.model.text import clean
 from numaward.v1 import agent_pb2 as pb
-from numaward.wire.times import duration, seconds_of
+from numaward.wire.times import duration, seconds_of, timestamp
 
 _RULES = frozenset(Rule)
 
@@ -39,8 +35,8 @@ def encode_episodes(episodes: Iterable[Episode], problem: str | None = None) -> 
         episodes=[
             pb.Episode(
                 finding=_encode_finding(each.finding),
-                first_seen=_timestamp(each.first_seen),
-                last_seen=_timestamp(each.last_seen),
+                first_seen=timestamp(each.first_seen),
+                last_seen=timestamp(each.last_seen),
             )
             for each in episodes
         ],
@@ -56,11 +52,6 @@ def decode_episodes(message: pb.ListFindingsResponse) -> tuple[Episode, ...]:
         for each in message.episodes
         if each.finding.rule in _RULES
     )
-
-
-def _timestamp(unix_time: float) -> Timestamp:
-    seconds, millis = divmod(round(unix_time * 1000), 1000)
-    return Timestamp(seconds=seconds, nanos=millis * 1_000_000)
 
 
 def _encode_finding(finding: Finding) -> pb.Finding:

@@ -1,7 +1,5 @@
 """A pod's spec, to a protobuf Struct and back. Secrets stay behind, and quantities stay exact."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

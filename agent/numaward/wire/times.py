@@ -1,7 +1,5 @@
 """Seconds and Unix times, to protobuf and back."""
 
-from __future__ import annotations
-
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 

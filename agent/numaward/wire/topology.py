@@ -1,7 +1,5 @@
 """A machine, to protobuf."""
 
-from __future__ import annotations
-
 from numaward.model.machine import Device, DeviceKind, Machine, NumaNode
 from numaward.v1 import agent_pb2 as pb
 from numaward.wire.decisions import encode_ids

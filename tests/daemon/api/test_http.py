@@ -10,7 +10,6 @@ import pytest
 from numaward.daemon.api import http as agent_http
 from numaward.daemon.api.http import HttpServer, parse_address
 from numaward.model.errors import InputError
-from tests.support.agent import wait_until
 from tests.support.machines import machine_root
 from tests.support.nodes import Scrape, exporter_of
 
@@ -79,18 +78,14 @@ def test_ipv6():
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET /metrics HTTP/1.0\r\n\r\n"])
-def test_a_client_that_never_sends_or_never_reads_loses_its_place(monkeypatch, sent):
+def test_a_client_that_never_sends_or_never_reads_makes_room_for_a_health_check(monkeypatch, sent):
     monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 1)
-    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 600)
     monkeypatch.setattr(agent_http.Exporter, "scrape", lambda self: bytes(32 << 20))  # more than a socket holds
-
-    def healthy():
-        with contextlib.suppress(ConnectionError):
-            return ask(server, "/healthz").status == 200
-
     with serving() as server, connect(server) as stuck:
         stuck.sendall(sent)
-        wait_until(healthy)
+        assert not sent or stuck.recv(1)
+        assert ask(server, "/healthz").status == 200
         assert len(stuck.makefile("rb").read()) < 32 << 20
 
 

@@ -1,7 +1,5 @@
 """`numaward allocate`: ask the agent to place a pod."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

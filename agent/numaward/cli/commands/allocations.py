@@ -1,7 +1,5 @@
 """`numaward allocations`: list what the agent holds."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """`numaward diagnose`: why a pod is slow on this node, and what to change."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`numaward plan`: follow manifests from `kubectl apply` to their CPUs, offline."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`numaward release`: give an allocation back."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

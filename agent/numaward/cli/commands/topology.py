@@ -1,7 +1,5 @@
 """`numaward topology`: the machine, as a drawing or as JSON."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from numaward.cli.options import Format, OutputOption, RootOption

@@ -1,7 +1,5 @@
 """A placement decision and its explanation, as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from rich.console import Group, RenderableType

@@ -1,7 +1,5 @@
 """The verdict of `numaward preflight`, for people."""
 
-from __future__ import annotations
-
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence

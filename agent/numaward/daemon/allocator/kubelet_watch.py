@@ -1,7 +1,5 @@
 """Keeps learning about the node's kubelet, on a thread of its own so that a hung socket stalls nobody."""
 
-from __future__ import annotations
-
 import logging
 import math
 import threading

@@ -1,7 +1,5 @@
 """When an allocation ends by itself: its process has gone, its pod has gone for good, or its ttl has run out."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

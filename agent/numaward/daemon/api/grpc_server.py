@@ -1,7 +1,5 @@
 """One gRPC server on one socket. Each has its own threads and limits, so that a flood on one spares the other."""
 
-from __future__ import annotations
-
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Serves /metrics, /healthz and /readyz, with a cap on connections and a timeout for each."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import re
@@ -9,6 +7,7 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 import zlib
 from collections.abc import Callable
 from http import HTTPStatus
@@ -23,6 +22,7 @@ from numaward.model.errors import InputError
 
 MAX_CONNECTIONS = 32
 TIMEOUT_SECONDS = 10.0  # to send a whole request, and again to take the whole answer
+_ROOM_SECONDS = 1.0  # for the thread of a connection that was ended to finish
 
 _ADDRESS = re.compile(r"(?:\[([^\[\]]+)\]|([^:\[\]\s/]*)):([0-9]{1,5})")
 _BUSY = b"HTTP/1.0 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
@@ -88,19 +88,31 @@ class _Server(socketserver.ThreadingTCPServer):
         self.exporter = exporter
         self.checks = checks
         self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        self.deadlines: dict[socket.socket, float] = {}  # of the clients that we wait for, oldest first
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """Whether the connection is within the cap. One that is not gets status 503."""
-        if self._slots.acquire(blocking=False):
+        """Whether there is room. At the cap the slowest client is dropped, so that a health check gets through."""
+        if not (room := self._slots.acquire(blocking=False)) and (slow := list(self.deadlines)):
+            _hang_up(slow[0])
+            room = self._slots.acquire(timeout=_ROOM_SECONDS)
+        if room:
+            self.deadlines[request] = time.monotonic() + TIMEOUT_SECONDS
             return True
         with contextlib.suppress(OSError):
             request.send(_BUSY, socket.MSG_DONTWAIT)
         return False
 
+    def service_actions(self) -> None:
+        # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
+        for request, deadline in list(self.deadlines.items()):
+            if deadline < time.monotonic():
+                _hang_up(request)
+
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
             super().finish_request(request, client_address)
         finally:
+            self.deadlines.pop(request, None)
             self._slots.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -108,25 +120,16 @@ class _Server(socketserver.ThreadingTCPServer):
             _log.error("an HTTP request failed: %r", error)
 
 
+def _hang_up(connection: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
-    def handle(self) -> None:
-        self.connection.settimeout(TIMEOUT_SECONDS)
-        # A socket's own timeout starts again with every byte, so it never ends a request that trickles in.
-        self._deadline = threading.Timer(TIMEOUT_SECONDS, self._hang_up)
-        self._deadline.start()
-        try:
-            super().handle()
-        finally:
-            self._deadline.cancel()
-
-    def _hang_up(self) -> None:
-        with contextlib.suppress(OSError):
-            self.connection.shutdown(socket.SHUT_RDWR)
-
     def do_GET(self) -> None:
-        self._deadline.cancel()
+        del self.server.deadlines[self.connection]
         path = self.path.partition("?")[0]
         if path == "/metrics":
             if gzip_accepted(self.headers.get("Accept-Encoding", "")):
@@ -143,6 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _answer(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain", encoding: str = "") -> None:
+        self.server.deadlines[self.connection] = time.monotonic() + TIMEOUT_SECONDS
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))

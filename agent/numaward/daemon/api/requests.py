@@ -1,7 +1,5 @@
 """Reads and checks gRPC requests. Whichever way a pod came, the manifest parser judges it."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """`numaward.v1.AgentService`: each call reads its request, asks the allocator and writes the answer."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence

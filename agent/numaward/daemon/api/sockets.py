@@ -3,8 +3,6 @@
 gRPC deletes whatever socket it finds at its address, even one in use. So the name is locked and examined first.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import socket

@@ -1,7 +1,5 @@
 """Reads what the cgroups say: the cpuset and quota in force on each container, and which pods have ended."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Mapping, Sequence

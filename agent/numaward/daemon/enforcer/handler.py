@@ -1,7 +1,5 @@
 """Feeds events to `enforcement.tracker`, one at a time, and commits each step's ledger before its reply is sent."""
 
-from __future__ import annotations
-
 import logging
 import re
 import threading

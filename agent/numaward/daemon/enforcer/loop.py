@@ -1,7 +1,5 @@
 """Enforcement's own thread: it connects once that is allowed, reads the cgroups when due, and publishes the status."""
 
-from __future__ import annotations
-
 import logging
 import math
 import threading

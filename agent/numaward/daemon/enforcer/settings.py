@@ -1,7 +1,5 @@
 """What the operator asked of enforcement, and whether the node allows it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

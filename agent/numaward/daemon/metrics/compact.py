@@ -1,7 +1,5 @@
 """What `--metrics-detail compact` keeps: the core names, and whatever else the dashboards and rules read."""
 
-from __future__ import annotations
-
 from numaward.daemon.metrics import catalogue as families
 
 _THROTTLING = (families.PERIODS, families.THROTTLED_PERIODS, families.THROTTLED)

@@ -1,7 +1,5 @@
 """Answers a scrape: renders the collector's sample, and keeps one source's failure from the others."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import threading

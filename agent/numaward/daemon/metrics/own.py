@@ -1,7 +1,5 @@
 """What the agent counts about itself. Any thread may call it."""
 
-from __future__ import annotations
-
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 

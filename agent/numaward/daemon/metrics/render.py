@@ -4,8 +4,6 @@ The library spells out every label of every series each time. Here a family's te
 and is made again only when its labels change.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from prometheus_client.utils import floatToGoString

@@ -1,7 +1,5 @@
 """Turns samples into the catalogue's series. What is unknown gets no series."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from operator import attrgetter

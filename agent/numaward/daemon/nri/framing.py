@@ -4,8 +4,6 @@ The socket carries frames, which make up one byte stream for each channel. Each 
 edges have nothing to do with the frames'. Every limit on what is buffered is here.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Which NVIDIA GPUs a container names. This is the only code that looks at a container's environment."""
 
-from __future__ import annotations
-
 import re
 
 from numaward.daemon.nri.proto import nri_pb2 as wire

@@ -1,7 +1,5 @@
 """The runtime's messages as model values, and a handler's answers as replies that cannot fail an operation."""
 
-from __future__ import annotations
-
 from numaward.daemon.nri.gpus import named_gpus
 from numaward.daemon.nri.proto import nri_pb2 as wire
 from numaward.kubernetes.naming.cgroup_paths import parse_pod_path

@@ -4,8 +4,6 @@ An error in a reply fails a pod, and a late reply holds up every pod. So whateve
 empty success, sent in time, and `out_of_step` asks for a fresh Synchronize.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The thread that a handler runs on, so that the session can stop waiting for it."""
 
-from __future__ import annotations
-
 import queue
 import threading
 import time

@@ -1,7 +1,5 @@
 """The rules about exclusive CPUs: are they in force, are they really alone, and what is left for the rest?"""
 
-from __future__ import annotations
-
 from numaward.diagnosis.cases import Case, Scene, assignment_in
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, known, percent, reaches
 from numaward.model.findings import Advice, Severity

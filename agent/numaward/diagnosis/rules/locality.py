@@ -1,7 +1,5 @@
 """The rules about NUMA: where a container's memory and devices lie, and whether a node has room."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 

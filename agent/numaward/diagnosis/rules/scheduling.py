@@ -1,7 +1,5 @@
 """The rules about getting a CPU, and keeping it: waiting, migration, affinity, and time lost to the host."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

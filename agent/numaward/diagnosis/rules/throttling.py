@@ -1,7 +1,5 @@
 """The rules about CFS quotas: a container's own, and those above it."""
 
-from __future__ import annotations
-
 import re
 
 from numaward.diagnosis.cases import Case, Throttled

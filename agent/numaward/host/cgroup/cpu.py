@@ -4,8 +4,6 @@ https://docs.kernel.org/admin-guide/cgroup-v2.html
 https://docs.kernel.org/scheduler/sched-bwc.html
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from numaward.host.parse import parse_number, parse_signed

@@ -1,7 +1,5 @@
 """Whether the host's cgroups were mounted for the agent read-only all the way down."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from pathlib import Path

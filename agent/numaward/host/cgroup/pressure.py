@@ -3,8 +3,6 @@
 https://docs.kernel.org/accounting/psi.html
 """
 
-from __future__ import annotations
-
 import re
 
 from numaward.model.samples import Pressure

@@ -4,8 +4,6 @@ https://docs.kernel.org/admin-guide/cgroup-v2.html
 https://docs.kernel.org/admin-guide/cgroup-v1/cpusets.html
 """
 
-from __future__ import annotations
-
 from numaward.host.cgroup.cpu import parse_cpu_stat, parse_local_throttling, read_quota
 from numaward.host.cgroup.memory import parse_numa_stat
 from numaward.host.cgroup.pressure import parse_pressure

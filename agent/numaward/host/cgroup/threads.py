@@ -6,8 +6,6 @@ container ids that mean other processes in the host's proc. There, each process'
 https://man7.org/linux/man-pages/man7/cgroups.7.html
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Mapping

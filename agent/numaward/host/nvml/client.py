@@ -4,8 +4,6 @@ No NVML call takes a timeout, and with a stuck driver one can block where even S
 each time also picks up a driver that was installed or upgraded since the last.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import subprocess

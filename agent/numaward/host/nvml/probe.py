@@ -4,8 +4,6 @@ It prints a JSON object a line, either a GPU's facts or `{"problem": text}`, so 
 or a crash is kept. Its one argument is the number of seconds after which it ends itself.
 """
 
-from __future__ import annotations
-
 import json
 import signal
 import sys

@@ -3,8 +3,6 @@
 https://man7.org/linux/man-pages/man5/proc_interrupts.5.html
 """
 
-from __future__ import annotations
-
 import re
 
 from numaward.host.parse import parse_number

@@ -4,8 +4,6 @@ https://docs.kernel.org/admin-guide/sysctl/kernel.html
 https://man7.org/linux/man-pages/man5/proc_uptime.5.html
 """
 
-from __future__ import annotations
-
 import re
 
 from numaward.host.parse import parse_counters, parse_number

@@ -6,8 +6,6 @@ time by the wall clock, which moves when the clock is set and so cannot be store
 https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
 """
 
-from __future__ import annotations
-
 from numaward.host.root import Root
 from numaward.model.allocation import ProcessId
 

@@ -4,8 +4,6 @@ https://docs.kernel.org/scheduler/sched-stats.html
 https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 https://man7.org/linux/man-pages/man5/proc_vmstat.5.html
 """
 
-from __future__ import annotations
-
 import mmap
 
 from numaward.host.numastat import parse_meminfo

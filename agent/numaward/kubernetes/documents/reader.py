@@ -1,7 +1,5 @@
 """Turns users' YAML and JSON files into documents, within stated limits."""
 
-from __future__ import annotations
-
 import io
 import json
 import re

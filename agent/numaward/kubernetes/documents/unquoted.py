@@ -1,7 +1,5 @@
 """What an unquoted YAML word means to kubectl."""
 
-from __future__ import annotations
-
 import math
 import re
 

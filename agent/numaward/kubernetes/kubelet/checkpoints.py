@@ -4,8 +4,6 @@ A reader gives None for a file that is missing or unreadable, and raises InputEr
 wrong checksum is not malformed: it covers Go's own rendering of the state, which changes between versions.
 """
 
-from __future__ import annotations
-
 import functools
 import json
 import posixpath

@@ -1,7 +1,5 @@
 """Reads the kubelet's flags, and gives them as the configuration fields that they set."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 The kubelet answers in the order of its Go maps. Everything is sorted here, so that equal states compare equal.
 """
 
-from __future__ import annotations
-
 import time
 import weakref
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Finds the kubelet under a root: its process, its configuration, its socket and the version in its program file."""
 
-from __future__ import annotations
-
 import functools
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """Loads autopilot.toml."""
 
-from __future__ import annotations
-
 import tomllib
 from importlib.resources import files
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads HorizontalPodAutoscalers, of autoscaling/v1 and v2."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from numaward.kubernetes.documents.fields import Field

@@ -1,7 +1,5 @@
 """Reads selectors, node affinity, taints and tolerations."""
 
-from __future__ import annotations
-
 from numaward.kubernetes.documents.fields import Field
 from numaward.model.cluster.constraints import Constraints, Labels, Requirement, Taint, Term, Toleration
 

@@ -1,7 +1,5 @@
 """Reads a LimitRange, with the defaults and the checks that the API server applies to the object itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """Picks the pods of one node out of `kubectl get pods` output and manifests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Reads Node manifests."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 
 from numaward.kubernetes.documents.fields import Field

@@ -1,7 +1,5 @@
 """Finds the pods in manifests: Pods, workloads with a pod template, and Lists of them."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Reads a pod's spec as it is written: no default is added and nothing is validated."""
 
-from __future__ import annotations
-
 from numaward.kubernetes.documents.fields import Field, shortened
 from numaward.model.pod import Container, ContainerKind, Pod, PodRef, Resources
 

@@ -1,7 +1,5 @@
 """The API server's rules for a pod's containers and resources. They apply once all defaults are in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

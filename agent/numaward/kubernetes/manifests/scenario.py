@@ -1,7 +1,5 @@
 """Reads a scenario for `simulate`. One line of a recorded trace is a scenario; its results are never read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """How the kubelet and the container runtimes name their cgroups."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

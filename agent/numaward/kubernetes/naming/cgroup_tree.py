@@ -1,7 +1,5 @@
 """Walks the CPU controller's tree, and sorts its cgroups into pods, their containers and the rest."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass

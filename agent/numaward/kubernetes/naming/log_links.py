@@ -1,7 +1,5 @@
 """Names of pods and containers, from the kubelet's log links. No log is ever opened."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """The figures of GKE Autopilot's rules."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A HorizontalPodAutoscaler, with the API server's defaults filled in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from numaward.model.pod import PodRef

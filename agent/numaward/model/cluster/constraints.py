@@ -1,7 +1,5 @@
 """Nodes as the scheduler knows them, and the selectors, affinity and tolerations that match pods to them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

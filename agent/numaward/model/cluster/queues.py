@@ -1,7 +1,5 @@
 """Kueue's objects. Amounts are counted as Kueue counts them: CPU in millicores, the rest in whole units."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

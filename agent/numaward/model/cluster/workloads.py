@@ -1,7 +1,5 @@
 """What `plan` is given: workloads as written, and the objects that decide their fate."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

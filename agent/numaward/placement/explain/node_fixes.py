@@ -1,7 +1,5 @@
 """Fixes for a refusal that leave the pod as it is: move other pods, or change the node's settings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """What keeps a pod from getting exclusive CPUs, and the least change that would give it some."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Whether the kubelet would accept the checkpoints that it finds, and which must go before it starts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What becomes of each pod on the restarted node, and what they leave of the shared pool."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

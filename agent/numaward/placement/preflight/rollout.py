@@ -1,7 +1,5 @@
 """The steps from the present configuration to the new one. numaward takes none of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from numaward.model.preflight import RolloutStep

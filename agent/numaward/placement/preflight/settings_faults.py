@@ -4,8 +4,6 @@ The settings are added one at a time to a set that starts. One that is refused i
 those after it are still judged.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

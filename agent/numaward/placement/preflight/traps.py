@@ -1,7 +1,5 @@
 """Settings on which the kubelet starts, but which seldom do what was meant."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from numaward.model.idset import IdSet

@@ -1,7 +1,5 @@
 """Puts the checks together: the files, the settings, the checkpoints, the pods, and the way to roll it out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from numaward.model.gaps import Gap

@@ -1,7 +1,5 @@
 """Kueue's hierarchical cohorts (its KEP-79): what each queue and cohort has, keeps, uses and may still take."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

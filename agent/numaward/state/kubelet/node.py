@@ -1,7 +1,5 @@
 """The kubelet's live state, rebuilt from what it tells. What it does not tell goes into `unchecked`. Pure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

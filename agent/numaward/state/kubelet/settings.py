@@ -1,7 +1,5 @@
 """The settings that the running kubelet has in force: its configuration, corrected by what it tells. Pure."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

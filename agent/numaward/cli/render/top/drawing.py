@@ -1,7 +1,5 @@
 """Lays `top` out for a given size: a heading, the map of the CPUs, and as many workloads as fit."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal

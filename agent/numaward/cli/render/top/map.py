@@ -3,8 +3,6 @@
 The larger the machine, the more CPUs share a cell. Colour only repeats what the marks say.
 """
 
-from __future__ import annotations
-
 import math
 import string
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Draws a machine in 80 columns: a box for each socket with its NUMA nodes and cores, and the nodes' distances."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

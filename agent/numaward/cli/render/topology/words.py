@@ -1,7 +1,5 @@
 """The phrases of the topology drawing: sizes, counts, CPU lists and devices."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
