@@ -8,6 +8,8 @@ with Client() as agent:
 ```
 """
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping

@@ -27,11 +27,12 @@ from tests.support.nodes import Scrape
 from tests.support.podresources import ReplayedKubelet
 from tests.support.prometheus import running_prometheus
 
+pytestmark = pytest.mark.slow
+
 # Only on a live root does the agent ask the kubelet's socket, which alone tells of devices.
 AS_IF_LIVE = """
 import numaward.cli.main, numaward.host.root
 
-pytestmark = pytest.mark.slow
 numaward.host.root._same_file = lambda *paths: True
 numaward.cli.main.main()
 """
