@@ -155,6 +155,7 @@ class Runtime:
         self.per_event, self.lose_updates, self.deadline = per_event, lose_updates, deadline
         self.split, self.frame_size = split, frame_size
         self.pods, self.containers = {}, {}  # by id, until removed
+        self.name = "stand-in"
         self.violations = []
         self.connections = self.synchronizations = 0
         self.link = None  # to the plugin, once it is synchronized
@@ -310,10 +311,10 @@ class Runtime:
     def live(self):
         return [container for container in self.containers.values() if container.state != STOPPED]
 
-    def disturb(self, container, cpus):
+    def disturb(self, container, cpus, **changes):
         """Someone else writes its cgroup, and the runtime does not know."""
         with self.lock:
-            container.cgroup = replace(container.cgroup, cpus=IdSet.parse(cpus))
+            container.cgroup = replace(container.cgroup, cpus=IdSet.parse(cpus), **changes)
             self._write_cgroup(container.cgroups_path, container.cgroup)
 
     def _accept(self, listener):
@@ -339,7 +340,7 @@ class Runtime:
         if not re.fullmatch(rb"[A-Za-z0-9_.+-]+ [0-9]{2}", dig(plugin, 1) + b" " + dig(plugin, 2)):
             raise link.violated("a plugin's name or index is not valid")
         # The reply to RegisterPlugin is held back until Configure is answered, which is the worst order.
-        code, _, reply = link.call("Configure", {2: "stand-in", 3: "1.0", 4: 5000, 5: 2000}, self.deadline)
+        code, _, reply = link.call("Configure", {2: self.name, 3: "1.0", 4: 5000, 5: 2000}, self.deadline)
         mask = dig(reply, 2, default=0)
         if code or not mask or mask & ~0x7FF:
             raise link.violated(f"Configure was answered with code {code} and mask {mask:#x}")

@@ -43,6 +43,7 @@ class Synchronize:
     containers: Sequence[RuntimeContainer]
     cgroups: Mapping[str, InForce]  # by container id, as many as could be read
     pod_folders: Mapping[str, Sequence[str]]  # the containers' cgroups by pod UID; empty if the tree cannot be seen
+    specs_follow_resizes: bool = False  # known of this runtime, even across its restart
 
 
 def reconcile(
@@ -80,7 +81,7 @@ def _recognise(
 ) -> tuple[AllocatorState, list[TrackedContainer]]:
     """Tells apart the containers that are pinned, those in a shared pool, and those that are someone else's."""
     machine, ever_held = context.machine, IdSet.union(each.placed.cpus for each in ledger.allocations)
-    containers = [_as_resized(each, event.cgroups.get(each.id), booked(ledger, each)) for each in _active(event, known)]
+    containers = [_as_resized(each, event, booked(ledger, each)) for each in _active(event, known)]
     present = {each.pod.ref.uid for each in containers}.union(event.pod_folders)
     ledger = ledger.without({key for key, uid in held_by_nri(ledger).items() if uid not in present})
     ledger, containers = _with_current_totals(ledger, containers, event.cgroups, known)
@@ -131,16 +132,18 @@ def _active(event: Synchronize, known: _Known) -> list[TrackedContainer]:
     return [each for each in listed if each.phase is Phase.STARTED or not abandoned(each)]
 
 
-def _as_resized(tracked: TrackedContainer, found: InForce | None, entry: ContainerPlacement) -> TrackedContainer:
+def _as_resized(tracked: TrackedContainer, event: Synchronize, entry: ContainerPlacement) -> TrackedContainer:
     """The container with the resources that it has now, where its spec is out of date or its shares are capped.
 
     Every resize brings the quota back. So a quota in the cgroup is the current limit, and a container whose quota is
-    still lifted has not been resized since the ledger's entry was applied.
+    still lifted has not been resized since the ledger's entry was applied. Where specs follow resizes, a quota
+    that differs from the spec is drift instead.
     """
-    spec = tracked.container.resources
+    spec, found = tracked.container.resources, event.cgroups.get(tracked.id)
     if tracked.pod.qos is not Qos.GUARANTEED or tracked.phase is not Phase.STARTED or tracked.foreign:
         return tracked
-    if found and found.limit and found.limit not in (tracked.request, limit_millicores(spec)):
+    expected = (*_in_cgroup(tracked.request), *_in_cgroup(limit_millicores(spec) or 0))
+    if found and found.limit and found.limit not in expected and not event.specs_follow_resizes:
         spec = spec if tracked.may_burst else with_request(spec, found.limit)
         return tracked.with_resources(replace(spec, quota=quota_for(found.limit, spec), cpus=found.cpus))
     lifted, pin = found.unlimited if found else spec.quota == -1, entry.cpus
@@ -152,6 +155,11 @@ def _as_resized(tracked: TrackedContainer, found: InForce | None, entry: Contain
     if lifted and pin and (outdated or size_is_unknown(spec)):
         spec = replace(with_request(spec, 1000 * len(pin)), cpus=pin, mems=entry.mems or spec.mems, quota=-1)
     return tracked.with_resources(spec)
+
+
+def _in_cgroup(limit: int) -> tuple[int, int]:
+    """The millicores that a cgroup may show for a limit: the systemd driver rounds up to a whole percent of a CPU."""
+    return limit, -(-limit // 10) * 10
 
 
 def _with_current_totals(
@@ -170,7 +178,7 @@ def _with_current_totals(
         pins = ((each, booked(ledger, each).cpus) for each in members)
         growth = sum(each.request - 1000 * len(cpus) for each, cpus in pins if cpus)
         total = next((found.pod_limit for each in members if (found := cgroups.get(each.id))), None)
-        if not total or total == listed:  # the kubelet keeps the pod's quota current, but it may set none
+        if not total or total in _in_cgroup(listed):  # the kubelet keeps the pod's quota current, but it may set none
             remembered = (millicores(known[each.id].pod.totals) for each in members if each.id in known)
             total = max(listed, recorded + growth if recorded else max(remembered, default=0))
         if total != listed:

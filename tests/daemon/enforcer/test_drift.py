@@ -64,6 +64,27 @@ def test_drift_is_counted_and_repaired(node, runtime):
     assert (cpus(db), node.metric("enforcement_drifted_containers")) == (pinned, {(): 0})
 
 
+@pytest.mark.parametrize("quota", [150_000, 400_000])
+def test_a_quota_that_something_else_wrote_is_drift_and_not_a_resize(node, runtime, quota):
+    runtime.name = "containerd"
+    node.start()
+    db = runtime.run("db", "Guaranteed", 2)
+    pinned, held = db.cgroup, node.held
+    runtime.disturb(db, str(pinned.cpus), quota=quota)
+    assert [node.tick(seconds) for seconds in (READ_SECONDS, SETTLE_SECONDS, QUIET_SECONDS)] == [False, False, True]
+    assert (db.cgroup, node.held) == (pinned, held)
+
+
+@pytest.mark.parametrize(("limit", "quota"), [(0.125, 13_000), (1.995, 200_000)])
+def test_a_quota_that_systemd_rounded_up_is_not_a_resize(node, runtime, limit, quota):
+    node.start()
+    web = runtime.run("web", "Guaranteed", limit)
+    spec = web.spec
+    runtime.disturb(web, str(ALL), quota=quota)
+    node.restart()
+    assert (web.spec, node.held) == (spec, {})
+
+
 def test_drift_that_keeps_coming_back_is_repaired_less_and_less_often(node, runtime):
     node.start()
     db = runtime.run("db", "Guaranteed", 2)

@@ -23,6 +23,7 @@ from numaward.model.wording import some
 LEDGER_TIMEOUT_SECONDS = 0.5
 CGROUP_TIMEOUT_SECONDS = 0.2
 
+_CONTAINERD_NAMES = ("containerd", "v2 ")  # 2.0.0 to 2.0.3 call themselves v2
 _DEADLOCKS_ON_CONNECTING = re.compile(r"containerd v?1\.7\.(1[0-5]|[0-9])\b")
 
 log = logging.getLogger(__name__)
@@ -43,9 +44,11 @@ class Enforcer:
         self._root, self._machine, self._allocator = root, machine, allocator
         self._options, self._clock = options, clock
         self._lock = threading.Lock()
+        self._specs_follow_resizes = False
 
     def connected(self, runtime: str) -> None:
         log.info("connected to %s through NRI", runtime or "the runtime")
+        self._specs_follow_resizes = runtime.startswith(_CONTAINERD_NAMES)
         if _DEADLOCKS_ON_CONNECTING.match(runtime):
             log.warning("%s can deadlock whenever a plugin connects; upgrade it to 1.7.16 or later", runtime)
 
@@ -55,7 +58,7 @@ class Enforcer:
     def synchronize(self, pods: Sequence[RuntimePod], containers: Sequence[RuntimeContainer]) -> Reply:
         tree = read_cgroup_tree(self._root)
         cgroups = read_in_force(self._root, tree, CGROUP_TIMEOUT_SECONDS)
-        return self.apply(Synchronize(pods, containers, cgroups, container_folders(tree)))
+        return self.apply(Synchronize(pods, containers, cgroups, container_folders(tree), self._specs_follow_resizes))
 
     def handle(self, event: RuntimeEvent) -> Reply:
         if event.call in (Call.CreateContainer, Call.UpdateContainer) and event.pod.qos is Qos.GUARANTEED:
