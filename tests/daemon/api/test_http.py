@@ -101,6 +101,19 @@ def test_past_the_cap_a_request_is_refused_at_once(monkeypatch):
         assert held.result().status == 200
 
 
+def test_a_connection_whose_thread_cannot_start_gives_its_place_back(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(agent_http, "MAX_CONNECTIONS", 1)
+    with serving() as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            with connect(server) as unlucky:
+                assert unlucky.recv(100) == b""
+        assert ask(server, "/healthz").status == 200
+
+
 def test_a_request_that_trickles_in_is_cut_off(monkeypatch):
     monkeypatch.setattr(agent_http, "TIMEOUT_SECONDS", 0.3)
     with serving() as server, connect(server) as slow, pytest.raises(ConnectionError):

@@ -88,6 +88,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.exporter = exporter
         self.checks = checks
         self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        self._admitted: set[socket.socket] = set()  # those that hold a slot
         self.deadlines: dict[socket.socket, float] = {}  # of the clients that we wait for, oldest first
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
@@ -96,6 +97,7 @@ class _Server(socketserver.ThreadingTCPServer):
             _hang_up(slow[0])
             room = self._slots.acquire(timeout=_ROOM_SECONDS)
         if room:
+            self._admitted.add(request)
             self.deadlines[request] = time.monotonic() + TIMEOUT_SECONDS
             return True
         with contextlib.suppress(OSError):
@@ -108,12 +110,13 @@ class _Server(socketserver.ThreadingTCPServer):
             if deadline < time.monotonic():
                 _hang_up(request)
 
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().finish_request(request, client_address)
-        finally:
-            self.deadlines.pop(request, None)
+    def shutdown_request(self, request: Any) -> None:
+        """Closes any connection: one that was answered, one that was refused, or one that got no thread."""
+        self.deadlines.pop(request, None)
+        if request in self._admitted:
+            self._admitted.remove(request)
             self._slots.release()
+        super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), OSError):  # clients may hang up
