@@ -37,6 +37,12 @@ def test_arguments_that_cannot_be_sent_are_value_errors(path, call):
         call(client)
 
 
+@pytest.mark.parametrize("annotations", [{8080: "http"}, [{"name": "a"}], 1])
+def test_odd_annotations_do_not_keep_a_manifest_from_being_sent(path, annotations):
+    with Client(path) as client, pytest.raises(Unreachable):
+        client.explain(pod_manifest() | {"metadata": {"name": "api", "annotations": annotations}})
+
+
 def test_the_socket_may_come_from_the_environment(path, monkeypatch):
     monkeypatch.setenv("NUMAWARD_SOCKET", str(path))
     with Client() as client, pytest.raises(Unreachable, match=f"{path}: no agent answers here"):

@@ -147,7 +147,9 @@ class Client:
         demand = _demand(manifest, cpus, memory, gpus)
         request = pb.ExplainRequest(pod=_named(manifest), running=_running(running), **demand)
         annotations = ((manifest or {}).get("metadata") or {}).get("annotations") or {}
-        request.annotations.update({key: str(annotations[key]) for key in annotations if key.startswith("numaward/")})
+        if isinstance(annotations, Mapping):
+            ours = (key for key in annotations if str(key).startswith("numaward/"))
+            request.annotations.update({key: str(annotations[key]) for key in ours})
         with self._translated():
             return self._stub.Explain(request, timeout=self._timeout)
 
