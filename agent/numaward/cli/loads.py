@@ -13,7 +13,7 @@ _LOAD = re.compile(r"(?:([^/:=]+)/)?([^/:=]+)(?::([^:=]+))?=(.*\d.*)")
 
 
 def read_loads(texts: Iterable[str], autoscalers: Sequence[Autoscaler]) -> dict[Autoscaler, dict[str, Quantity]]:
-    """By the metric's name. NAME is the workload's, or failing that its autoscaler's."""
+    """The loads, by the metric's name. NAME is the workload's, or failing that its autoscaler's."""
     loads: dict[Autoscaler, dict[str, Quantity]] = {}
     for text in texts:
         match = _LOAD.fullmatch(text.strip())

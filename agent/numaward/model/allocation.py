@@ -67,7 +67,7 @@ class Allocation:
 
 
 def same_pod(one: PodRef, other: PodRef) -> bool:
-    """By UID where both have one, since a name can be used again; else by namespace and name."""
+    """Whether both are one pod: by UID where both have one, since a name can be used again; else by name."""
     if one.uid and other.uid:
         return one.uid == other.uid
     return bool(one.name) and (one.namespace, one.name) == (other.namespace, other.name)

@@ -70,7 +70,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Fix:
-    """It has been simulated, and `containers` is what the pod then gets."""
+    """A change that was simulated and works. `containers` is what the pod then gets."""
 
     kind: FixKind
     summary: str

@@ -108,7 +108,7 @@ class Pod:
 
 
 def charged(resource: str, size: Quantity) -> int:
-    """In thousandths. Only CPU is counted in fractions; the rest is rounded up."""
+    """The amount that counts, in thousandths. Only CPU is counted in fractions; the rest is rounded up."""
     return size.milli if resource == CPU else size.units * 1000
 
 

@@ -40,7 +40,7 @@ def stored_allocations(root: Root) -> tuple[Allocation, ...]:
 
 
 def stored_limit_advice(root: Root) -> Mapping[str, LimitAdvice]:
-    """By cgroup, for the time between the snapshot's two samples."""
+    """The advised limits by cgroup, for the time between the snapshot's two samples."""
 
     def parse(stored: Any) -> dict[str, LimitAdvice]:
         return {path: from_json(LimitAdvice, advice) for path, advice in stored.items()}

@@ -64,7 +64,7 @@ def exec(
 
 
 def visible_gpus(placed: ContainerPlacement, devices: Sequence[Device]) -> dict[str, str]:
-    """By UUID where the driver has told them, else by place on the bus. A command that asked for none sees none."""
+    """The environment that shows a command only its GPUs: by UUID where known, else by place on the bus."""
     gpus = sorted(
         (each for each in devices if each.vendor_id == _NVIDIA_VENDOR or each.uuid), key=lambda each: each.address
     )

@@ -180,7 +180,7 @@ class Allocator:
         self._thread.start()
 
     def stop(self) -> None:
-        """Also closes the ledger and unlocks the state folder; safe without `start`, and twice."""
+        """Stops the threads, closes the ledger and unlocks the state folder. Safe without `start`, and twice."""
         self._stopped.set()
         self._watch.stop()
         with self._published:
