@@ -149,7 +149,10 @@ class World:
         self.pods.remove(pod)
         self.kept = {key: cpus for key, cpus in self.kept.items() if key[0] is not pod}
         if not pod.forgotten:
+            heard = self.connected and not self.ledger_fault
             self.call(Call.StopPodSandbox, pod)
+            holders = {row.pod.uid for row in self.ledger.allocations}
+            assert not heard or pod.sandbox.ref.uid not in holders, "an allocation outlasted its pod"
             self.late_calls.append((Call.RemovePodSandbox, pod))
 
     def restart_runtime(self, reload_specs):
