@@ -23,6 +23,42 @@ spec:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: ["system-node-critical"]}
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: numaward
+  namespace: "numaward"
+  labels:
+    app.kubernetes.io/name: numaward
+    app.kubernetes.io/instance: "numaward"
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "numaward:numaward:kubelet-settings"
+  labels:
+    app.kubernetes.io/name: numaward
+    app.kubernetes.io/instance: "numaward"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes/configz, nodes/metrics] # the kubelet's settings, and its version
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "numaward:numaward:kubelet-settings"
+  labels:
+    app.kubernetes.io/name: numaward
+    app.kubernetes.io/instance: "numaward"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "numaward:numaward:kubelet-settings"}
+subjects:
+  - {kind: ServiceAccount, name: numaward, namespace: "numaward"}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -49,6 +85,7 @@ spec:
         app.kubernetes.io/name: numaward
         app.kubernetes.io/version: 0.1.0
     spec:
+      serviceAccountName: numaward
       automountServiceAccountToken: false
       enableServiceLinks: false # a Service named numaward would set NUMAWARD_* variables
       priorityClassName: "system-node-critical"
@@ -59,6 +96,7 @@ spec:
       securityContext:
         runAsUser: 0 # the kubelet's socket lets nobody else in
         runAsGroup: 65534 # group 0 would open other root containers' /proc/PID/root and environ
+        seLinuxOptions: {"type":"spc_t"}
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -68,6 +106,8 @@ spec:
           args: [serve]
           env:
             - {name: NUMAWARD_DIAGNOSE_INTERVAL, value: "30s"}
+            - {name: NUMAWARD_KUBELET_PORT, value: "10250"}
+            - {name: NUMAWARD_KUBELET_TOKEN_FILE, value: "/run/secrets/numaward/token"}
             - {name: NUMAWARD_LOG_LEVEL, value: "info"}
             - {name: NUMAWARD_METRICS_ADDRESS, value: ":9747"}
             - {name: NUMAWARD_METRICS_DETAIL, value: "full"}
@@ -75,6 +115,8 @@ spec:
             - {name: NUMAWARD_ROOT, value: "/host"}
             - {name: NUMAWARD_SOCKET, value: "/run/numaward/agent.sock"}
             - {name: NUMAWARD_STATE_DIR, value: "/var/lib/numaward"}
+            - {name: NUMAWARD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: NUMAWARD_KUBELET_HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           ports:
             - {name: metrics, containerPort: 9747}
           # Patient, since the agent matters most on a node that is short of CPU.
@@ -108,6 +150,7 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/lib/numaward}
             - {name: sockets, mountPath: /run/numaward}
+            - {name: token, mountPath: /run/secrets/numaward, readOnly: true}
             - name: sys-devices
               mountPath: "/host/sys/devices"
               readOnly: true
@@ -146,21 +189,25 @@ spec:
           hostPath: {path: "/var/lib/numaward", type: DirectoryOrCreate}
         - name: sockets
           hostPath: {path: "/run/numaward", type: DirectoryOrCreate}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
         - name: sys-devices
-          hostPath: {path: "/sys/devices", type: Directory}
+          hostPath: {path: "/sys/devices", type: "Directory"}
         - name: sys-bus
-          hostPath: {path: "/sys/bus", type: Directory}
+          hostPath: {path: "/sys/bus", type: "Directory"}
         - name: sys-class
-          hostPath: {path: "/sys/class", type: Directory}
+          hostPath: {path: "/sys/class", type: "Directory"}
         - name: sys-mm
-          hostPath: {path: "/sys/kernel/mm", type: Directory}
+          hostPath: {path: "/sys/kernel/mm", type: "Directory"}
         - name: cgroup
-          hostPath: {path: "/sys/fs/cgroup", type: Directory}
+          hostPath: {path: "/sys/fs/cgroup", type: "Directory"}
         - name: proc
-          hostPath: {path: "/proc", type: Directory}
+          hostPath: {path: "/proc", type: "Directory"}
         - name: container-names
-          hostPath: {path: "/var/log/containers", type: Directory}
+          hostPath: {path: "/var/log/containers", type: "DirectoryOrCreate"}
         - name: pod-resources
-          hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}
+          hostPath: {path: "/var/lib/kubelet/pod-resources", type: "DirectoryOrCreate"}
         - name: cover
           emptyDir: {}

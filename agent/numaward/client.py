@@ -142,10 +142,16 @@ class Client:
         memory: int | str | None = None,
         gpus: int = 0,
         running: Iterable[Mapping[str, Any]] | None = None,
+        node_name: str | None = None,
     ) -> pb.ExplainResponse:
-        """Why the pod is rejected or not pinned, and what would work. The arguments are as for `allocate`."""
+        """Why the pod is rejected or not pinned, and what would work. The arguments are as for `allocate`.
+
+        The answer never contradicts the manifest's `status`, unless that is about another node than `node_name`.
+        """
         demand = _demand(manifest, cpus, memory, gpus)
-        request = pb.ExplainRequest(pod=_named(manifest), running=_running(running), **demand)
+        request = pb.ExplainRequest(
+            pod=_named(manifest), running=_running(running), status=_status(manifest), node_name=node_name, **demand
+        )
         annotations = ((manifest or {}).get("metadata") or {}).get("annotations") or {}
         if isinstance(annotations, Mapping):
             ours = (key for key in annotations if str(key).startswith("numaward/"))
@@ -230,10 +236,25 @@ def _named(
     return pb.PodReference(uid=uid) if uid else None
 
 
+def _status(manifest: Mapping[str, Any] | None) -> pb.PodStatus | None:
+    status, spec = ((manifest or {}).get(key) or {} for key in ("status", "spec"))
+    if not status.get("phase"):
+        return None
+    reported = any(status.get(key) for key in ("startTime", "containerStatuses", "hostIP"))
+    return pb.PodStatus(
+        phase=status["phase"],
+        node_name=spec.get("nodeName") or "",
+        reason=status.get("reason") or "",
+        acknowledged=reported,
+    )
+
+
 def _running(manifests: Iterable[Mapping[str, Any]] | None) -> pb.RunningPods | None:
     if manifests is None:
         return None
-    return pb.RunningPods(pods=[pb.RunningPod(pod=_named(each), spec=_spec(each)) for each in manifests])
+    return pb.RunningPods(
+        pods=[pb.RunningPod(pod=_named(each), spec=_spec(each), status=_status(each)) for each in manifests]
+    )
 
 
 def _demand(manifest: Mapping[str, Any] | None, cpus: int, memory: int | str | None, gpus: int) -> dict[str, Any]:

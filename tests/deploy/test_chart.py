@@ -58,7 +58,10 @@ def agent_of(objects):
 
 
 def environment(objects):
-    return {each["name"]: each["value"] for each in agent_of(objects)["env"]}
+    return {
+        each["name"]: each.get("value") or each["valueFrom"]["fieldRef"]["fieldPath"]
+        for each in agent_of(objects)["env"]
+    }
 
 
 def mounts(objects, read_only=True):
@@ -91,10 +94,21 @@ def test_the_chart_has_the_projects_version():
 
 def test_the_default_pod_has_no_privileges(default):
     pod = pod_of(default)
-    assert {each["kind"] for each in default} == {"DaemonSet", "ResourceQuota"}
+    assert {each["kind"] for each in default} == {
+        "DaemonSet",
+        "ResourceQuota",
+        "ServiceAccount",
+        "ClusterRole",
+        "ClusterRoleBinding",
+    }
     assert not {"hostPID", "hostNetwork", "hostIPC", "runtimeClassName"} & pod.keys()
     assert (pod["automountServiceAccountToken"], pod["enableServiceLinks"]) == (False, False)
-    assert pod["securityContext"] == {"runAsUser": 0, "runAsGroup": 65534, "seccompProfile": {"type": "RuntimeDefault"}}
+    assert pod["securityContext"] == {
+        "runAsUser": 0,
+        "runAsGroup": 65534,
+        "seccompProfile": {"type": "RuntimeDefault"},
+        "seLinuxOptions": {"type": "spc_t"},
+    }
     assert agent_of(default)["securityContext"] == {
         "privileged": False,
         "allowPrivilegeEscalation": False,
@@ -106,8 +120,34 @@ def test_the_default_pod_has_no_privileges(default):
 def test_the_default_pod_sees_no_more_of_the_host_than_it_needs(default):
     seen = ["/sys/devices", "/sys/bus", "/sys/class", "/sys/kernel/mm", "/sys/fs/cgroup", "/proc"]
     seen += ["/var/log/containers", "/var/lib/kubelet/pod-resources"]
-    assert mounts(default) == {f"/host{path}": path for path in seen} | {"/host/proc/sys/fs": None}
+    assert mounts(default) == {f"/host{path}": path for path in seen} | dict.fromkeys(
+        ["/host/proc/sys/fs", "/run/secrets/numaward"]
+    )
     assert mounts(default, read_only=False) == {path: path for path in ("/var/lib/numaward", "/run/numaward")}
+
+
+def test_the_token_reads_only_the_kubelets_settings_and_metrics(default):
+    rule = {"apiGroups": [""], "resources": ["nodes/configz", "nodes/metrics"], "verbs": ["get"]}
+    assert only("ClusterRole", default)["rules"] == [rule]
+    assert [each["name"] for each in only("ClusterRoleBinding", default)["subjects"]] == [
+        pod_of(default)["serviceAccountName"]
+    ]
+    assert environment(default)["NUMAWARD_KUBELET_HOST"] == "status.hostIP"
+
+
+@pytest.mark.parametrize("api", [{"enabled": False}, None], ids=["off", "absent"])
+def test_one_value_removes_the_token_and_its_rights(api):
+    objects = rendered({"kubelet": {"api": api}, "networkPolicy": ON})
+    assert {each["kind"] for each in objects} == {"DaemonSet", "ResourceQuota", "ServiceAccount", "NetworkPolicy"}
+    assert not any(word in json.dumps(objects) for word in ("projected", "KUBELET_HOST", "egress"))
+
+
+def test_only_the_kernels_own_folders_must_exist_on_a_node():
+    files = {"configFile": "/etc/k.json", "configDir": "/etc/k.d"}
+    nvidia = ON | {"driverDir": "/home/kubernetes/bin/nvidia"}
+    volumes = pod_of(rendered({"kubelet": files, "nvidia": nvidia, "enforcement": {"mode": "nri"}}))["volumes"]
+    paths = [each["hostPath"] for each in volumes if "hostPath" in each]
+    assert {each["path"].split("/")[1] for each in paths if each["type"] in ("File", "Directory")} == {"sys", "proc"}
 
 
 def test_the_mounts_show_this_whole_machine(default, tmp_path):
@@ -154,6 +194,7 @@ def test_the_checkpoints_come_without_the_pods_secrets(everything):
 def test_every_variable_is_an_option_of_serve(everything):
     variables = environment(everything)
     known = {option.envvar for option in build().commands["serve"].params}
+    known |= {f"NUMAWARD_{name}" for name in ("NODE_NAME", "KUBELET_HOST", "KUBELET_PORT", "KUBELET_TOKEN_FILE")}
     assert {name for name in variables if name.startswith("NUMAWARD_")} <= known
     assert (variables["NUMAWARD_KUBELET_VERSION"], variables["NUMAWARD_METRICS_ADDRESS"]) == ("1.30", ":9000")
     thresholds = Thresholds.parse(variables["NUMAWARD_THRESHOLD"].split())
@@ -202,7 +243,8 @@ def test_rules_and_dashboards_arrive_unchanged(everything):
 
 def test_the_network_policy_lets_in_only_scrapes(everything):
     policy = only("NetworkPolicy", everything)["spec"]
-    assert (policy["policyTypes"], policy.get("egress")) == (["Ingress", "Egress"], None)
+    assert policy["policyTypes"] == ["Ingress", "Egress"]
+    assert policy["egress"] == [{"ports": [{"port": 10250, "protocol": "TCP"}]}]
     assert policy["ingress"] == [{"ports": [{"port": 9000, "protocol": "TCP"}], "from": [{"namespaceSelector": {}}]}]
 
 
@@ -216,6 +258,7 @@ def test_the_network_policy_lets_in_only_scrapes(everything):
         ({"agent": {"stateDir": "/"}}, "stateDir"),
         ({"cgroupV1Controllers": [".."]}, "cgroupV1Controllers"),
         ({"metrics": {"detail": "less"}}, "detail"),
+        ({"podMonitor": {"interval": "30s1m"}}, "interval"),
         ({"maxUnavailable": 0}, "maxUnavailable"),
     ],
 )

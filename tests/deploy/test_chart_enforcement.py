@@ -8,7 +8,7 @@ from tests.support.chart import only, rendered
 def enforcement_in(**values):
     """The variables, and the host's folders, that it adds."""
     pod = only("DaemonSet", rendered({"enforcement": values}))["spec"]["template"]["spec"]
-    variables = {each["name"].removeprefix("NUMAWARD_"): each["value"] for each in pod["containers"][0]["env"]}
+    variables = {each["name"].removeprefix("NUMAWARD_"): each.get("value") for each in pod["containers"][0]["env"]}
     names = {"ENFORCE", "NRI_SOCKET", "BIND_MEMORY", "REFUSE_UNALIGNED"} & variables.keys()
     return {name: variables[name] for name in names}, [v["hostPath"] for v in pod["volumes"] if v["name"] == "nri"]
 

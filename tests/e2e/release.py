@@ -48,6 +48,11 @@ class Release:
     def numaward(self, *arguments, stdin=b""):
         return json.loads(self.inside("numaward", *arguments, "-o", "json", stdin=stdin))
 
+    def metrics(self):
+        self.agent()
+        scrape = r"exec 3<>/dev/tcp/127.0.0.1/9747; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
+        return self.inside("bash", "-c", scrape).partition("\r\n\r\n")[2]
+
     def writable_mounts(self):
         """Those that can be reached: a cover hides whatever was mounted below it before."""
         reachable = {}

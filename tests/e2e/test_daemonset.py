@@ -1,6 +1,6 @@
 """A release's life on a real kubelet, from install to uninstall. The tests are steps, and run in this order.
 
-Beside a `static` kubelet the chart is given that kubelet's settings. Beside any other it keeps its default values.
+The chart keeps its default values until the upgrade.
 """
 
 import json
@@ -23,6 +23,7 @@ from tests.e2e.release import IMAGE, NAMESPACE, Release, cgroup_file, status_of
 from tests.e2e.workloads import HEALTHY, REMOTE, THROTTLED, create, pod, settled
 from tests.support.commands import run_json
 from tests.support.needs import REPOSITORY, program
+from tests.support.nodes import Scrape
 
 MIB = 1 << 20
 PROBE = pod("probe", cpu="1", memory="64Mi")
@@ -72,7 +73,7 @@ def release(cluster, node):
         cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
         cluster.kubectl("wait", "-n", workloads.NAMESPACE, "--for=create", "serviceaccount/default")
         release = Release(cluster)
-        release.helm("install", values={"kubelet": {"config": node.settings}} if node.static else {})
+        release.helm("install", values={})
         create(cluster, HEALTHY, *(manifest for manifest, _, _ in node.sick.values()))
         release.agent()
         yield release
@@ -95,7 +96,7 @@ def test_prometheus_scrapes_the_agent(cluster, node, prometheus):
 def test_the_agent_is_confined(cluster, release, node):
     status = dict(line.split(":\t", 1) for line in release.inside("cat", "/proc/1/status").splitlines())
     assert (int(status["CapBnd"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
-    assert release.inside("find", "/run/", "-name", "token") == ""
+    assert release.inside("find", "/run/", "-name", "token", "-type", "l").split() == ["/run/secrets/numaward/token"]
     assert release.inside("ls", "/host/var/lib/kubelet").split() == ["pod-resources"]
     writable = release.writable_mounts()
     print("writable:", sorted(writable))
@@ -168,6 +169,50 @@ def test_the_kubelet_confirms_what_a_pod_without_root_was_told(cluster, node, cl
         told = json.loads(ask(question, misfit(node, 0)))["reason"]
         create(cluster, misfit(node, 0))
         assert told == settled(cluster, misfit(node, 0))["status"]["reason"] == "TopologyAffinityError"
+
+
+def test_the_token_can_do_no_more_than_it_must(cluster, release):
+    def may(verb, resource, *subresource):
+        user = f"--as=system:serviceaccount:{NAMESPACE}:numaward"
+        command = [program("kubectl"), "auth", "can-i", user, verb, resource, *subresource]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    assert may("get", "nodes", "--subresource=configz") == "yes"
+    denied = [("get", "nodes", "--subresource=proxy"), ("create", "pods", "--subresource=exec"), ("get", "secrets")]
+    assert {may(*each) for each in [*denied, ("get", "nodes"), ("list", "pods")]} == {"no"}
+
+
+def test_it_explains_a_rejected_pod_and_follows_a_change_of_policy(cluster, release, node):
+    if not node.aligns:
+        pytest.skip("needs a kubelet that aligns pods")
+
+    def explained(manifest):
+        command = "numaward explain -f- -o json || true"
+        return json.loads(release.inside("sh", "-c", command, stdin=json.dumps(manifest).encode()))
+
+    def set_policy(policy):
+        flags = cluster.on_node("tr '\\0' ' ' < /proc/$(pidof -s kubelet)/cmdline")
+        file = re.search(r"--config[= ](\S+)", flags)[1]
+        edit = f's/(topologyManagerPolicy"?: *"?)[a-z-]+/\\1{policy}/'
+        cluster.on_node(f"sed -i -E '{edit}' {file} && systemctl restart kubelet")
+        labels = {"source": "configz", "topology_policy": policy}
+        eventually(lambda: Scrape(release.metrics()).value("kubelet_info", **labels), f"the agent to learn of {policy}")
+
+    wide = misfit(node, 99)
+    create(cluster, wide)
+    answer = explained(settled(cluster, wide))
+    print(answer["explanation"])
+    assert (answer["reason"], answer["cause"]["code"]) == ("TopologyAffinityError", "too_wide")
+    assert not {"settings_unknown", "settings_outdated"} & set(answer["unchecked_codes"])
+    assert f'version="{cluster.kubelet_version}"' in release.metrics()
+    before = release.agent()
+    try:
+        set_policy("best-effort")
+        assert "TopologyAffinityError" not in explained(wide)["explanation"]
+    finally:
+        set_policy("single-numa-node")
+    assert explained(wide)["reason"] == "TopologyAffinityError"
+    assert status_of(release.agent())["containerID"] == status_of(before)["containerID"]
 
 
 def test_the_right_alerts_go_pending(cluster, node, prometheus):

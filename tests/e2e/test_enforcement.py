@@ -37,7 +37,7 @@ RESIDENTS = guaranteed("db", 2), pod("web")
 @dataclass(frozen=True)
 class Running:
     name: str
-    deserves: int
+    wanted_cpus: int
     cpus: IdSet
     mems: IdSet
     quota: str
@@ -61,22 +61,22 @@ class Node:
                 cpus, mems, quota = (values[id, name] for name in _FILES)
                 limit = each["spec"]["containers"][0]["resources"].get("limits", {}).get("cpu", "")
                 willing = "numaward/pin" not in each["metadata"].get("annotations", {})
-                deserves = (
+                wanted_cpus = (
                     int(limit) if willing and each["status"]["qosClass"] == "Guaranteed" and limit.isdigit() else 0
                 )
                 name = each["metadata"]["name"]
-                found[name] = Running(name, deserves, IdSet.parse(cpus), IdSet.parse(mems), quota.split()[0])
+                found[name] = Running(name, wanted_cpus, IdSet.parse(cpus), IdSet.parse(mems), quota.split()[0])
         return found
 
     def faults(self, running, ledger):
-        pinned = [each for each in running.values() if each.deserves]
+        pinned = [each for each in running.values() if each.wanted_cpus]
         pool = self.cpus - IdSet.union(each.cpus for each in pinned)
         for each in running.values():
-            if each.deserves and (len(each.cpus) != each.deserves or each.quota != "max"):
+            if each.wanted_cpus and (len(each.cpus) != each.wanted_cpus or each.quota != "max"):
                 yield f"not pinned: {each}"
-            elif each.deserves and not any(each.cpus <= cpus for cpus in self.numa_cpus):
+            elif each.wanted_cpus and not any(each.cpus <= cpus for cpus in self.numa_cpus):
                 yield f"not on one NUMA node: {each}"
-            elif not each.deserves and each.cpus != pool:
+            elif not each.wanted_cpus and each.cpus != pool:
                 yield f"not in the pool {pool}: {each}"
         if twice := [cpu for cpu, count in Counter(cpu for each in pinned for cpu in each.cpus).items() if count > 1]:
             yield f"held twice: {twice}"
@@ -108,13 +108,6 @@ def ledger_of(release):
         each["name"]: IdSet.union(IdSet.parse(container["cpus"]) for container in each["containers"].values())
         for each in release.numaward("allocations")["allocations"]
     }
-
-
-def metrics_of(release):
-    release.agent()
-    return release.inside(
-        "bash", "-c", r"exec 3<>/dev/tcp/127.0.0.1/9747; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
-    )
 
 
 def restarts(cluster):
@@ -159,7 +152,7 @@ def node(cluster):
 def release(cluster):
     release = Release(cluster)
     release.helm("install", values={"enforcement": {"mode": "nri", "bindMemory": True}})
-    eventually(lambda: "\nnumaward_enforcement_connected 1" in metrics_of(release), "the agent to connect")
+    eventually(lambda: "\nnumaward_enforcement_connected 1" in release.metrics(), "the agent to connect")
     return release
 
 
@@ -217,9 +210,9 @@ def test_a_churn_holds_no_cpu_twice_leaks_none_and_fails_no_pod(cluster, node, r
     events = cluster.get("events", "-n", workloads.NAMESPACE, "--field-selector", "type=Warning")["items"]
     print("warnings:", *sorted({f"{each['reason']}: {each['message'][:200]}" for each in events}), sep="\n")
     assert not [each["message"] for each in events if _BLAMES_THE_AGENT.search(each["message"])]
-    eventually(lambda: "\nnumaward_enforcement_drifted_containers 0" in metrics_of(release), "a look at the cgroups")
+    eventually(lambda: "\nnumaward_enforcement_drifted_containers 0" in release.metrics(), "a look at the cgroups")
     print(
-        *re.findall(r"^numaward_enforcement_call_duration_seconds_(?:sum|count).*", metrics_of(release), re.M), sep="\n"
+        *re.findall(r"^numaward_enforcement_call_duration_seconds_(?:sum|count).*", release.metrics(), re.M), sep="\n"
     )
 
 

@@ -45,7 +45,17 @@ from numaward.store.history import History
 SOCKET_MODE = 0o600
 QUERY_SOCKET_MODE = 0o660
 
-_ERROR_SOURCES = ("allocator", "checkpoints", "history", "kubelet_config", "ledger", "nvml", "podresources", "topology")
+_ERROR_SOURCES = (
+    "allocator",
+    "checkpoints",
+    "history",
+    "kubelet_api",
+    "kubelet_config",
+    "ledger",
+    "nvml",
+    "podresources",
+    "topology",
+)
 
 _log = logging.getLogger(__name__)
 

@@ -10,6 +10,8 @@ from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import CPU, PODS, Amounts, ContainerKind, PodRef, charged
 
+UNDECIDED = "undecided"  # the `reason` where something unknown would change the verdict
+
 
 @dataclass(frozen=True)
 class PluginDevice:

@@ -1,6 +1,7 @@
 """What a decision could not check. Logic looks only at a gap's code; JSON, gRPC and the terminal word it."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 _TAKEN_AS_EMPTY = "The node is taken to be empty."
 _REPLAYED = "The pods of --pods were placed in the order given, and may really be elsewhere."
@@ -13,8 +14,8 @@ SENTENCES = {
     # The kubelet
     "kubelet_slow": "What changed in the last few seconds: the kubelet is slow to answer.",
     "settings_unknown": "The kubelet's topology policy, options and {subject}: {detail}.",
-    "settings_outdated": "The kubelet's settings: its configuration contradicts it, and may have been edited since it "
-    "started.",
+    "settings_outdated": "The kubelet's settings: its configuration contradicts {subject}, and may have been edited "
+    "since it started. This answer goes by {subject}.",
     "version_not_modelled": "The kubelet is {subject}, and its decisions are modelled on {detail}.",
     "reserved_memory_wraps": "reservedMemory is more than the {subject} of NUMA node {detail}, so the kubelet takes "
     "that node for boundless; a pod that spans it and other nodes may be judged differently",
@@ -24,11 +25,15 @@ SENTENCES = {
     # What other pods hold
     "holdings_unknown": _NO_HOLDINGS + _TAKEN_AS_EMPTY,
     "holdings_replayed": _NO_HOLDINGS + _REPLAYED,
+    "taken_as_empty": "What other pods hold: this root shows no kubelet. " + _TAKEN_AS_EMPTY,
+    "holdings_from_cgroups": "The CPUs that pods hold were read from their cgroups: {detail}, and it has no usable "
+    "checkpoint.",
     "ledger_unreadable": _NO_LEDGER + _TAKEN_AS_EMPTY,
     "ledger_replayed": _NO_LEDGER + _REPLAYED,
     "pods_replayed": "What the other pods hold: there is no kubelet to tell. " + _REPLAYED,
     "replay_refused": "Where {subject} of --pods would run: refused in that order, so only the requests count.",
-    "checkpoint_stale": "Whether the CPU checkpoint is current: its pool is {subject}, and pods run on {detail}.",
+    "checkpoint_stale": "Whether the CPU checkpoint is current: its pool is {subject}, and pods run on {detail}. "
+    "This answer goes by their cgroups.",
     "cpus_unaccounted": "CPUs {subject}: no listed container has them, nor the shared pool. They are taken to be "
     "{detail}.",
     "init_holdings_unknown": "The {subject} that init containers may still hold: only the kubelet's checkpoints tell.",
@@ -78,6 +83,32 @@ SENTENCES = {
     "resident_refused": "Where it runs: the node would now refuse it ({subject}), so only its requests count.",
 }
 
+_SETTINGS_CURE = (
+    "To learn it, run the chart with kubelet.api.enabled (the default; kubelets from 1.33), or pass --kubelet-config "
+    "what `kubectl get --raw /api/v1/nodes/NODE/proxy/configz` prints."
+)
+_HOLDINGS_CURE = "To learn it, run as root on the node, or set the chart's kubelet.rootDir to the kubelet's --root-dir."
+_LEDGER_CURE = "To learn it, repair the ledger as the agent's log says, or run as the agent's user."
+# For the gaps that can leave a verdict undecided.
+_CURES = {
+    **dict.fromkeys(("settings_unknown", "settings_outdated"), _SETTINGS_CURE),
+    **dict.fromkeys(("holdings_unknown", "holdings_replayed"), _HOLDINGS_CURE),
+    **dict.fromkeys(("ledger_unreadable", "ledger_replayed"), _LEDGER_CURE),
+}
+
+
+class Unknown(Enum):
+    """A fact about a node that was assumed, and that could change a verdict."""
+
+    TOPOLOGY_POLICY = auto()  # with its scope, and the CPU policy's options
+    CPU_POLICY = auto()
+    MEMORY_POLICY = auto()
+    RESERVATIONS = auto()
+    HELD_CPUS = auto()
+    HELD_MEMORY = auto()
+    HELD_DEVICES = auto()
+    POSITIONS = auto()  # how many CPUs are held is known, but not which
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -87,9 +118,14 @@ class Gap:
     subject: str = ""  # what it is about, such as a resource or a pod
     detail: str = ""
     sentence: str = ""  # as an agent worded it, whose release may have other codes than ours
+    unknowns: frozenset[Unknown] = frozenset()  # empty for a mere caveat
 
     def __post_init__(self) -> None:
         assert self.sentence or self.code in SENTENCES, f"{self.code} needs an entry in SENTENCES"
+
+    @property
+    def cure(self) -> str:
+        return _CURES.get(self.code, "")
 
     def __str__(self) -> str:
         return self.sentence or SENTENCES[self.code].format(subject=self.subject, detail=self.detail)

@@ -1,7 +1,9 @@
 """What can be learnt of a running kubelet, and where it keeps its files."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from numaward.model.decision import MemoryBlock, PlacedPod, PluginDevice
 from numaward.model.errors import InputError
@@ -45,6 +47,7 @@ class SeenPod:
     alive: bool  # its sandbox or a container has a cgroup
     started: frozenset[str] = frozenset()  # the containers that have a log link
     ended: frozenset[str] = frozenset()  # those of them that have no cgroup
+    cpusets: Mapping[str, IdSet] = field(default_factory=dict)  # by container; read only where the socket is silent
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ class Census:
 
     pods: tuple[SeenPod, ...] = ()
     shared_cpus: IdSet | None = None  # the cpuset in force on a container that cannot have CPUs of its own
+
+
+class SettingsSource(StrEnum):
+    CONFIGZ = "configz"  # the running kubelet
+    FILES = "files"  # its command line and files, as found on the node
+    OPTION = "option"  # --kubelet-config
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,9 @@ class KubeletFacts:
     device_checkpoint: DeviceCheckpoint | None = None
     checkpoint_problems: tuple[str, ...] = ()  # one for each that is there but malformed
     census: Census | None = None  # None where the pods' cgroups cannot be seen
+    settings_source: SettingsSource = SettingsSource.FILES  # where there are `settings`
+    supposed: bool = False  # the root shows no sign of it, but its settings were named
+    node_name: str = ""  # where NUMAWARD_NODE_NAME gives it
 
 
 def minor_version(version: str) -> str:

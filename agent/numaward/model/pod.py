@@ -17,6 +17,14 @@ HUGE_PAGES_PREFIX = "hugepages-"
 NVIDIA_GPU = "nvidia.com/gpu"
 PIN_ANNOTATION = "numaward/pin"
 
+_REJECTIONS = frozenset(
+    (
+        *("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "PodLevelResourcesNotSupported"),
+        *("NodeAffinity", "NodeName", "NodePorts", "TaintToleration", "NodeShutdown", "SysctlForbidden", "AppArmor"),
+        *("PodOSNotSupported", "PodOSSelectorNodeLabelDoesNotMatch", "InvalidNodeInfo", "PodFeatureUnsupported"),
+    )
+)
+
 Amounts = Mapping[str, Quantity]
 
 
@@ -56,6 +64,34 @@ class PodRef:
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    def is_same_pod(self, other: PodRef) -> bool:
+        """Whether both name one pod: by UID, or else by name, since a static pod has another UID on its node."""
+        return bool(self.uid and self.uid == other.uid) or str(self) == str(other)
+
+
+@dataclass(frozen=True)
+class PodStatus:
+    """What the cluster says of a pod that exists."""
+
+    phase: str
+    node_name: str = ""
+    reason: str = ""
+    acknowledged: bool = False  # a kubelet has reported on it
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def rejection(self) -> str | None:
+        """The kubelet's reason, if it refused to admit the pod."""
+        refused = self.reason.startswith("OutOf") or self.reason in _REJECTIONS
+        return self.reason if refused and self.phase == "Failed" else None
+
+    @property
+    def admitted(self) -> bool:
+        return not self.rejection and (self.acknowledged or self.phase != "Pending")
+
 
 @dataclass(frozen=True)
 class Pod:
@@ -63,9 +99,10 @@ class Pod:
     containers: tuple[Container, ...]  # in starting order: init containers and sidecars as listed, then apps
     resources: Resources | None = None  # pod-level `spec.resources`
     overhead: Amounts = field(default_factory=dict)
-    # The ledger stores neither of these, so a retry is not judged by them.
+    # The ledger stores none of these, so a retry is not judged by them.
     claims: tuple[str, ...] = field(default=(), compare=False)  # the names in `spec.resourceClaims`
     opts_out_of_pinning: bool = field(default=False, compare=False)
+    status: PodStatus | None = field(default=None, compare=False)
 
     @cached_property
     def qos(self) -> Qos:

@@ -50,6 +50,11 @@ class NodePods:
     pods: tuple[Pod, ...] = ()
     invalid: tuple[tuple[PodRef, str], ...] = ()  # those that the API server would refuse, and why
     node_name: str | None = None
+    finished: tuple[Pod, ...] = ()  # without their containers
+
+    @property
+    def with_finished(self) -> tuple[Pod, ...]:
+        return self.pods + self.finished
 
 
 class PodOutcome(StrEnum):

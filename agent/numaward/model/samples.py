@@ -152,11 +152,23 @@ class HeldDevices(NamedTuple):
 ContainerKey = tuple[str, str, str]  # namespace, pod and container
 
 
+class KubeletSummary(NamedTuple):
+    """The kubelet's version and policies, each of which may be "unknown"."""
+
+    version: str
+    cpu_policy: str
+    memory_policy: str
+    topology_policy: str
+    topology_scope: str
+    source: str  # of the policies
+
+
 @dataclass(frozen=True, slots=True)
 class CpuPools:
     """How the CPUs' owner has shared out CPUs and devices."""
 
     owner: str
+    kubelet: KubeletSummary | None = None
     free_exclusive: Mapping[int, int] | None = None  # CPUs that could still be pinned, by NUMA node
     shared_cpus: int | None = None  # the size of the shared pool
     allocations: int | None = None

@@ -11,7 +11,7 @@ from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode
-from numaward.model.pod import ContainerKind, Pod, PodRef
+from numaward.model.pod import ContainerKind, Pod, PodRef, PodStatus
 from numaward.nodes.node import Wait
 from numaward.report.values import amounts_json, resources_json
 from numaward.wire.allocations import decode_listing
@@ -24,8 +24,9 @@ class AgentNode:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
-        return decode_explanation(self._client.explain(manifest_of(workload), running=manifests_of(running)))
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None, node_name: str = "") -> Explanation:
+        manifest, others = manifest_of(workload), manifests_of(running)
+        return decode_explanation(self._client.explain(manifest, running=others, node_name=node_name or None))
 
     def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
         with ThreadPoolExecutor(1) as caller:
@@ -46,12 +47,19 @@ def manifest_of(workload: WorkloadManifest) -> dict[str, Any]:
     """The workload's pod, for the client to send."""
     workload.as_written()  # a malformed pod is reported here, with its file; an invalid one is the agent's to refuse
     metadata = _metadata(workload.ref) | {"annotations": workload.annotations}
-    return {"metadata": metadata, "spec": workload.spec.as_json(MAX_DEPTH)}
+    return {"metadata": metadata, "spec": workload.spec.as_json(MAX_DEPTH), "status": _status(workload.status)}
 
 
 def manifests_of(pods: Sequence[Pod] | None) -> list[dict[str, Any]] | None:
     """The pods, cut down to their resources: a full node's whole specs would pass the limit on a request's size."""
-    return None if pods is None else [{"metadata": _metadata(pod.ref), "spec": _spec(pod)} for pod in pods]
+    if pods is None:
+        return None
+    return [{"metadata": _metadata(pod.ref), "spec": _spec(pod), "status": _status(pod.status)} for pod in pods]
+
+
+def _status(status: PodStatus | None) -> dict[str, object]:
+    """As much of a status as the client reads. Of `startTime` it notes only that there is one."""
+    return {"phase": status.phase, "reason": status.reason, "startTime": status.acknowledged} if status else {}
 
 
 def _metadata(ref: PodRef) -> dict[str, object]:

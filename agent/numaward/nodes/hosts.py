@@ -14,7 +14,7 @@ from numaward.kubernetes.manifests import nodes
 from numaward.kubernetes.manifests.objects import objects
 from numaward.model.errors import FailedPrecondition, InputError
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
-from numaward.nodes.local import open_node
+from numaward.nodes.local import LocalOptions, open_node
 from numaward.placement.state import NodeState
 from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
 from numaward.state.decisions import qualified
@@ -26,10 +26,12 @@ _WAY_OUT = "--node takes a snapshot, a folder that holds sys/ and proc/, or `kub
 _UNSEEN_PODS = Gap("residents_unknown")
 
 
-def read_hosts(paths: Sequence[Path], found: Sequence[tuple[str, Field]]) -> list[Host]:
+def read_hosts(
+    paths: Sequence[Path], found: Sequence[tuple[str, Field]], options: LocalOptions | None = None
+) -> list[Host]:
     """`found` is the objects of -f, whose Nodes count too."""
     roots = [path for path in paths if _is_root(path)]
-    read = {path: _read_root(path) for path in dict.fromkeys(roots)}
+    read = {path: _read_root(path, options) for path in dict.fromkeys(roots)}
     manifests = [each for path in paths if path not in read for each in _read_manifests(path)]
     return join_hosts({name: read[path] for name, path in _named(roots).items()}, [*found, *manifests])
 
@@ -60,10 +62,9 @@ def _named(roots: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def _read_root(path: Path) -> Snapshot:
-
+def _read_root(path: Path, options: LocalOptions | None) -> Snapshot:
     try:
-        state, offer = open_node(path).read().state.really_placing()
+        state, offer = open_node(path, options).read().state.really_placing()
     except (InputError, FailedPrecondition) as error:
         raise InputError(f"--node {path}: {str(error).removeprefix(f'{path}: ')}") from None
     # That gap points to --pods. The plan names the pods that it means, where the node shows any.

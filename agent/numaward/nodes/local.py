@@ -72,11 +72,11 @@ class RootNode:
             state_dir=options.state_dir,
         )
 
-    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None, node_name: str = "") -> Explanation:
         reading = self.read()
         node = reading.usable_node()
         try:
-            explanation = reading.explain(workload.accepted(), running)
+            explanation = reading.explain(workload.accepted(), running, node_name)
         except InvalidPod as invalid:
             return of_invalid_pod(invalid.message, node.shared_cpus)
         if self.options.policy and not reading.state.agent_places_pods:

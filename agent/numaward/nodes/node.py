@@ -19,7 +19,7 @@ class Wait(Protocol):
 class Node(Protocol):
     """Each method raises InputError if this node cannot answer, or AgentUnreachable."""
 
-    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None) -> Explanation:
+    def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None, node_name: str = "") -> Explanation:
         """Why the workload's pod is rejected or unpinned. `running` is the node's pods, for their requests."""
 
     def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:

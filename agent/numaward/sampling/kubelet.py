@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,14 @@ from numaward.host.cgroup.reader import CgroupReader
 from numaward.host.proc.vmstat import read_page_size
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet import checkpoints
+from numaward.kubernetes.kubelet.api import KubeletApi, KubeletApiError
 from numaward.kubernetes.kubelet.config import read_kubelet_settings
 from numaward.kubernetes.kubelet.search import find_kubelet_settings, find_kubelet_version, find_socket
 from numaward.kubernetes.naming.cgroup_tree import read_cgroup_tree
-from numaward.kubernetes.naming.log_links import NamedPod, running_pods, shared_namer
+from numaward.kubernetes.naming.log_links import LOG_LINKS, NamedPod, running_pods, shared_namer
+from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.errors import InputError
-from numaward.model.kubelet import FOLDER, Census, KubeletFacts, SeenPod, minor_version
+from numaward.model.kubelet import FOLDER, Census, KubeletFacts, SeenPod, SettingsSource, minor_version
 from numaward.model.pod import Qos
 from numaward.store.snapshot_parts import stored_kubelet
 
@@ -48,36 +51,71 @@ class KubeletReader:
         self._namer = shared_namer(root)
         self._seen: tuple[list[NamedPod], tuple[SeenPod, ...]] = [], ()
         self._stored = stored_kubelet(root)
+        self._api = KubeletApi.from_environment(os.environ) if root.live else None
+
+    @property
+    def asks_api(self) -> bool:
+        return bool(self._api) and not self._config
 
     def configured(self) -> KubeletFacts:
         """What holds until the kubelet restarts. It can cost a look at every process."""
-        root = self._root
         if self._stored and not self._config:
             return replace(self._stored, version=self._version or self._stored.version)
-        try:
-            settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(root)
-            facts = KubeletFacts(bool(settings or root.exists(FOLDER) or running_pods(root)), settings)
-        except InputError as error:
-            self._on_error("kubelet_config")
-            facts = KubeletFacts(present=True, settings_problem=f"its configuration is unusable ({error})")
+        facts = self._with_settings()
         if not facts.present:
             return facts
-        found = self._stored.version if self._stored else None
-        return replace(facts, version=self._version or found or find_kubelet_version(root))
+        if stored := self._stored:
+            version = self._version or stored.version
+            return replace(facts, version=version, supposed=not stored.present, node_name=stored.node_name)
+        name = os.environ.get("NUMAWARD_NODE_NAME", "") if self._root.live else ""
+        version = self._version or self._api_version() or find_kubelet_version(self._root)
+        return replace(facts, version=version, node_name=name)
+
+    def _with_settings(self) -> KubeletFacts:
+        """The settings that were named, or else the running kubelet's own, or else those in its files."""
+        root, api_problem = self._root, ""
+        if self._api and self.asks_api:
+            try:
+                return KubeletFacts(True, self._api.settings(), settings_source=SettingsSource.CONFIGZ)
+            except KubeletApiError as error:
+                self._on_error("kubelet_api")
+                api_problem = f"it gave no answer ({error}), and "
+        try:
+            settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(root)
+        except InputError as error:
+            self._on_error("kubelet_config")
+            return KubeletFacts(True, settings_problem=f"{api_problem}its configuration is unusable ({error})")
+        seen = bool(self._api or root.exists(FOLDER) or running_pods(root))
+        if self._config:
+            return KubeletFacts(True, settings, settings_source=SettingsSource.OPTION, supposed=not seen)
+        facts = KubeletFacts(bool(settings) or seen, settings)
+        return facts if settings else replace(facts, settings_problem=api_problem + facts.settings_problem)
+
+    def _api_version(self) -> str | None:
+        if not self._api:
+            return None
+        try:
+            return self._api.version()
+        except KubeletApiError:
+            self._on_error("kubelet_api")
+            return None
 
     def current(self, known: KubeletFacts) -> KubeletFacts:
         """The settings and version of `known`, with what changes from pod to pod read afresh."""
         if not known.present:
             return known
+        lasting = replace(
+            self._stored or KubeletFacts(True),
+            present=True,
+            settings=known.settings,
+            settings_problem=known.settings_problem,
+            settings_source=known.settings_source,
+            supposed=known.supposed,
+            version=known.version,
+            node_name=known.node_name,
+        )
         if self._stored:
-            return replace(
-                self._stored,
-                present=True,
-                settings=known.settings,
-                settings_problem=known.settings_problem,
-                version=known.version,
-            )
-        lasting = KubeletFacts(True, known.settings, settings_problem=known.settings_problem, version=known.version)
+            return lasting
         # The answer and the checkpoints belong together only if no pod was admitted between them.
         before = self._with_checkpoints(lasting)
         for _ in range(_ATTEMPTS):
@@ -88,7 +126,7 @@ class KubeletReader:
             before = after
         else:
             facts = replace(facts, cpu_checkpoint=None, memory_checkpoint=None, device_checkpoint=None)
-        return replace(facts, census=self._census())
+        return replace(facts, census=self._census(facts))
 
     def _with_answer(self, facts: KubeletFacts) -> KubeletFacts:
         if not (socket := find_socket(self._root)):
@@ -120,11 +158,12 @@ class KubeletReader:
             checkpoint_problems=tuple(problems),
         )
 
-    def _census(self) -> Census | None:
-        """A tree without the kubelet's cgroups proves nothing: it may be a container's view of itself."""
+    def _census(self, facts: KubeletFacts) -> Census | None:
         tree = read_cgroup_tree(self._root)
-        if tree is None or tree.unlisted or not (tree.pods or any("kubepods" in path for path in tree.others)):
+        if tree is None or tree.unlisted:
             return None
+        if not (tree.pods or any("kubepods" in path for path in tree.others)):
+            return Census() if self._is_empty(facts) else None
         pods = self._namer.name(tree.pods)
         reader = CgroupReader(self._root, tree.mounts, read_page_size(self._root))
         cpusets = (
@@ -135,7 +174,17 @@ class KubeletReader:
         )
         if pods is not self._seen[0]:
             self._seen = pods, tuple(map(_seen, pods))
-        return Census(self._seen[1], next(filter(None, cpusets), None))
+        seen = self._seen[1]
+        if not facts.resources:
+            seen = tuple(_with_cpusets(each, pod, reader) for each, pod in zip(seen, pods, strict=True))
+        return Census(seen, next(filter(None, cpusets), None))
+
+    def _is_empty(self, facts: KubeletFacts) -> bool:
+        """Whether a tree without the kubelet's cgroups means no pods. It may be a container's view of itself."""
+        checkpoints = (facts.cpu_checkpoint, facts.memory_checkpoint, facts.device_checkpoint)
+        told = (facts.resources and facts.resources.pods) or any(each and each.entries for each in checkpoints)
+        below_the_top = self._root.exists(f"{CGROUP_TOP}/cgroup.type")  # only the real top lacks this file
+        return not (told or below_the_top or self._root.names(LOG_LINKS))
 
 
 def _seen(pod: NamedPod) -> SeenPod:
@@ -148,3 +197,11 @@ def _seen(pod: NamedPod) -> SeenPod:
 @functools.lru_cache(maxsize=256)  # replicas have the same names, and even an empty set takes 200 bytes
 def _shared(names: frozenset[str]) -> frozenset[str]:
     return names
+
+
+def _with_cpusets(seen: SeenPod, pod: NamedPod, reader: CgroupReader) -> SeenPod:
+    if not seen.guaranteed:
+        return seen
+    paths = {link.container: pod.cgroups.containers[found] for found, link in pod.containers.items()}
+    cpusets = {name: reader.read_container(path).cpus for name, path in (paths or pod.cgroups.containers).items()}
+    return replace(seen, cpusets={name: cpus for name, cpus in cpusets.items() if cpus})

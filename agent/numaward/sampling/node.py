@@ -39,11 +39,11 @@ class NodeReading:
         except FailedPrecondition as error:
             raise InputError(str(error)) from None
 
-    def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
+    def explain(self, pod: Pod, running: Sequence[Pod] | None = None, node_name: str = "") -> Explanation:
         """The agent's answer. Without a kubelet, `running` also says what is placed. Raises InputError."""
         gaps = [Gap("may_be_enforced")] if self.may_be_enforced else []
         try:
-            return explain_pod(self.state, pod, running, gaps, replay=not self.kubelet.present)
+            return explain_pod(self.state, pod, running, gaps, replay=not self.kubelet.present, node_name=node_name)
         except (FailedPrecondition, ResourceExhausted) as error:
             raise InputError(str(error)) from None
 

@@ -16,6 +16,7 @@ from numaward.placement.policy import TopologyPolicy
 from numaward.placement.refusal import OUT_OF
 from numaward.placement.search import BudgetExceeded
 from numaward.placement.state import NodeState
+from numaward.state.undecided import settled
 
 
 class DeviceOffer(Enum):
@@ -42,7 +43,11 @@ def hints(node: NodeState, pod: Pod, limit: int) -> tuple[ResourceHints, ...]:
 
 
 def qualified(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod) -> Decision:
-    """The decision, with just the gaps that could change it."""
+    """The decision with just the gaps that bear on it, or `undecided` if one of them could turn it round."""
+    return settled(_with_pod_gaps(decision, node, offer, pod), node, pod)
+
+
+def _with_pod_gaps(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod) -> Decision:
     if pod.claims:
         decision = with_unchecked(decision, Gap("claims_not_modelled", some(pod.claims)))
     if decision.admitted:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
+from numaward.model.decision import UNDECIDED
 from numaward.model.explanation import Explanation, PinFault, PinFaultCode
 from numaward.model.gaps import Gap
 from numaward.model.pod import PIN_ANNOTATION, Pod, Qos
@@ -11,11 +13,18 @@ from numaward.placement.refusal import OUT_OF
 from numaward.placement.state import NodeState
 from numaward.state.decisions import qualified, with_unchecked, within_budget
 from numaward.state.given_pods import with_replayed, with_requests
+from numaward.state.pod_status import with_status
 from numaward.state.published import AllocatorState
 
 
 def explain_pod(
-    state: AllocatorState, pod: Pod, running: Sequence[Pod] | None, gaps: Sequence[Gap] = (), *, replay: bool = False
+    state: AllocatorState,
+    pod: Pod,
+    running: Sequence[Pod] | None,
+    gaps: Sequence[Gap] = (),
+    *,
+    replay: bool = False,
+    node_name: str = "",
 ) -> Explanation:
     """What whoever really places pods would do. With `replay`, the `running` pods are placed on the node first.
 
@@ -27,7 +36,15 @@ def explain_pod(
         explanation = (
             _under_nri(node, pod, state.enforcement.refusing) if state.enforcement.active else explain(node, pod)
         )
-    return replace(explanation, decision=with_unchecked(qualified(explanation.decision, node, offer, pod), *gaps))
+        decision = qualified(explanation.decision, _without_namesake(node, pod), offer, pod)
+        if decision.reason == UNDECIDED:
+            explanation = Explanation(decision, f"Cannot tell: {decision.message}.")
+        explanation = replace(explanation, decision=with_unchecked(decision, *gaps))
+        return with_status(explanation, node, pod, node_name or (state.kubelet.name if state.kubelet else ""))
+
+
+def _without_namesake(node: NodeState, pod: Pod) -> NodeState:
+    return reduce(NodeState.without_pod, [ref for ref in node.pods if str(ref) == str(pod.ref)], node)
 
 
 def _under_nri(node: NodeState, pod: Pod, refusing: bool) -> Explanation:

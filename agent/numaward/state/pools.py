@@ -5,16 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from numaward.model.allocation import Owner
 from numaward.model.decision import ContainerPlacement, PluginDevice
+from numaward.model.gaps import Unknown
 from numaward.model.idset import IdSet
 from numaward.model.machine import Machine
 from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod, PodRef, Resources
 from numaward.model.quantity import Quantity
-from numaward.model.samples import ContainerKey, CpuPools, DeviceStock, HeldDevices
+from numaward.model.samples import ContainerKey, CpuPools, DeviceStock, HeldDevices, KubeletSummary
 from numaward.placement.admission import Admitted, admit
 from numaward.placement.search import Budget, BudgetExceeded
 from numaward.placement.state import NodeState
 from numaward.state.decisions import DeviceOffer
 from numaward.state.published import AllocatorState
+
+UNKNOWN = "unknown"
 
 _PROBE = PodRef("", "probe")
 _PROBE_STEPS = 100_000  # for one resource; a scrape waits for it
@@ -38,13 +41,14 @@ class PoolFigures:
 def _figures(state: AllocatorState, machine: Machine) -> CpuPools:
     node = state.node if state.complete else None
     containers = _containers(state, state.owner) if node else {}
-    books, keeper = _device_books(state)
-    holders = _containers(state, keeper) if books else {}
+    books, owner = _device_books(state)
+    holders = _containers(state, owner) if books else {}
     # Where the policy pins nothing, a container may run anywhere.
     pool = (books.shared_cpus if books else None) or machine.online_cpus
     free = {node_id: len(each.cpus & node.free_cpus) for node_id, each in machine.numa_nodes.items()} if node else None
     return CpuPools(
         owner=state.owner,
+        kubelet=kubelet_summary(state),
         free_exclusive=free,
         shared_cpus=len(state.shared_cpus) if state.shared_cpus else None,
         allocations=len(state.allocations) if state.allocations or not state.ledger_problem else None,
@@ -63,6 +67,24 @@ def _figures(state: AllocatorState, machine: Machine) -> CpuPools:
     )
 
 
+def kubelet_summary(state: AllocatorState) -> KubeletSummary | None:
+    if not (kubelet := state.kubelet):
+        return None
+    settings = kubelet.settings
+
+    def unless(unknown: Unknown, value: str) -> str:
+        return UNKNOWN if unknown in kubelet.unknowns else value
+
+    return KubeletSummary(
+        version=state.kubelet_version or UNKNOWN,
+        cpu_policy=unless(Unknown.CPU_POLICY, settings.cpu_policy),
+        memory_policy=unless(Unknown.MEMORY_POLICY, settings.memory_policy),
+        topology_policy=unless(Unknown.TOPOLOGY_POLICY, settings.topology_policy),
+        topology_scope=unless(Unknown.TOPOLOGY_POLICY, settings.topology_scope),
+        source=str(kubelet.source or UNKNOWN),
+    )
+
+
 def _device_books(state: AllocatorState) -> tuple[NodeState | None, Owner]:
     """A kubelet hands out its plugins' devices whoever owns the CPUs."""
     kubelet = state.kubelet
@@ -73,9 +95,9 @@ def _device_books(state: AllocatorState) -> tuple[NodeState | None, Owner]:
     return state.node if state.complete else None, state.owner
 
 
-def _containers(state: AllocatorState, keeper: Owner) -> _Containers:
+def _containers(state: AllocatorState, owner: Owner) -> _Containers:
     """The lasting containers of pods that have a name. Of two allocations with one name, the newer."""
-    if keeper is Owner.AGENT:
+    if owner is Owner.AGENT:
         pods = [(each.pod, each.containers) for each in state.allocations if each.pod]
     else:
         node = state.kubelet and state.kubelet.node

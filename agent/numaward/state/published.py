@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from numaward.model.allocation import Allocation, HolderKind, Owner
 from numaward.model.errors import FailedPrecondition
-from numaward.model.gaps import Gap
+from numaward.model.gaps import Gap, Unknown
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.machine import Machine
@@ -21,6 +21,9 @@ from numaward.state.kubelet.node import KubeletState, kubelet_state, version_gap
 from numaward.state.ownership import choose_owner, enforcement_blocker, known_static
 
 _KUBELET_UNFIT = "the kubelet's settings, as found or named by --kubelet-config, do not suit this machine: {}"
+_LEDGER_UNREADABLE = Gap(
+    "ledger_unreadable", unknowns=frozenset((Unknown.HELD_CPUS, Unknown.HELD_MEMORY, Unknown.HELD_DEVICES))
+)
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ def build_state(
         devices = DeviceOffer.AGENT_BESIDE_KUBELET if kubelet.present else DeviceOffer.AGENT
         problem = "the agent's --policy does not suit this machine: {}"
         if not complete and isinstance(node, NodeState):
-            node = replace(node, unchecked=(Gap("ledger_unreadable"), *node.unchecked))
+            node = replace(node, unchecked=(_LEDGER_UNREADABLE, *node.unchecked))
     return AllocatorState(
         revision=0,
         owner=ownership.owner,

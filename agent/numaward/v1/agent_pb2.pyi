@@ -525,6 +525,10 @@ class ExplainRequest(_message.Message):
     RESOURCES_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
     ANNOTATIONS_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    NODE_NAME_FIELD_NUMBER: _builtins.int
+    node_name: _builtins.str
+    """This node's name, for an agent that does not know it. Absent: a pod with a status is taken to be of this node."""
     @_builtins.property
     def pod(self) -> Global___PodReference: ...
     @_builtins.property
@@ -537,6 +541,10 @@ class ExplainRequest(_message.Message):
     def annotations(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The pod's annotations that start with `numaward/`. An enforcing agent heeds `numaward/pin`."""
 
+    @_builtins.property
+    def status(self) -> Global___PodStatus:
+        """Of a pod that exists. The answer never contradicts it."""
+
     def __init__(
         self,
         *,
@@ -545,16 +553,55 @@ class ExplainRequest(_message.Message):
         resources: Global___Resources | None = ...,
         running: Global___RunningPods | None = ...,
         annotations: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        status: Global___PodStatus | None = ...,
+        node_name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_node_name", b"_node_name", "demand", b"demand", "node_name", b"node_name", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "demand", b"demand", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_node_name", b"_node_name", "annotations", b"annotations", "demand", b"demand", "node_name", b"node_name", "pod", b"pod", "resources", b"resources", "running", b"running", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__node_name: _TypeAlias = _typing.Literal["node_name"]  # noqa: Y015
+    _WhichOneofArgType__node_name: _TypeAlias = _typing.Literal["_node_name", b"_node_name"]  # noqa: Y015
     _WhichOneofReturnType_demand: _TypeAlias = _typing.Literal["spec", "resources"]  # noqa: Y015
     _WhichOneofArgType_demand: _TypeAlias = _typing.Literal["demand", b"demand"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__node_name) -> _WhichOneofReturnType__node_name | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_demand) -> _WhichOneofReturnType_demand | None: ...
 
 Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
+
+@_typing.final
+class PodStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PHASE_FIELD_NUMBER: _builtins.int
+    NODE_NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    phase: _builtins.str
+    """`status.phase`, such as "Failed"."""
+    node_name: _builtins.str
+    """`spec.nodeName`."""
+    reason: _builtins.str
+    """`status.reason`, such as "TopologyAffinityError"."""
+    acknowledged: _builtins.bool
+    """A kubelet has reported on the pod: it has a `startTime`, `hostIP` or `containerStatuses`."""
+    def __init__(
+        self,
+        *,
+        phase: _builtins.str = ...,
+        node_name: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        acknowledged: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "node_name", b"node_name", "phase", b"phase", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PodStatus: _TypeAlias = PodStatus  # noqa: Y015
 
 @_typing.final
 class ExplainResponse(_message.Message):
@@ -1051,21 +1098,27 @@ class RunningPod(_message.Message):
 
     POD_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pod(self) -> Global___PodReference: ...
     @_builtins.property
     def spec(self) -> _struct_pb2.Struct:
         """Only the containers' names, `restartPolicy` and `resources`, and the pod's `resources` and `overhead`, are read."""
 
+    @_builtins.property
+    def status(self) -> Global___PodStatus:
+        """A pod that has finished, or that is about to be refused, holds nothing."""
+
     def __init__(
         self,
         *,
         pod: Global___PodReference | None = ...,
         spec: _struct_pb2.Struct | None = ...,
+        status: Global___PodStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pod", b"pod", "spec", b"spec", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,12 +9,17 @@ image:
 
 kubelet:
   rootDir: /var/lib/kubelet # its --root-dir
-  # Its settings tell dry runs and `explain` the topology policy. Either give a KubeletConfiguration here…
+  # The agent asks its own node's kubelet for the settings in force and the version. That takes a kubelet from 1.33.
+  api:
+    enabled: true # false: the pod gets no token, and the chart grants no rights
+    port: 10250
+    verifyCertificate: false # true where the cluster's CA signs the kubelets' certificates (serverTLSBootstrap)
+  # For an older kubelet, or without the token: either give a KubeletConfiguration here…
   config: {}
   # …or mount what its --config and --config-dir name, so that each node answers with its own.
   configFile: ""
   configDir: ""
-  version: "" # such as "1.34"; the agent warns if it models another
+  version: "" # such as "1.34", where the agent cannot ask
 
 agent:
   owner: auto # who hands out the CPUs: auto, kubelet or agent
@@ -42,6 +47,8 @@ metrics:
 cgroupV1Controllers: []
 
 privileges:
+  seLinuxOptions: {type: spc_t} # SELinux denies an ordinary container the host's folders; other nodes ignore this
+  supplementalGroups: [] # where the host mounts /proc with hidepid, the group of its gid= option
   hostPID: false # finds a container's threads without scanning /proc
   kubeletCheckpoints:
     enabled: false # mounts the kubelet's whole folder: what finished init containers still hold
@@ -49,7 +56,9 @@ privileges:
 
 nvidia:
   enabled: false # NVML: GPUs' UUIDs, NVLinks and MIG devices. It takes no GPU
-  runtimeClassName: nvidia # "" if that runtime is the default
+  runtimeClassName: nvidia # "" if that runtime is the default, or on GKE
+  driverDir: "" # on the host, where no runtime brings the library: /home/kubernetes/bin/nvidia on GKE
+  privileged: false # opens the GPUs' device files there, and with them the whole node
 
 podMonitor:
   enabled: false
@@ -72,7 +81,7 @@ dashboards:
   annotations: {}
 
 networkPolicy:
-  enabled: false # no way out, and no way in but to the metrics
+  enabled: false # no way out but to the kubelet's port, and no way in but to the metrics
   from: [] # NetworkPolicy peers that may scrape; default: all
 
 # No CPU limit: a throttled agent is late with its answers. The memory limit has room for `kubectl exec … numaward`.

@@ -48,7 +48,7 @@ def allocate(
     manifest = manifest_of(read_workload(files)) if files else None
     if pods and not dry_run:
         raise InputError("--pods: it serves only a dry run against the kubelet; add --dry-run")
-    running = manifests_of(read_node_pods([pods], node_name).pods if pods else None)
+    running = manifests_of(read_node_pods([pods], node_name).with_finished if pods else None)
     with connect(socket) as agent:
         answer = agent.allocate(
             manifest, pod=pod, cpus=cpus, memory=memory, gpus=gpus, ttl=lifetime, dry_run=dry_run, running=running

@@ -42,7 +42,7 @@ def explain(
 
     It asks the agent if one runs, and reads the node itself if none does or --root is given.
 
-    Exit status 1 if the pod is rejected.
+    Exit status 1 if the pod is rejected, or if that cannot be told.
     """
     from numaward.cli.render.decisions import explanation_text
     from numaward.kubernetes.kubelet.config import read_kubelet_settings
@@ -55,10 +55,13 @@ def explain(
         settings = read_kubelet_settings([policy]) if policy else None
         return open_node(root, LocalOptions(kubelet_config or (), kubelet_version, settings))
 
-    running = read_node_pods([pods], node_name).pods if pods else None
+    running = None
+    if pods:
+        listed = read_node_pods([pods], node_name)
+        running, node_name = listed.with_finished, listed.node_name
     with asking(context, socket, ("root", "kubelet_config", "kubelet_version", "policy"), local) as node:
         workload = read_workload(files)
-        explanation = node.explain(workload, running)
+        explanation = node.explain(workload, running, node_name or "")
     if output is Format.JSON:
         show_json(explanation_json(explanation))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from numaward.cli.options import EXIT_NO, FilesOption, Format, OutputOption
+from numaward.cli.options import EXIT_NO, FilesOption, Format, KubeletConfigOption, OutputOption
 from numaward.cli.output import placing, show, show_json
 from numaward.model.cluster.constraints import Scoring
 from numaward.model.errors import InputError
@@ -33,21 +33,23 @@ def plan(
     autopilot: Annotated[bool, typer.Option("--autopilot", help="Apply GKE Autopilot's rules.")] = False,
     no_bursting: Annotated[bool, typer.Option("--no-bursting", help="An Autopilot cluster without bursting.")] = False,
     fair_sharing: Annotated[bool, typer.Option("--fair-sharing", help="Kueue has fair sharing on.")] = False,
+    kubelet_config: KubeletConfigOption = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
     """Show what a cluster would do with manifests.
 
-    Exit status 1 if a pod would not run.
+    Exit status 1 if a pod would not run, or if that cannot be told.
     """
     from numaward.cli.loads import read_loads
     from numaward.cli.render.plan import plan_text
     from numaward.kubernetes.documents.reader import name_of, read_documents
     from numaward.kubernetes.manifests import autoscalers, nodes
     from numaward.kubernetes.manifests.autopilot import read_autopilot_figures
-    from numaward.kubernetes.manifests.objects import objects
+    from numaward.kubernetes.manifests.objects import objects, workloads
     from numaward.kubernetes.manifests.pod_validation import first_fault
     from numaward.kubernetes.manifests.workloads import read_manifests
     from numaward.nodes.hosts import read_hosts
+    from numaward.nodes.local import LocalOptions
     from numaward.planning import plan as stages
     from numaward.planning.autopilot import Autopilot
     from numaward.report.plan import plan_json
@@ -59,7 +61,13 @@ def plan(
         raise InputError(f"{', '.join(map(name_of, files))}: holds no manifests; give a workload, such as a Deployment")
     rules = Autopilot(read_autopilot_figures(), bursting=not no_bursting) if autopilot else None
     given, scalers = read_manifests(found, (nodes.KIND, autoscalers.KIND)), autoscalers.read_autoscalers(found)
-    loads, hosts = read_loads(load or (), scalers), read_hosts(node or (), found)
+    loads, hosts = read_loads(load or (), scalers), read_hosts(node or (), found, LocalOptions(kubelet_config or ()))
+    if kubelet_config and not any(host.kubelet for host in hosts):
+        raise InputError("--kubelet-config is for the snapshots of --node, and there are none; add one")
+    for pod in () if given.workloads else workloads(found):
+        if pod.status and pod.status.rejection:
+            cause = f"it was rejected ({pod.status.rejection}), and has ended"
+            raise pod.document.error(f"{cause}; ask `numaward explain` why, or plan the workload that made it")
     if scoring is not Scoring.LEAST_ALLOCATED and not hosts:
         raise InputError("--scoring ranks nodes, and there are none; add --node")
     pods = sum(len(hosts) if each.replicas is None else each.replicas for each in given.workloads)

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from numaward.model.decision import ContainerPlacement, Decision
+from numaward.model.decision import UNDECIDED, ContainerPlacement, Decision
 from numaward.model.explanation import Explanation, Fix, Outlook, Supply
 from numaward.model.wording import some
 from numaward.placement.refusal import spelled
@@ -20,18 +20,24 @@ _OUTLOOKS = {
 }
 
 
-def decision_text(subject: str, decision: Decision, *, pool: bool = True) -> RenderableType:
-    """The decision for people. What could not be checked comes first, since it qualifies all that follows."""
-    lines: list[RenderableType] = [Text.assemble(("Not checked: ", "yellow"), str(gap)) for gap in decision.unchecked]
+def decision_text(subject: str, decision: Decision) -> RenderableType:
+    """The decision for people: the verdict first, and then what could not be checked."""
+    shared = [Text(f"Shared pool: {decision.shared_cpus}")] if decision.shared_cpus else []
+    return Group(*_verdict(subject, decision), *shared, *_caveats(decision))
+
+
+def _verdict(subject: str, decision: Decision) -> list[RenderableType]:
     if decision.admitted:
-        verdict = "admitted, as far as checked" if decision.unchecked else "admitted"
-        lines += [Text.assemble((subject, "bold"), ": ", (verdict, "green")), containers_table(decision.containers)]
-    else:
-        lines.append(Text.assemble((subject, "bold"), ": ", (f"rejected ({decision.reason})", "red")))
-        lines.append(Padding.indent(Text(str(decision.message)), 2))
-    if pool and decision.shared_cpus:
-        lines.append(Text(f"Shared pool: {decision.shared_cpus}"))
-    return Group(*lines)
+        heading = Text.assemble((subject, "bold"), ": ", ("admitted", "green"))
+        return [heading, containers_table(decision.containers)] if decision.containers else [heading]
+    verdict = ("cannot tell", "yellow") if decision.reason == UNDECIDED else (f"rejected ({decision.reason})", "red")
+    return [Text.assemble((subject, "bold"), ": ", verdict), Padding.indent(Text(str(decision.message)), 2)]
+
+
+def _caveats(decision: Decision) -> list[Text]:
+    """The gaps, but for those that the message of an undecided verdict has named already."""
+    gaps = [gap for gap in decision.unchecked if str(gap) not in (decision.message or "")]
+    return [Text.assemble(("Not checked: ", "yellow"), str(gap)) for gap in gaps]
 
 
 def containers_table(containers: Iterable[ContainerPlacement]) -> Table:
@@ -50,7 +56,7 @@ def containers_table(containers: Iterable[ContainerPlacement]) -> Table:
 
 
 def explanation_text(subject: str, explanation: Explanation) -> RenderableType:
-    parts: list[RenderableType] = [decision_text(subject, explanation.decision, pool=False)]
+    parts: list[RenderableType] = _verdict(subject, explanation.decision)
     if explanation.supplies:
         parts += ["", _supplies_table(explanation.supplies)]
     if explanation.outlook and explanation.supplies:
@@ -65,9 +71,8 @@ def explanation_text(subject: str, explanation: Explanation) -> RenderableType:
     if explanation.fixes:
         parts += ["", Text.assemble(("What would work", "bold"), (" (each was simulated)", "dim"))]
         parts.append(_fixes_table(explanation.fixes))
-    parts += [
-        Text(note, "dim") for note in ("", *explanation.notes, f"Decided as kubelet {DEFAULT_RELEASE.version} does.")
-    ]
+    parts += ["", *_caveats(explanation.decision)]
+    parts += [Text(note, "dim") for note in (*explanation.notes, f"Decided as kubelet {DEFAULT_RELEASE.version} does.")]
     return Group(*parts)
 
 

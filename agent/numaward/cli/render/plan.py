@@ -23,7 +23,7 @@ from numaward.model.cluster.plan import (
     WorkloadPlan,
 )
 from numaward.model.cluster.queues import to_quantity
-from numaward.model.decision import ContainerPlacement
+from numaward.model.decision import UNDECIDED, ContainerPlacement
 from numaward.model.pod import Amounts, ContainerKind
 from numaward.model.quantity import Quantity
 from numaward.model.wording import counted, plural, some
@@ -148,13 +148,15 @@ def _share(share: int | None) -> str:
 
 
 def _summary(plan: Plan) -> Iterator[Text]:
-    stuck = [str(each.workload.pod.ref) for each in plan.workloads if not each.runs]
+    total = counted(len(plan.workloads), "workload")
+    undecided = [str(each.workload.pod.ref) for each in plan.workloads if each.undecided]
+    stuck = [str(each.workload.pod.ref) for each in plan.workloads if not (each.runs or each.undecided)]
     if stuck:
-        yield Text(
-            f"{len(stuck)} of {counted(len(plan.workloads), 'workload')} would not run: {some(stuck)}.", "bold red"
-        )
-    else:
-        yield Text(f"{counted(len(plan.workloads), 'workload')}; nothing is refused or held.", "bold green")
+        yield Text(f"{len(stuck)} of {total} would not run: {some(stuck)}.", "bold red")
+    if undecided:
+        yield Text(f"Cannot tell whether {len(undecided)} of {total} would run: {some(undecided)}.", "bold yellow")
+    if not (stuck or undecided):
+        yield Text(f"{total}; nothing is refused or held.", "bold green")
     if plan.unmodelled:
         yield Text(f"Not modelled: {', '.join(plan.unmodelled)}.", "yellow")
     if plan.passed_over:
@@ -189,7 +191,7 @@ def _placement_lines(placements: Sequence[Placement]) -> Iterator[Text]:
         for p in failures
     )
     yield from _few([_failure(each, counted(count, "pod")) for each, count in alike.items()])
-    if any(each.score is not None for each in failures):
+    if any(each.score is not None and each.reason != UNDECIDED for each in failures):
         yield Text("a refused pod holds nothing, so later pods and replacements are scored as before", "dim")
     if any(each.ties for each in running):
         yield Text("some nodes scored the same: the first by name was taken, and the scheduler takes any", "dim")
@@ -231,6 +233,8 @@ def _holdings(placement: Placement) -> str:
 def _failure(placement: Placement, subject: str) -> Text:
     if placement.node is None:
         return Text.assemble((f"{subject} Pending: ", "red"), str(placement.message))
+    if placement.reason == UNDECIDED:
+        return Text.assemble((f"{subject} on {placement.node}, cannot tell: ", "yellow"), f"{placement.message}.")
     line = Text.assemble(
         (f"{subject} refused by {placement.node} ({placement.reason}): ", "red"), f"{placement.message}."
     )

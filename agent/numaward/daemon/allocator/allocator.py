@@ -134,9 +134,9 @@ class Allocator:
         state = self.state
         return decisions.hints(state.usable_node(), rules.keyed(AllocationRequest(pod), new_allocation_id()), limit)
 
-    def explain(self, pod: Pod, running: Sequence[Pod] | None = None) -> Explanation:
+    def explain(self, pod: Pod, running: Sequence[Pod] | None = None, node_name: str = "") -> Explanation:
         gaps = self.catch_up() if self.state.kubelet else ()
-        return explain_pod(self.state, pod, running, gaps)
+        return explain_pod(self.state, pod, running, gaps, node_name=node_name)
 
     @contextmanager
     def amending(self, timeout: float) -> Iterator[Callable[[AllocatorState], None]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from numaward.host.root import Root
 from numaward.host.root_watch import watched
 from numaward.kubernetes.kubelet.search import find_socket
-from numaward.model.kubelet import KubeletFacts
+from numaward.model.kubelet import KubeletFacts, SettingsSource
 from numaward.sampling.kubelet import KubeletReader
 
 POLL_SECONDS = 5.0
@@ -35,7 +35,7 @@ class KubeletWatch:
         on_error: Callable[[str], None],
         version: str | None = None,
     ) -> None:
-        """Reads files only. Raises InputError if a configuration that was named cannot be used."""
+        """Reads the settings, but not the socket. Raises InputError if those that were named cannot be used."""
         self._root = root
         self._reader = KubeletReader(watched(root), config, version, on_error)
         self._files_seconds = CONFIG_SECONDS if config else SEARCH_SECONDS
@@ -49,6 +49,7 @@ class KubeletWatch:
         self._no_cpus_since: float | None = None
         self._socket_made_at: int | None = None
         self._restarted_at: float | None = None  # if it has not answered since
+        self._retry_seconds = math.inf  # the pause after the kubelet's API gave no answer
         files = self._from_files()
         self.facts = replace(files, unasked=True) if find_socket(root) else self._reader.current(files)
 
@@ -82,9 +83,15 @@ class KubeletWatch:
 
     def _poll(self) -> None:
         started = time.monotonic()
-        # While the kubelet answers, its files can wait: it reads them only when it starts.
-        due = self._files_read_at + (self._files_seconds if self.facts.resources else POLL_SECONDS)
-        files = self._from_files() if self._restarted() or started >= due else self.facts
+        restarted, files = self._restarted(), self.facts
+        if restarted:
+            self._retry_seconds = math.inf
+        if restarted or started >= self._files_read_at + self._settings_pause():
+            read = self._from_files()
+            # While the API server is away the kubelet cannot check our token, and its last answer still holds.
+            unchanged = self._socket_made_at and not restarted and _from_configz(files)
+            files = replace(read, version=read.version or (files.version if unchanged else None))
+            files = self.facts if unchanged and not _from_configz(read) else files
         facts = self._with_answer(files) if files.present else files
         if self._stopping:
             return
@@ -94,6 +101,12 @@ class KubeletWatch:
         with self._polled:
             self.polled_at = started
             self._polled.notify_all()
+
+    def _settings_pause(self) -> float:
+        """How long the settings can wait. A kubelet reads them only when it starts, which its socket shows."""
+        if self.facts.resources:
+            return min(self._files_seconds, self._retry_seconds)
+        return min(CONFIG_SECONDS, self._retry_seconds) if self._reader.asks_api else POLL_SECONDS
 
     def _restarted(self) -> bool:
         """Whether the kubelet has started or stopped since the last poll. Each start makes a new socket."""
@@ -107,7 +120,14 @@ class KubeletWatch:
 
     def _from_files(self) -> KubeletFacts:
         self._files_read_at = time.monotonic()
-        return self._reader.configured()
+        facts = self._reader.configured()
+        if not self._reader.asks_api or (_from_configz(facts) and facts.version):
+            self._retry_seconds = math.inf
+        elif self._retry_seconds == math.inf:
+            self._retry_seconds = POLL_SECONDS
+        else:
+            self._retry_seconds = min(2 * self._retry_seconds, SEARCH_SECONDS)
+        return facts
 
     def _with_answer(self, files: KubeletFacts) -> KubeletFacts:
         facts = replace(self._reader.current(files), was_static=self.facts.was_static)
@@ -125,3 +145,7 @@ class KubeletWatch:
             starting = "it has stopped offering CPUs, as it does while it starts"
             return replace(facts, resources=None, resources_problem=starting)
         return replace(facts, was_static=False, was_none=True)
+
+
+def _from_configz(facts: KubeletFacts) -> bool:
+    return facts.settings is not None and facts.settings_source is SettingsSource.CONFIGZ

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 from numaward.kubernetes.documents.fields import Field
@@ -10,8 +11,9 @@ from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import validate_ref
 from numaward.model.allocation import CALLER, AllocationRequest, Holder, HolderKind, ProcessId
 from numaward.model.errors import InputError
-from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef, with_defaults
+from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef, PodStatus, with_defaults
 from numaward.model.quantity import ZERO, Quantity
+from numaward.model.text import clean
 from numaward.state.allocation_rules import PLAIN_CONTAINER
 from numaward.v1 import agent_pb2 as pb
 from numaward.wire.specs import decode_spec
@@ -43,8 +45,20 @@ def running_of(request: pb.AllocateRequest | pb.ExplainRequest) -> tuple[Pod, ..
     """The API server has accepted these, so they are not validated."""
     if not request.HasField("running"):
         return None
-    listed = [(_ref(each.pod), decode_spec(each.spec)) for each in request.running.pods]
-    return tuple(with_defaults(pod_as_written(Field(spec, str(ref), "spec"), ref)) for ref, spec in listed)
+    return tuple(map(_running_pod, request.running.pods))
+
+
+def _running_pod(message: pb.RunningPod) -> Pod:
+    ref = _ref(message.pod)
+    pod = with_defaults(pod_as_written(Field(decode_spec(message.spec), str(ref), "spec"), ref))
+    return replace(pod, status=status_of(message))
+
+
+def status_of(message: pb.ExplainRequest | pb.RunningPod) -> PodStatus | None:
+    status = message.status
+    if not status.phase:
+        return None
+    return PodStatus(status.phase, clean(status.node_name), clean(status.reason), status.acknowledged)
 
 
 def pod_of(request: pb.AllocateRequest | pb.GetHintsRequest | pb.ExplainRequest) -> Pod:

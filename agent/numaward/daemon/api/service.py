@@ -135,8 +135,9 @@ class AgentService(AgentServiceServicer):
 
     def Explain(self, request: pb.ExplainRequest, context: _Context) -> pb.ExplainResponse:
         try:
-            pod = replace(requests.pod_of(request), opts_out_of_pinning=opts_out_of_pinning(request.annotations))
-            explanation = self._allocator.explain(pod, requests.running_of(request))
+            opts_out = opts_out_of_pinning(request.annotations)
+            pod = replace(requests.pod_of(request), opts_out_of_pinning=opts_out, status=requests.status_of(request))
+            explanation = self._allocator.explain(pod, requests.running_of(request), request.node_name)
         except InvalidPod as invalid:
             explanation = of_invalid_pod(invalid.message, self._allocator.state.shared_cpus or EMPTY)
         return encode_explanation(explanation)

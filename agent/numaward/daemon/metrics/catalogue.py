@@ -208,6 +208,11 @@ DEVICE = _declare(
 
 BUILD = _declare("build_info", "The agent's version. Always 1.", "version")
 OWNER = _declare("cpu_owner_info", "Who assigns exclusive CPUs here: kubelet or agent. Always 1.", "owner")
+KUBELET = _declare(
+    "kubelet_info",
+    "The kubelet's version and settings, and where the settings were learnt. What is not known is `unknown`. Always 1.",
+    *("version", "cpu_policy", "memory_policy", "topology_policy", "topology_scope", "source"),
+)
 SHARED_CPUS = _declare("shared_pool_cpus", "CPUs in the shared pool.")
 ALLOCATIONS = _declare("allocations", "Allocations that the agent holds.")
 LEDGER_USABLE = _declare("ledger_usable", "0 while the ledger cannot be used, and allocation therefore fails.")

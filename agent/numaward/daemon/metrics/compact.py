@@ -39,6 +39,7 @@ _READ = (
     families.UNNAMED_PODS,
     families.BUILD,
     families.OWNER,
+    families.KUBELET,
     families.LEDGER_USABLE,
     families.ENFORCING,
     families.DRIFT,

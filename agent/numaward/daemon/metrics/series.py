@@ -120,6 +120,7 @@ def pool_series(pools: CpuPools | None) -> Iterator[Series]:
     if pools is None:
         return
     yield Series.of(families.OWNER, [((str(pools.owner),), 1)])
+    yield Series.of(families.KUBELET, [(pools.kubelet, 1)] if pools.kubelet else [])
     yield Series.of(
         families.FREE_EXCLUSIVE, [((str(node),), free) for node, free in (pools.free_exclusive or {}).items()]
     )

@@ -14,22 +14,25 @@ from numaward.model.wording import some
 
 MAX_PODS = 1000
 
-_FINISHED = ("Succeeded", "Failed")
-
 
 def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
-    """The unfinished pods of one node. A workload counts as one pod, since its replicas may go to any node."""
+    """The pods of one node. A workload counts as one pod, since its replicas may go to any node."""
     place = ", ".join(map(name_of, paths))
     documents = list(read_documents(paths))
     everything = list(objects(documents))
     found = list(workloads(everything))
     if not documents or (everything and not found):
         raise InputError(f"{place}: holds no pods; give the output of `kubectl get pods -A -o json`, or manifests")
-    found = [each for each in found if _phase(each) not in _FINISHED]
+    ended = [each for each in found if each.status and each.status.finished]
+    found = [each for each in found if not (each.status and each.status.finished)]
     node_name = _chosen_node(found, node_name, place)
+    ended = [each for each in ended if _node_of(each) == node_name or not node_name]
+    # In a storm of rejections the next replica is bound already, and will end as the others did.
+    storms = {_controller(each) for each in ended if each.status and each.status.rejection} - {None}
+    found = [each for each in found if not (each.status and not each.status.admitted and _controller(each) in storms)]
     # A pod that is in the cluster but on no node waits for the scheduler. A manifest is meant for this node.
     named = any(map(_node_of, found))
-    found = [each for each in found if _node_of(each) == node_name or not (_node_of(each) or (named and _phase(each)))]
+    found = [each for each in found if _node_of(each) == node_name or not (_node_of(each) or (named and each.status))]
     if len(found) > MAX_PODS:
         raise InputError(f"{place}: holds {len(found)} pods, past the limit of {MAX_PODS}; give those of one node")
     pods: list[Pod] = []
@@ -41,10 +44,11 @@ def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
         seen.add(str(each.ref))
         pod = with_defaults(each.as_written())
         try:
-            pods.append(pod if _phase(each) else validated(pod))  # the API server has accepted one with a status
+            pods.append(pod if each.status else validated(pod))  # the API server has accepted one with a status
         except InvalidPod as refusal:
             invalid.append((each.ref, refusal.message))
-    return NodePods(tuple(pods), tuple(invalid), node_name or None)
+    finished = [Pod(each.ref, (), status=each.status) for each in ended if each.status and each.status.admitted]
+    return NodePods(tuple(pods), tuple(invalid), node_name or None, tuple(finished[-MAX_PODS:]))
 
 
 def _chosen_node(found: Sequence[WorkloadManifest], asked: str | None, place: str) -> str:
@@ -61,5 +65,8 @@ def _node_of(workload: WorkloadManifest) -> str:
     return workload.spec.get("nodeName").text()
 
 
-def _phase(workload: WorkloadManifest) -> str:
-    return workload.document.get("status").get("phase").text() if workload.kind == "Pod" else ""
+def _controller(workload: WorkloadManifest) -> tuple[str, ...] | None:
+    for owner in workload.document.get("metadata").get("ownerReferences").items():
+        if owner.get("controller").boolean():
+            return workload.ref.namespace, owner.get("kind").text(), owner.get("name").text()
+    return None

@@ -10,7 +10,7 @@ from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import validate_ref, validated
 from numaward.model.errors import InputError
-from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, opts_out_of_pinning, with_defaults
+from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, PodStatus, opts_out_of_pinning, with_defaults
 from numaward.model.wording import some
 
 DEFAULT_NAMESPACE = "default"
@@ -46,7 +46,17 @@ class WorkloadManifest:
     annotations: Mapping[str, str]  # those of the pod's that bear on placement
 
     def as_written(self) -> Pod:
-        return replace(pod_as_written(self.spec, self.ref), opts_out_of_pinning=opts_out_of_pinning(self.annotations))
+        pod = pod_as_written(self.spec, self.ref)
+        return replace(pod, opts_out_of_pinning=opts_out_of_pinning(self.annotations), status=self.status)
+
+    @property
+    def status(self) -> PodStatus | None:
+        """The status of a Pod that was read from a cluster."""
+        status = self.document.get("status")
+        if self.kind != "Pod" or not (phase := status.get("phase").text()):
+            return None
+        reported = any(status.get(key).is_set for key in ("startTime", "containerStatuses", "hostIP"))
+        return PodStatus(phase, self.spec.get("nodeName").text(), status.get("reason").text(), reported)
 
     def accepted(self) -> Pod:
         """The pod as the API server would store it. Raises InvalidPod."""

@@ -12,7 +12,7 @@ from numaward.kubernetes.naming.cgroup_tree import PodCgroups, read_cgroup_tree
 from numaward.model.pod import PodRef
 from numaward.model.text import clean
 
-_LINKS = "var/log/containers"
+LOG_LINKS = "var/log/containers"
 _POD_LOGS = "var/log/pods"
 _ID_LENGTH = 64
 
@@ -90,13 +90,13 @@ class PodNamer:
         times = [0]
         for link in (*pod.containers.values(), *pod.without_cgroup):
             try:
-                times.append(os.lstat(self._root.path / _LINKS / link.file).st_mtime_ns if self._root.path else 0)
+                times.append(os.lstat(self._root.path / LOG_LINKS / link.file).st_mtime_ns if self._root.path else 0)
             except OSError:
                 continue
         return max(times)
 
     def _read_links(self, root: Root) -> list[LogLink]:
-        parsed = (parse_link(file, root.link_target(f"{_LINKS}/{file}")) for file in root.names(_LINKS))
+        parsed = (parse_link(file, root.link_target(f"{LOG_LINKS}/{file}")) for file in root.names(LOG_LINKS))
         return [link for link in parsed if link]
 
     def _read_log_folders(self) -> dict[str, PodRef]:

@@ -9,7 +9,7 @@ from numaward.model.cluster.autoscalers import Autoscaler, Metric
 from numaward.model.cluster.constraints import Constraints
 from numaward.model.cluster.queues import Pair
 from numaward.model.cluster.workloads import Workload
-from numaward.model.decision import Cause, ContainerPlacement
+from numaward.model.decision import UNDECIDED, Cause, ContainerPlacement
 from numaward.model.gaps import Gap
 from numaward.model.pod import Amounts, Pod
 from numaward.model.quantity import Quantity
@@ -135,6 +135,11 @@ class WorkloadPlan:
         fit = self.scaling and self.scaling.fit
         placed = all(each.admitted for each in self.placements or ()) and not (fit and fit.first_failure)
         return self.admission.reason is None and (self.quota is None or self.quota.admitted) and placed
+
+    @property
+    def undecided(self) -> bool:
+        """Whether only what is unknown of the nodes keeps it from running."""
+        return {each.reason for each in self.placements or () if not each.admitted} == {UNDECIDED}
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numaward.model.decision import ContainerPlacement, invalid_pod
+from numaward.model.decision import ContainerPlacement, Decision, PlacedPod, invalid_pod
 from numaward.model.explanation import Explanation, FixKind, Outlook, PinFault, Share, Supply
-from numaward.model.idset import IdSet
+from numaward.model.gaps import Gap
+from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import ContainerKind, Pod
 from numaward.model.wording import some
 from numaward.placement.admission import Admitted, Rejected, admit
@@ -29,7 +30,7 @@ def explain(node: NodeState, pod: Pod) -> Explanation:
         node = node.without_pod(ref)
     outcome, trials = admit(node, pod), Trials()
     if isinstance(outcome, Admitted):
-        explanation = _of_admission(node, pod, outcome, trials)
+        explanation = _of_admission(node, pod, outcome.decision, trials)
     else:
         explanation = _of_refusal(node, pod, outcome, trials)
     notes = [f"{pod.ref} already runs here, and was judged as if it were recreated."] if running else []
@@ -42,17 +43,31 @@ def of_invalid_pod(message: str, shared_cpus: IdSet) -> Explanation:
     return Explanation(decision, f"The API server would refuse it: {message}.", Outlook.NEVER_HERE)
 
 
-def _of_admission(node: NodeState, pod: Pod, admitted: Admitted, trials: Trials) -> Explanation:
+def of_placed(node: NodeState, pod: Pod, placed: PlacedPod | None, gaps: tuple[Gap, ...]) -> Explanation:
+    """The explanation of a pod that runs, from what it holds. `placed` is None if the node does not show that."""
+    containers = []
+    for each in placed.containers if placed else ():
+        places = [block.numa_nodes for block in each.memory] + [device.numa_nodes for device in each.devices]
+        containers.append(
+            replace(each, numa_nodes=IdSet.union(places) | node.setup.nodes_of(each.cpus or EMPTY) or None)
+        )
+    decision = Decision(True, node.shared_cpus, tuple(containers), unchecked=gaps)
+    if not any(each.cpus for each in containers) and not pin_faults(pod, node.setup.policy):
+        return Explanation(decision, "Admitted, and no exclusive CPUs of its own were seen.")
+    return _of_admission(node, pod, decision, Trials())
+
+
+def _of_admission(node: NodeState, pod: Pod, decision: Decision, trials: Trials) -> Explanation:
     faults = pin_faults(pod, node.setup.policy)
-    pinned = [each for each in admitted.pod.containers if each.cpus]
+    pinned = [each for each in decision.containers if each.cpus]
     lasting = [each for each in pinned if each.kind is not ContainerKind.INIT]
     if not lasting:
         text = f"Admitted, but not pinned: {_listed(faults)}."
-        return Explanation(admitted.decision, text, pin_faults=faults, fixes=tuple(pinning_fixes(node, pod, trials)))
+        return Explanation(decision, text, pin_faults=faults, fixes=tuple(pinning_fixes(node, pod, trials)))
     text = f"Admitted and pinned: {'; '.join(map(_where, pinned))}."
     if faults:
         text += f" The rest runs in the shared pool: {_listed(faults)}."
-    return Explanation(admitted.decision, text, pin_faults=faults)
+    return Explanation(decision, text, pin_faults=faults)
 
 
 def _of_refusal(node: NodeState, pod: Pod, rejected: Rejected, trials: Trials) -> Explanation:

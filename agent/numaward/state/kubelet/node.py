@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from numaward.model.decision import PlacedPod, PluginDevice
-from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
-from numaward.model.idset import EMPTY
-from numaward.model.kubelet import KubeletFacts, minor_version
+from numaward.model.decision import ContainerPlacement, PlacedPod, PluginDevice
+from numaward.model.gaps import UNKNOWN_REQUESTS, Gap, Unknown
+from numaward.model.idset import EMPTY, IdSet
+from numaward.model.kubelet import KubeletFacts, SettingsSource, minor_version
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
 from numaward.placement.memory_pools import checkpointed_pools
@@ -20,6 +20,8 @@ from numaward.state.decisions import DeviceOffer
 from numaward.state.kubelet.pods import ActivePods, active_pods, without_outdated
 from numaward.state.kubelet.settings import settings_in_force
 
+_RESOURCE_NAMES = {Unknown.HELD_CPUS: "CPUs", Unknown.HELD_MEMORY: "memory", Unknown.HELD_DEVICES: "devices"}
+
 
 @dataclass(frozen=True)
 class KubeletState:
@@ -27,6 +29,9 @@ class KubeletState:
     node: NodeState | StartupRefusal
     devices: DeviceOffer
     complete: bool = False  # what pods hold of the CPUs could be read
+    source: SettingsSource | None = None  # of the settings; None where they are only inferred
+    unknowns: frozenset[Unknown] = frozenset()  # the settings among them that are assumed
+    name: str = ""  # of its node, where that is known
 
 
 def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
@@ -34,8 +39,11 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
     settings, settings_gaps = settings_in_force(view, kubelet, release)
     offer = DeviceOffer.KUBELET if kubelet.resources else DeviceOffer.GUESSED
     node = start_viewed_node(view, settings, devices_of(machine, kubelet), release)
+    source = None if settings_gaps else kubelet.settings_source
+    unknowns = frozenset(unknown for gap in settings_gaps for unknown in gap.unknowns)
+    state = KubeletState(settings, node, offer, False, source, unknowns, kubelet.node_name)
     if isinstance(node, StartupRefusal):
-        return KubeletState(settings, node, offer)
+        return state
 
     kubelet = _with_usable_checkpoints(kubelet, node)
     active = active_pods(kubelet)
@@ -43,7 +51,8 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
     if kubelet.resources:
         node, holding_gaps = _with_hidden_holdings(node, kubelet)
     else:
-        holding_gaps = tuple(_unlisted_gaps(node, kubelet))
+        node, holding_gaps = _with_pins_in_cgroups(node, kubelet)
+        holding_gaps += tuple(_unlisted_gaps(node, kubelet))
     unchecked = (
         *version_gaps(kubelet),
         *settings_gaps,
@@ -53,7 +62,7 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
         *node.unchecked,
     )
     complete = bool(kubelet.resources or kubelet.cpu_checkpoint)
-    return KubeletState(settings, replace(node, unchecked=unchecked), offer, complete)
+    return replace(state, node=replace(node, unchecked=unchecked), complete=complete)
 
 
 def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, ...]:
@@ -95,14 +104,50 @@ def _with_pods(node: NodeState, active: ActivePods, checkpoint: MemoryCheckpoint
     return replace(node, memory=checkpointed_pools(checkpoint).returning(active.stale_memory)) if checkpoint else node
 
 
+def _with_pins_in_cgroups(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[Gap, ...]]:
+    """The node with the pins that cgroups show and no checkpoint does, for when the socket gave no answer."""
+    census, setup, before = kubelet.census, node.setup, node
+    if not (census and setup.policy.static_cpus):
+        return node, ()
+    # A Guaranteed container in the shared pool has what the other shared ones have, and the reserved CPUs.
+    never_pinned = census.shared_cpus or (setup.reserved_cpus & setup.pool_cpus)
+    for seen in census.pods:
+        pins = {name: cpus for name, cpus in seen.cpusets.items() if cpus < setup.pool_cpus and not cpus & never_pinned}
+        placed = next((pod for ref, pod in node.pods.items() if ref.uid == seen.ref.uid), None)
+        if placed and not IdSet.union(pins.values()) <= placed.cpus:
+            containers = {each.name: each for each in placed.containers}
+            for name, cpus in pins.items():
+                containers[name] = replace(containers.get(name, ContainerPlacement(name)), cpus=cpus)
+            node = node.with_pod(replace(placed, containers=tuple(containers.values())))
+    if node is not before:  # a pod that moved may have freed CPUs that another has since taken
+        node = replace(node, shared_cpus=node.shared_cpus - IdSet.union(pod.cpus for pod in node.pods.values()))
+    if not kubelet.cpu_checkpoint:
+        if census.shared_cpus and any(pod.guaranteed for pod in census.pods):  # init containers' CPUs show only here
+            node = replace(node, shared_cpus=node.shared_cpus - (node.free_cpus - census.shared_cpus))
+        held = node.shared_cpus != before.shared_cpus
+        return node, (Gap("holdings_from_cgroups", detail=kubelet.resources_problem),) if held else ()
+    in_force = census.shared_cpus or node.shared_cpus
+    if node is before and in_force == node.shared_cpus:
+        return node, ()
+    return node, (Gap("checkpoint_stale", str(before.shared_cpus), str(in_force)),)
+
+
 def _unlisted_gaps(node: NodeState, kubelet: KubeletFacts) -> Iterator[Gap]:
-    """The gaps of a node whose PodResources socket gave no answer."""
-    policy = node.setup.policy
-    if unread := _unread(node, kubelet, devices=False):
-        yield Gap("holdings_unknown", unread, kubelet.resources_problem)
-    in_force = kubelet.census and kubelet.census.shared_cpus
-    if policy.static_cpus and kubelet.cpu_checkpoint and in_force and in_force != node.shared_cpus:
-        yield Gap("checkpoint_stale", str(node.shared_cpus), str(in_force))
+    """What pods may hold unseen on a node whose PodResources socket gave no answer."""
+    census = kubelet.census
+    guaranteed = [pod for pod in census.pods if pod.guaranteed] if census else []
+    unread = _unread(
+        node,
+        kubelet,
+        cpus=not census or not (census.shared_cpus or all(pod.cpusets or not pod.alive for pod in guaranteed)),
+        memory=not census or bool(guaranteed),
+        # Where the kubelet's folder can be read and has no device checkpoint, no device was ever given out.
+        devices=(not census or bool(census.pods)) and not kubelet.cpu_checkpoint,
+    )
+    if unread and kubelet.supposed and not census:
+        yield Gap("taken_as_empty")
+    elif unread:
+        yield Gap("holdings_unknown", _listed(unread), kubelet.resources_problem, unknowns=frozenset(unread))
 
 
 def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[Gap, ...]]:
@@ -122,7 +167,7 @@ def _with_hidden_holdings(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeS
         gaps.append(Gap("cpus_unaccounted", str(missing), taken))
     unread = _unread(node, kubelet, cpus=guaranteed and not missing, memory=guaranteed, devices=bool(with_init))
     if unread:
-        gaps.append(Gap("init_holdings_unknown", unread))
+        gaps.append(Gap("init_holdings_unknown", _listed(unread)))
     spans = {block.numa_nodes for pod in node.pods.values() for each in pod.containers for block in each.memory}
     if not kubelet.memory_checkpoint and any(one & other for one in spans for other in spans - {one}):
         gaps.append(Gap("memory_split_unknown"))
@@ -139,13 +184,17 @@ def _may_have_init_containers(pods: Sequence[PlacedPod], kubelet: KubeletFacts) 
     }
 
 
-def _unread(node: NodeState, kubelet: KubeletFacts, *, cpus: bool = True, memory: bool = True, devices: bool) -> str:
+def _unread(node: NodeState, kubelet: KubeletFacts, *, cpus: bool, memory: bool, devices: bool) -> list[Unknown]:
     """The resources, among those asked about, that the kubelet hands out and no checkpoint accounts for."""
     policy = node.setup.policy
     kinds = {
-        "CPUs": cpus and policy.static_cpus and not kubelet.cpu_checkpoint,
-        "memory": memory and policy.static_memory and not kubelet.memory_checkpoint,
-        "devices": devices and bool(node.setup.devices) and not kubelet.device_checkpoint,
+        Unknown.HELD_CPUS: cpus and policy.static_cpus and not kubelet.cpu_checkpoint,
+        Unknown.HELD_MEMORY: memory and policy.static_memory and not kubelet.memory_checkpoint,
+        Unknown.HELD_DEVICES: devices and bool(node.setup.devices) and not kubelet.device_checkpoint,
     }
-    names = [name for name, unread in kinds.items() if unread]
+    return [kind for kind, unread in kinds.items() if unread]
+
+
+def _listed(unread: Sequence[Unknown]) -> str:
+    names = [_RESOURCE_NAMES[kind] for kind in unread]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

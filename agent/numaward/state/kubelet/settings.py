@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from numaward.model.gaps import Gap
+from numaward.model.gaps import Gap, Unknown
 from numaward.model.idset import IdSet
 from numaward.model.kubelet import KubeletFacts
 from numaward.model.pod import CPU, Amounts, is_memory
@@ -23,15 +23,30 @@ _ASSUMED = KubeletSettings(cpu_policy="static", kube_reserved=DEFAULT_POLICY.kub
 def settings_in_force(
     view: KubeletView, kubelet: KubeletFacts, release: KubeletRelease
 ) -> tuple[KubeletSettings, tuple[Gap, ...]]:
-    """The settings, and what is not known of them."""
-    if not kubelet.settings:
-        settings = _inferred(view, kubelet, _ASSUMED)
-        unknown = "limit of pods" if kubelet.resources else "reservations"
-        return settings, (Gap("settings_unknown", unknown, kubelet.settings_problem),)
-    if _agrees(start_viewed_node(view, kubelet.settings, (), release), kubelet):
-        return kubelet.settings, ()
-    gap = Gap("settings_outdated")
-    return _inferred(view, kubelet, kubelet.settings) if kubelet.resources else kubelet.settings, (gap,)
+    """The settings, and what is not known of them. Where the node contradicts its configuration, the node counts."""
+    if not (written := kubelet.settings):
+        subject = "limit of pods" if kubelet.resources else "reservations"
+        gap = Gap("settings_unknown", subject, kubelet.settings_problem, unknowns=_unobserved(kubelet))
+        return _inferred(view, kubelet, _ASSUMED), (gap,)
+    if _agrees(start_viewed_node(view, written, (), release), kubelet):
+        return written, ()
+    settings = _inferred(view, kubelet, written)
+    # A file that has the wrong CPU policy says nothing of the topology policy either.
+    unknowns = _unobserved(kubelet) if settings.cpu_policy != written.cpu_policy else frozenset()
+    witness = "its PodResources service" if kubelet.resources else "its checkpoints"
+    return settings, (Gap("settings_outdated", witness, unknowns=unknowns - {Unknown.MEMORY_POLICY}),)
+
+
+def _unobserved(kubelet: KubeletFacts) -> frozenset[Unknown]:
+    """The settings that neither the socket nor the checkpoints show."""
+    told, cpus, memory = kubelet.resources, kubelet.cpu_checkpoint, kubelet.memory_checkpoint
+    hidden = {
+        Unknown.TOPOLOGY_POLICY: True,
+        Unknown.CPU_POLICY: not (told or cpus),
+        Unknown.MEMORY_POLICY: not (told or memory),
+        Unknown.RESERVATIONS: not told,
+    }
+    return frozenset(unknown for unknown, is_hidden in hidden.items() if is_hidden)
 
 
 def offered_memory(kubelet: KubeletFacts) -> ByNode:
@@ -62,7 +77,9 @@ def _sizes(pools: ByNode) -> set[tuple[str, int, int]]:
 
 
 def _inferred(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettings) -> KubeletSettings:
-    return _with_memory(view, offered_memory(kubelet), _with_cpus(view, kubelet, settings))
+    settings = _with_cpus(view, kubelet, settings)
+    memory_is_shown = kubelet.resources or kubelet.memory_checkpoint
+    return _with_memory(view, offered_memory(kubelet), settings) if memory_is_shown else settings
 
 
 def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettings) -> KubeletSettings:
@@ -77,6 +94,10 @@ def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettin
         if pool < everything and (not offered or offered == pool):
             options[CpuOption.STRICT_RESERVATION], offered = "true", pool
     if not offered:
+        if checkpoint and settings.cpu_policy != checkpoint.policy == "static":
+            reserves = settings.reserved_cpus or CPU in {*settings.kube_reserved, *settings.system_reserved}
+            kept = {**settings.kube_reserved, **({} if reserves else _ASSUMED.kube_reserved)}
+            return replace(settings, cpu_policy="static", kube_reserved=kept)
         return settings
     return replace(
         settings,

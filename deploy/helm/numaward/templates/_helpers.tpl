@@ -28,6 +28,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ if has .Values.enforcement.mode (list "nri" "undo") }}yes{{ end }}
 {{- end }}
 
+{{/* Empty if not. An upgrade with --reuse-values may lack the value. */}}
+{{- define "numaward.asksKubelet" -}}
+{{ if (.Values.kubelet.api | default dict).enabled }}yes{{ end }}
+{{- end }}
+
 {{/* The files of the settings' ConfigMap. */}}
 {{- define "numaward.settings" -}}
 {{- with .Values.kubelet.config }}
@@ -43,6 +48,7 @@ policy.yaml: |
 {{/*
 What the agent sees of the host, read-only, under /host. A mount carries its submounts, and on most runtimes they stay
 writable. Hence parts of /sys and not the whole, and empty covers where a submount or a secret would be.
+A path that some nodes lack must not keep their agent from starting, so it is created, or its type is not checked.
 */}}
 {{- define "numaward.hostView" -}}
 {{- $kubelet := .Values.kubelet }}
@@ -60,20 +66,23 @@ mounts:
   - {name: cgroup, path: /sys/fs/cgroup}
   {{- end }}
   - {name: proc, path: /proc}
-  - {name: container-names, path: /var/log/containers}
+  - {name: container-names, path: /var/log/containers, type: DirectoryOrCreate}
   {{- if .Values.privileges.kubeletCheckpoints.enabled }}
   - {name: kubelet, path: {{ clean $kubelet.rootDir | quote }}, at: /var/lib/kubelet}
   {{- else }}
-  - {name: pod-resources, path: {{ print $kubelet.rootDir "/pod-resources" | clean | quote }}, at: /var/lib/kubelet/pod-resources}
+  - {name: pod-resources, path: {{ print $kubelet.rootDir "/pod-resources" | clean | quote }}, at: /var/lib/kubelet/pod-resources, type: DirectoryOrCreate}
   {{- end }}
   {{- with $kubelet.configFile }}
-  - {name: kubelet-config, path: {{ clean . | quote }}, type: File}
+  - {name: kubelet-config, path: {{ clean . | quote }}, type: ""}
   {{- end }}
   {{- with $kubelet.configDir }}
-  - {name: kubelet-drop-ins, path: {{ clean . | quote }}}
+  - {name: kubelet-drop-ins, path: {{ clean . | quote }}, type: DirectoryOrCreate}
   {{- end }}
   {{- if include "numaward.enforcing" . }}
-  - {name: nri, path: {{ dir .Values.enforcement.nriSocket | quote }}, at: /run/nri} # the runtime replaces the socket
+  - {name: nri, path: {{ dir .Values.enforcement.nriSocket | quote }}, at: /run/nri, type: DirectoryOrCreate} # the runtime replaces the socket
+  {{- end }}
+  {{- if and .Values.nvidia.enabled .Values.nvidia.driverDir }}
+  - {name: nvidia, path: {{ clean .Values.nvidia.driverDir | quote }}, at: /nvidia, type: DirectoryOrCreate}
   {{- end }}
 covers:
   - /proc/sys/fs
@@ -109,11 +118,21 @@ NUMAWARD_POLICY: /etc/numaward/policy.yaml
 {{- if .Values.kubelet.config }}
 NUMAWARD_KUBELET_CONFIG: /etc/numaward/kubelet.yaml
 {{- end }}
+{{- if include "numaward.asksKubelet" . }}
+NUMAWARD_KUBELET_PORT: "{{ .Values.kubelet.api.port }}"
+NUMAWARD_KUBELET_TOKEN_FILE: /run/secrets/numaward/token
+{{- if .Values.kubelet.api.verifyCertificate }}
+NUMAWARD_KUBELET_CA_FILE: /run/secrets/numaward/ca.crt
+{{- end }}
+{{- end }}
 {{- with .Values.kubelet.version }}
 NUMAWARD_KUBELET_VERSION: {{ quote . }}
 {{- end }}
 {{- if .Values.nvidia.enabled }}
 NVIDIA_VISIBLE_DEVICES: all
 NVIDIA_DRIVER_CAPABILITIES: utility
+{{- if .Values.nvidia.driverDir }}
+LD_LIBRARY_PATH: /host/nvidia/lib64
+{{- end }}
 {{- end }}
 {{- end }}

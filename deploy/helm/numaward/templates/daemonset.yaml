@@ -1,5 +1,6 @@
 {{- $host := include "numaward.hostView" . | fromYaml }}
 {{- $settings := include "numaward.settings" . }}
+{{- $privileged := and .Values.nvidia.enabled (.Values.nvidia.privileged | default false) }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
 {{- if $settings }}
 {{- $_ := set $annotations "checksum/settings" (sha256sum $settings) }}
@@ -29,6 +30,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      serviceAccountName: {{ include "numaward.name" . }}
       automountServiceAccountToken: false
       enableServiceLinks: false # a Service named numaward would set NUMAWARD_* variables
       {{- if .Values.privileges.hostPID }}
@@ -59,6 +61,12 @@ spec:
       securityContext:
         runAsUser: 0 # the kubelet's socket lets nobody else in
         runAsGroup: 65534 # group 0 would open other root containers' /proc/PID/root and environ
+        {{- with .Values.privileges.supplementalGroups }}
+        supplementalGroups: {{ toJson . }}
+        {{- end }}
+        {{- with .Values.privileges.seLinuxOptions }}
+        seLinuxOptions: {{ toJson . }}
+        {{- end }}
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -69,6 +77,10 @@ spec:
           env:
             {{- range $name, $value := include "numaward.environment" . | fromYaml }}
             - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
+            - {name: NUMAWARD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- if include "numaward.asksKubelet" . }}
+            - {name: NUMAWARD_KUBELET_HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             {{- end }}
             {{- range .Values.agent.extraEnv }}
             - {{ toJson . }}
@@ -95,8 +107,8 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           securityContext:
-            privileged: false
-            allowPrivilegeEscalation: false
+            privileged: {{ $privileged }}
+            allowPrivilegeEscalation: {{ $privileged }}
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
@@ -106,6 +118,9 @@ spec:
             - {name: sockets, mountPath: /run/numaward}
             {{- if $settings }}
             - {name: settings, mountPath: /etc/numaward, readOnly: true}
+            {{- end }}
+            {{- if include "numaward.asksKubelet" . }}
+            - {name: token, mountPath: /run/secrets/numaward, readOnly: true}
             {{- end }}
             {{- range $host.mounts }}
             - name: {{ .name }}
@@ -127,9 +142,18 @@ spec:
         - name: settings
           configMap: {name: {{ include "numaward.name" . }}}
         {{- end }}
+        {{- if include "numaward.asksKubelet" . }}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
+              {{- if .Values.kubelet.api.verifyCertificate }}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              {{- end }}
+        {{- end }}
         {{- range $host.mounts }}
         - name: {{ .name }}
-          hostPath: {path: {{ quote .path }}, type: {{ .type | default "Directory" }}}
+          hostPath: {path: {{ quote .path }}, type: {{ hasKey . "type" | ternary .type "Directory" | quote }}}
         {{- end }}
         - name: cover
           emptyDir: {}

@@ -10,7 +10,12 @@ spec:
   podSelector:
     matchLabels:
       {{- include "numaward.selector" . | nindent 6 }}
-  policyTypes: [Ingress, Egress] # with no egress rule: the agent calls nothing over the network
+  policyTypes: [Ingress, Egress]
+  {{- if include "numaward.asksKubelet" . }}
+  egress: # a policy cannot name the pod's own node, so this is that port on any address
+    - ports:
+        - {port: {{ .Values.kubelet.api.port }}, protocol: TCP}
+  {{- end }}
   ingress:
     - ports:
         - {port: {{ .Values.metrics.port }}, protocol: TCP}
