@@ -47,7 +47,8 @@ SENTENCES = {
     "requests_unlisted": "The requests of {subject}, which --pods does not list.",
     # The pod
     "pod_already_runs": "Whether this is the {subject} that already runs here: it was judged as one more pod.",
-    "claims_not_modelled": "The devices of the claims {subject}: dynamic resource allocation is not modelled.",
+    "claims_not_modelled": "The devices of the claims {subject}: the scheduler picks them, and the kubelet does not "
+    "align its CPUs with them under any topology policy.",
     "may_be_enforced": "Whether the agent pins pods here, as it has done before: ask it, with --socket.",
     "pod_level_under_nri": "Pod-level resources: the runtime does not show them to the agent, which pins any container "
     "that has a whole number of CPUs as both request and limit.",

@@ -30,12 +30,25 @@ class Allocatable:
     memory: tuple[MemoryBlock, ...] = ()  # empty unless its memory policy is Static
 
 
+@dataclass(frozen=True, order=True)
+class ClaimedDevice:
+    """A device that a container holds through a ResourceClaim (DRA). The Topology Manager takes no notice of it."""
+
+    pod: PodRef
+    container: str
+    claim: str
+    driver: str
+    pool: str
+    name: str
+
+
 @dataclass(frozen=True)
 class PodResources:
     """What the PodResources service tells. It knows no UIDs, no requests and no plain init containers."""
 
     allocatable: Allocatable
     pods: tuple[PlacedPod, ...] = ()
+    claimed: tuple[ClaimedDevice, ...] = ()
 
 
 @dataclass(frozen=True)

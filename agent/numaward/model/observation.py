@@ -28,6 +28,7 @@ class PlacementFacts:
     # Only what was applied, never mere advice. A device's nodes are filled in from the machine if its plugin gave none.
     assignments: Mapping[ContainerKey, ContainerPlacement] | None = None
     devices_known: bool = False  # whether `assignments` would list a container's devices
+    claim_drivers: frozenset[str] = frozenset()  # a device with one of these as its resource is held through a claim
     shared_cpus: IdSet | None = None  # the pool, where something is pinned
     by_nri: bool = False  # the agent pins, and not the kubelet
     source: str = ""  # the file or socket that `assignments` came from

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from numaward.model.cgroups import CgroupMounts
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import ClaimedDevice
 from numaward.model.machine import Machine
 from numaward.model.pod import PodRef, Qos
 
@@ -175,6 +176,7 @@ class CpuPools:
     ledger_usable: bool | None = None
     exclusive_cpus: Mapping[ContainerKey, Mapping[int, int]] = field(default_factory=dict)  # by NUMA node
     held_devices: Mapping[ContainerKey, Mapping[str, HeldDevices]] = field(default_factory=dict)  # by resource
+    claimed_devices: Mapping[ClaimedDevice, IdSet] = field(default_factory=dict)  # with the inferred NUMA node
     devices: tuple[DeviceStock, ...] = ()
     largest_pod_cpus: int | None = None
     largest_pod_devices: Mapping[str, int | None] = field(default_factory=dict)  # by resource

@@ -8,6 +8,7 @@ from numaward.model.decision import UNDECIDED
 from numaward.model.explanation import Explanation, PinFault, PinFaultCode
 from numaward.model.gaps import Gap
 from numaward.model.pod import PIN_ANNOTATION, Pod, Qos
+from numaward.model.wording import some
 from numaward.placement.explain.account import explain
 from numaward.placement.refusal import OUT_OF
 from numaward.placement.state import NodeState
@@ -40,7 +41,13 @@ def explain_pod(
         if decision.reason == UNDECIDED:
             explanation = Explanation(decision, f"Cannot tell: {decision.message}.")
         explanation = replace(explanation, decision=with_unchecked(decision, *gaps))
-        return with_status(explanation, node, pod, node_name or (state.kubelet.name if state.kubelet else ""))
+        explanation = with_status(explanation, node, pod, node_name or (state.kubelet.name if state.kubelet else ""))
+    claimed = [
+        f"{device.name} of {device.driver} ({f'on NUMA node {nodes}, as inferred' if nodes else 'NUMA node unknown'})"
+        for device, nodes in (state.kubelet.claimed if state.kubelet else {}).items()
+        if device.pod.is_same_pod(pod.ref)
+    ]
+    return explanation.with_note(f"Through its claims it holds {some(claimed)}.") if claimed else explanation
 
 
 def _without_namesake(node: NodeState, pod: Pod) -> NodeState:

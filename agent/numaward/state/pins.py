@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numaward.model.allocation import NRI, Owner
 from numaward.model.cgroups import CGROUP_TOP
-from numaward.model.decision import ContainerPlacement
+from numaward.model.decision import ContainerPlacement, PluginDevice
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, SOCKET
 from numaward.model.machine import Machine
@@ -78,6 +78,10 @@ def _of_kubelet(machine: Machine, kubelet: KubeletState | None, version: str | N
     policy, asked = node.setup.policy, kubelet.devices is DeviceOffer.KUBELET
     named = all(ref.namespace or not pod.containers for ref, pod in node.pods.items())
     assignments = _assignments(machine, node)
+    for device, nodes in kubelet.claimed.items():
+        key = device.pod.namespace, device.pod.name, device.container
+        held = assignments.get(key, ContainerPlacement(device.container))
+        assignments[key] = replace(held, devices=(*held.devices, PluginDevice(device.driver, device.name, nodes)))
     return PlacementFacts(
         static_cpus=policy.static_cpus,
         static_memory=policy.static_memory,
@@ -87,6 +91,7 @@ def _of_kubelet(machine: Machine, kubelet: KubeletState | None, version: str | N
         assignments=assignments if named or asked or any(each.cpus for each in assignments.values()) else None,
         shared_cpus=node.shared_cpus if policy.static_cpus else None,
         devices_known=asked or (named and bool(node.held_devices)),
+        claim_drivers=frozenset(device.driver for device in kubelet.claimed),
         source="/" + (SOCKET if asked else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),
     )
 

@@ -59,6 +59,7 @@ def _figures(state: AllocatorState, machine: Machine) -> CpuPools:
             for key, each in holders.items()
             if each.devices
         },
+        claimed_devices=state.kubelet.claimed if state.kubelet else {},
         devices=tuple(_stocks(books)) if books else (),
         largest_pod_cpus=_largest(node, CPU, max(node.free_cpus_by_node().values())) if node else None,
         largest_pod_devices={name: _largest(books, name, len(books.free_devices(name))) for name in books.setup.devices}

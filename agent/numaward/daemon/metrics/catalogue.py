@@ -146,6 +146,11 @@ EXCLUSIVE_CPUS = _declare(
     "container_exclusive_cpus", "CPUs that it has to itself. Absent in the shared pool.", *_HOLDER, "numa_node"
 )
 HELD_DEVICES = _declare("container_devices", "Devices that it holds.", *_HOLDER, "resource", "numa_node")
+CLAIMED_DEVICE = _declare(
+    "container_claimed_device_info",
+    "A device that it holds through a DRA claim. Its NUMA node is inferred, and empty where it cannot be. Always 1.",
+    *(*_HOLDER, "claim", "driver", "pool", "device", "numa_node"),
+)
 DEVICES_ALIGNED = _declare(
     "container_devices_aligned",
     "1 if its devices and the CPUs that it may use lie on the same NUMA nodes, else 0.",

@@ -124,6 +124,11 @@ def pool_series(pools: CpuPools | None) -> Iterator[Series]:
     yield Series.of(
         families.FREE_EXCLUSIVE, [((str(node),), free) for node, free in (pools.free_exclusive or {}).items()]
     )
+    claimed = (
+        (each.pod.namespace, each.pod.name, each.container, each.claim, each.driver, each.pool, each.name, str(node))
+        for each, node in pools.claimed_devices.items()
+    )
+    yield Series.of(families.CLAIMED_DEVICE, [(labels, 1) for labels in claimed])
     yield _single(families.SHARED_CPUS, pools.shared_cpus)
     yield _single(families.ALLOCATIONS, pools.allocations)
     yield _single(families.LEDGER_USABLE, pools.ledger_usable)

@@ -150,7 +150,14 @@ def remote_device(case: Case) -> Outcome:
     names, nodes = ", ".join(device.id for device in far), IdSet.union(device.numa_nodes for device in far)
     summary = f"its {far[0].resource} {names} is on NUMA node {nodes}, and its CPUs are on node {near}"
     aligning = scene.placement.topology_policy in ("single-numa-node", "restricted")
-    if aligning and not case.exclusive:
+    if far[0].resource in scene.placement.claim_drivers:
+        summary += " (the device's node is inferred)"
+        text = (
+            "The kubelet does not align claimed devices with CPUs, under any policy. Ask for the device through its "
+            "device plugin, or claim the CPUs too, with a `matchAttribute` constraint on both."
+        )
+        advice = Advice(text, (), "the pod restarts, and needs the plugin or a DRA driver for CPUs")
+    elif aligning and not case.exclusive:
         advice = remedies.pin(case)
     elif aligning:
         text = "Recreate the pod, and check that the device plugin reports each device's NUMA node."

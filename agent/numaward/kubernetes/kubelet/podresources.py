@@ -6,7 +6,7 @@ The kubelet answers in the order of its Go maps. Everything is sorted here, so t
 import time
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -18,8 +18,9 @@ from numaward.kubernetes.kubelet.proto import podresources_pb2 as wire
 from numaward.kubernetes.kubelet.proto.podresources_pb2_grpc import PodResourcesListerStub
 from numaward.model.decision import ContainerPlacement, MemoryBlock, PlacedPod, PluginDevice
 from numaward.model.idset import MAX_ID, IdSet
-from numaward.model.kubelet import Allocatable, PodResources
+from numaward.model.kubelet import Allocatable, ClaimedDevice, PodResources
 from numaward.model.pod import PodRef
+from numaward.model.text import clean
 
 TIMEOUT_SECONDS = 2.0
 
@@ -50,6 +51,7 @@ def read_pod_resources(socket: Path, timeout: float = TIMEOUT_SECONDS) -> PodRes
         return PodResources(
             Allocatable(_ids(offered.cpus), _devices(offered.devices), _memory(offered.memory)),
             tuple(sorted(map(_pod, listed.pods), key=_BY_NAME)),
+            tuple(sorted({device for pod in listed.pods for device in _claimed(pod)})),  # retries repeat entries
         )
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -84,6 +86,16 @@ def _container(container: wire.ListedContainer) -> ContainerPlacement:
         memory=_memory(container.memory),
         devices=_devices(container.devices),
     )
+
+
+def _claimed(pod: wire.ListedPod) -> Iterator[ClaimedDevice]:
+    for container in pod.containers:
+        for claim in container.claims:
+            for device in claim.devices or [wire.ClaimedDevice()]:
+                # A CDI name reads `vendor/class=name`.
+                kind, _, name = (device.cdi_names[-1].name if device.cdi_names else "").partition("=")
+                names = claim.name, device.driver or kind, device.pool, device.name or name or claim.name
+                yield ClaimedDevice(PodRef(pod.namespace, pod.name), container.name, *map(clean, names))
 
 
 def _devices(entries: Iterable[wire.Devices]) -> tuple[PluginDevice, ...]:

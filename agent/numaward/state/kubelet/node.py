@@ -1,12 +1,12 @@
 """The kubelet's live state, rebuilt from what it tells. What it does not tell goes into `unchecked`. Pure."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from numaward.model.decision import ContainerPlacement, PlacedPod, PluginDevice
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap, Unknown
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.kubelet import KubeletFacts, SettingsSource, minor_version
+from numaward.model.kubelet import ClaimedDevice, KubeletFacts, SettingsSource, minor_version
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
 from numaward.placement.memory_pools import checkpointed_pools
@@ -16,6 +16,7 @@ from numaward.placement.startup import check_cpu_checkpoint, start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
 from numaward.state.agent import gpus_of, without_absent_gpus
+from numaward.state.claims import inferred_node
 from numaward.state.decisions import DeviceOffer
 from numaward.state.kubelet.pods import ActivePods, active_pods, without_outdated
 from numaward.state.kubelet.settings import settings_in_force
@@ -32,6 +33,7 @@ class KubeletState:
     source: SettingsSource | None = None  # of the settings; None where they are only inferred
     unknowns: frozenset[Unknown] = frozenset()  # the settings among them that are assumed
     name: str = ""  # of its node, where that is known
+    claimed: Mapping[ClaimedDevice, IdSet] = field(default_factory=dict)  # with its inferred NUMA node, if any
 
 
 def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
@@ -41,7 +43,8 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
     node = start_viewed_node(view, settings, devices_of(machine, kubelet), release)
     source = None if settings_gaps else kubelet.settings_source
     unknowns = frozenset(unknown for gap in settings_gaps for unknown in gap.unknowns)
-    state = KubeletState(settings, node, offer, False, source, unknowns, kubelet.node_name)
+    claimed = {each: inferred_node(each, machine) for each in kubelet.resources.claimed} if kubelet.resources else {}
+    state = KubeletState(settings, node, offer, False, source, unknowns, kubelet.node_name, claimed)
     if isinstance(node, StartupRefusal):
         return state
 

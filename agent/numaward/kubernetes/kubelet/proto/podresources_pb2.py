@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n4numaward/kubernetes/kubelet/proto/podresources.proto\x12\x02v1\"\r\n\x0bListRequest\"(\n\tListReply\x12\x1b\n\x04pods\x18\x01 \x03(\x0b\x32\r.v1.ListedPod\"\x14\n\x12\x41llocatableRequest\"Z\n\x10\x41llocatableReply\x12\x1c\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x0b.v1.Devices\x12\x0c\n\x04\x63pus\x18\x02 \x03(\x03\x12\x1a\n\x06memory\x18\x03 \x03(\x0b\x32\n.v1.Memory\"U\n\tListedPod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\'\n\ncontainers\x18\x03 \x03(\x0b\x32\x13.v1.ListedContainer\"g\n\x0fListedContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1c\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x0b.v1.Devices\x12\x0c\n\x04\x63pus\x18\x03 \x03(\x03\x12\x1a\n\x06memory\x18\x04 \x03(\x0b\x32\n.v1.Memory\"H\n\x07\x44\x65vices\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x1e\n\x08locality\x18\x03 \x01(\x0b\x32\x0c.v1.Locality\"I\n\x06Memory\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\x12\x1e\n\x08locality\x18\x03 \x01(\x0b\x32\x0c.v1.Locality\"#\n\x08Locality\x12\x17\n\x05nodes\x18\x01 \x03(\x0b\x32\x08.v1.Node\"\x12\n\x04Node\x12\n\n\x02id\x18\x01 \x01(\x03\x32\x85\x01\n\x12PodResourcesLister\x12&\n\x04List\x12\x0f.v1.ListRequest\x1a\r.v1.ListReply\x12G\n\x17GetAllocatableResources\x12\x16.v1.AllocatableRequest\x1a\x14.v1.AllocatableReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n4numaward/kubernetes/kubelet/proto/podresources.proto\x12\x02v1\"\r\n\x0bListRequest\"(\n\tListReply\x12\x1b\n\x04pods\x18\x01 \x03(\x0b\x32\r.v1.ListedPod\"\x14\n\x12\x41llocatableRequest\"Z\n\x10\x41llocatableReply\x12\x1c\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x0b.v1.Devices\x12\x0c\n\x04\x63pus\x18\x02 \x03(\x03\x12\x1a\n\x06memory\x18\x03 \x03(\x0b\x32\n.v1.Memory\"U\n\tListedPod\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\'\n\ncontainers\x18\x03 \x03(\x0b\x32\x13.v1.ListedContainer\"\x82\x01\n\x0fListedContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1c\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x0b.v1.Devices\x12\x0c\n\x04\x63pus\x18\x03 \x03(\x03\x12\x1a\n\x06memory\x18\x04 \x03(\x0b\x32\n.v1.Memory\x12\x19\n\x06\x63laims\x18\x05 \x03(\x0b\x32\t.v1.Claim\"9\n\x05\x43laim\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\"\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x11.v1.ClaimedDevice\"[\n\rClaimedDevice\x12\x1e\n\tcdi_names\x18\x01 \x03(\x0b\x32\x0b.v1.CdiName\x12\x0e\n\x06\x64river\x18\x02 \x01(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\"\x17\n\x07\x43\x64iName\x12\x0c\n\x04name\x18\x01 \x01(\t\"H\n\x07\x44\x65vices\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x1e\n\x08locality\x18\x03 \x01(\x0b\x32\x0c.v1.Locality\"I\n\x06Memory\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\x12\x1e\n\x08locality\x18\x03 \x01(\x0b\x32\x0c.v1.Locality\"#\n\x08Locality\x12\x17\n\x05nodes\x18\x01 \x03(\x0b\x32\x08.v1.Node\"\x12\n\x04Node\x12\n\n\x02id\x18\x01 \x01(\x03\x32\x85\x01\n\x12PodResourcesLister\x12&\n\x04List\x12\x0f.v1.ListRequest\x1a\r.v1.ListReply\x12G\n\x17GetAllocatableResources\x12\x16.v1.AllocatableRequest\x1a\x14.v1.AllocatableReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,16 +41,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ALLOCATABLEREPLY']._serialized_end=229
   _globals['_LISTEDPOD']._serialized_start=231
   _globals['_LISTEDPOD']._serialized_end=316
-  _globals['_LISTEDCONTAINER']._serialized_start=318
-  _globals['_LISTEDCONTAINER']._serialized_end=421
-  _globals['_DEVICES']._serialized_start=423
-  _globals['_DEVICES']._serialized_end=495
-  _globals['_MEMORY']._serialized_start=497
-  _globals['_MEMORY']._serialized_end=570
-  _globals['_LOCALITY']._serialized_start=572
-  _globals['_LOCALITY']._serialized_end=607
-  _globals['_NODE']._serialized_start=609
-  _globals['_NODE']._serialized_end=627
-  _globals['_PODRESOURCESLISTER']._serialized_start=630
-  _globals['_PODRESOURCESLISTER']._serialized_end=763
+  _globals['_LISTEDCONTAINER']._serialized_start=319
+  _globals['_LISTEDCONTAINER']._serialized_end=449
+  _globals['_CLAIM']._serialized_start=451
+  _globals['_CLAIM']._serialized_end=508
+  _globals['_CLAIMEDDEVICE']._serialized_start=510
+  _globals['_CLAIMEDDEVICE']._serialized_end=601
+  _globals['_CDINAME']._serialized_start=603
+  _globals['_CDINAME']._serialized_end=626
+  _globals['_DEVICES']._serialized_start=628
+  _globals['_DEVICES']._serialized_end=700
+  _globals['_MEMORY']._serialized_start=702
+  _globals['_MEMORY']._serialized_end=775
+  _globals['_LOCALITY']._serialized_start=777
+  _globals['_LOCALITY']._serialized_end=812
+  _globals['_NODE']._serialized_start=814
+  _globals['_NODE']._serialized_end=832
+  _globals['_PODRESOURCESLISTER']._serialized_start=835
+  _globals['_PODRESOURCESLISTER']._serialized_end=968
 # @@protoc_insertion_point(module_scope)
