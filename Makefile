@@ -1,12 +1,13 @@
 PYTHON ?= python3
 ARGS ?=
+VERSION :=
 IMAGE ?= localhost/numaward:0.1.0
 BUILD ?= docker build
 
 BIN := .venv/bin
 RUNTIME := .venv/installed-runtime
 DEV := .venv/installed-dev
-A_KUBELET := $(if $(KUBELET),,.tools/bin/kubelet)
+A_KUBELET := $(if $(KUBELET),,$(if $(VERSION),.tools/kubelet-$(VERSION)/bin/kubelet,.tools/bin/kubelet))
 SICK_NODE := --root examples/sick-node.tar.xz
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -79,8 +80,8 @@ tools: ## Put the programs that some tests need into .tools/bin
 	tools/install-test-programs
 	tools/install-grafana-schema
 
-parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; KUBELET names another binary
-	@PYTHONPATH=tools $(BIN)/python -m kubeletref parity $(ARGS)
+parity: $(DEV) $(A_KUBELET) ## Compare with a real kubelet on fresh scenarios; VERSION is 1.30 to 1.34, or KUBELET a binary
+	@KUBELET='$(or $(KUBELET),$(A_KUBELET))' PYTHONPATH=tools $(BIN)/python -m kubeletref parity $(ARGS)
 
 parity-scheduler: $(DEV) ## Compare plan with a real kube-scheduler; needs CONTROL_PLANE (docs/scheduling.md)
 	$(if $(CONTROL_PLANE),,$(error make parity-scheduler needs CONTROL_PLANE, a folder of programs; see docs/scheduling.md))
@@ -113,6 +114,9 @@ fuzz: $(DEV) ## Fuzz the parsers with atheris, for a minute each; ARGS names som
 
 surface: $(DEV) ## Add new commands, flags, keys, fields and metrics to the pinned public surface
 	@PYTHONPATH=.:tools $(BIN)/python tools/public_surface.py
+
+.tools/kubelet-%/bin/kubelet:
+	tools/install-test-programs kubelet $*
 
 .tools/bin/kubelet:
 	tools/install-test-programs kubelet

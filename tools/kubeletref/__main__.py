@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 
 from numaward.model.errors import InputError
+from numaward.placement.releases import DEFAULT_RELEASE, release_of
 
 from .catalogue import SUFFIX, Catalogue, open_catalogue
 from .files import Json, read_documents, write_documents
 from .machines import SHAPES, write_archive
 from .parity import judge
-from .recorder import Recorder, find_kubelet
+from .recorder import Recorder, find_kubelet, kubelet_version
 from .scenarios import THEMES, generate_batch
 
 
@@ -21,12 +22,13 @@ def parity(options: argparse.Namespace, catalogue: Catalogue) -> bool:
     """Generate scenarios, record them and compare."""
     recorder = Recorder(find_kubelet(), options.jobs, options.timeout)
     print(f"Recording {options.count} scenarios from seed {options.seed}", flush=True)
-    return judge(recorder.record(_fresh(options, catalogue), catalogue), catalogue, options.keep)
+    scenarios = _fresh(options, catalogue, kubelet_version(recorder.binary))
+    return judge(recorder.record(scenarios, catalogue), catalogue, options.keep)
 
 
 def generate(options: argparse.Namespace, catalogue: Catalogue) -> bool:
     """Write random scenarios."""
-    write_documents(options.output, _fresh(options, catalogue))
+    write_documents(options.output, _fresh(options, catalogue, options.kubelet_version))
     return True
 
 
@@ -54,9 +56,9 @@ def machines(options: argparse.Namespace, _: Catalogue) -> bool:
     return True
 
 
-def _fresh(options: argparse.Namespace, catalogue: Catalogue) -> list[Json]:
+def _fresh(options: argparse.Namespace, catalogue: Catalogue, version: str) -> list[Json]:
     names, themes = options.machine or catalogue.names, options.theme or THEMES
-    return generate_batch(catalogue, names, themes, options.seed, options.count, options.pods)
+    return generate_batch(catalogue, names, themes, options.seed, options.count, options.pods, release_of(version))
 
 
 def _stored(options: argparse.Namespace, *keys: str) -> list[Json]:
@@ -99,6 +101,10 @@ def _parser() -> argparse.ArgumentParser:
             add("--timeout", type=_positive, default=60, help="seconds for one pod (default: %(default)s)")
         if command in (generate, record):
             add("-o", "--output", type=Path, help=".jsonl or .jsonl.gz (default: standard output)")
+        if command is generate:
+            add(
+                "--kubelet-version", default=DEFAULT_RELEASE.version, help="whose options to use (default: %(default)s)"
+            )
         if command is parity:
             add("--keep", metavar="DIR", type=Path, default=Path("build/parity"), help="for traces that differ")
         if command is record:

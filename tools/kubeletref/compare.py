@@ -16,6 +16,7 @@ from numaward.placement.admission import replay
 from numaward.placement.capacity import requested
 from numaward.placement.policy import StartupRefusal
 from numaward.placement.refusal import OUT_OF
+from numaward.placement.releases import release_of
 from numaward.placement.search import BudgetExceeded
 from numaward.placement.startup import start_node
 from numaward.placement.state import NodeState
@@ -34,7 +35,9 @@ def first_mismatch(trace: Json, machine: Machine) -> str | None:
         scenario = parse_scenario(trace)
     except InputError as error:  # settings that are wrong on any machine are refused as they are read
         return None if "startup_error" in trace else f"numaward cannot read the scenario: {error}"
-    node = start_node(machine, scenario.settings, scenario.devices, scenario.checkpoint)
+    node = start_node(
+        machine, scenario.settings, scenario.devices, scenario.checkpoint, release=release_of(scenario.kubelet_version)
+    )
     if isinstance(node, StartupRefusal):
         return None if "startup_error" in trace else f"start: refused ({node.message}), but the kubelet started"
     if "startup_error" in trace:

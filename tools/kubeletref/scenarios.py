@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Sequence
+
+from numaward.placement.releases import DEFAULT_RELEASE, KubeletRelease, Stage
 
 from . import cpulist
 from .catalogue import SUFFIX, Catalogue
@@ -23,9 +26,13 @@ MERGE_BUDGET = 100_000  # hint combinations the kubelet may have to try for one 
 SLOW_NODES, MOST_NODES = 12, 16
 
 
+def _compatible(options: Sequence[str]) -> bool:
+    return not any(conflict <= set(options) for conflict in CONFLICTS)
+
+
 class Generator:
-    def __init__(self, machine: Outline, theme: str, rng: random.Random) -> None:
-        self.machine, self.theme, self.rng = machine, theme, rng
+    def __init__(self, machine: Outline, theme: str, rng: random.Random, release: KubeletRelease) -> None:
+        self.machine, self.theme, self.rng, self.release = machine, theme, rng, release
         self.options = self._cpu_options()
         self.policy = self._topology_policy()
         self.static_cpu = theme not in ("memory", "devices") or self._chance(0.85)
@@ -39,7 +46,7 @@ class Generator:
         config: Json = {"cpuManagerPolicy": "static" if self.static_cpu else "none"}
         if self.options and self.static_cpu:
             config["cpuManagerPolicyOptions"] = dict.fromkeys(self.options, "true")
-            if {BY_SOCKET, ACROSS_CORES} & set(self.options):
+            if any(self.release.cpu_options[option] is Stage.ALPHA for option in self.options):
                 config["featureGates"] = {"CPUManagerPolicyAlphaOptions": True}
         config |= self._reserved_cpus()
         config["evictionHard"] = {"memory.available": "100Mi"}
@@ -96,13 +103,17 @@ class Generator:
             count = 0 if self.theme in ("cpu-basic", "topology", "memory") else self.rng.choice([0, 0, 0, 1])
         nodes = sum(1 for cpus in self.machine.node_cpus.values() if cpus)
         usable = [option for option in CPU_OPTIONS if option != BY_SOCKET or self.machine.sockets <= nodes]
+        usable = [option for option in usable if option in self.release.cpu_options]
+        while not any(map(_compatible, itertools.combinations(usable, count))):
+            count -= 1
         while True:
             options = self.rng.sample(usable, count)
-            if not any(conflict <= set(options) for conflict in CONFLICTS):
+            if _compatible(options):
                 return sorted(options)
 
     def _topology_policy(self) -> str:
-        if self.theme == "cpu-basic" or len(self.machine.node_cpus) > MOST_NODES:
+        most = MOST_NODES if "max-allowable-numa-nodes" in self.release.topology_options else 8
+        if self.theme == "cpu-basic" or len(self.machine.node_cpus) > most:
             return "none"
         if BY_SOCKET in self.options:
             return self.rng.choice(POLICIES[:2])
@@ -272,13 +283,16 @@ class Generator:
         return f"{amount}Mi" if amount % 1024 else f"{amount // 1024}Gi"
 
 
-def generate(machine_name: str, machine: Outline, theme: str, seed: int, pods: int) -> Json:
+def generate(
+    machine_name: str, machine: Outline, theme: str, seed: int, pods: int, release: KubeletRelease = DEFAULT_RELEASE
+) -> Json:
     name = f"{theme}.{machine_name}.{seed}"
-    generator = Generator(machine, theme, random.Random(name))
+    generator = Generator(machine, theme, random.Random(name), release)
     if len(machine.node_cpus) > SLOW_NODES and (generator.policy != "none" or generator.static_memory):
         pods = min(pods, 5)
     return {
         "name": name,
+        "kubelet": release.version,
         "machine": machine_name + SUFFIX,
         "config": generator.config(),
         "devices": generator.devices,
@@ -287,7 +301,13 @@ def generate(machine_name: str, machine: Outline, theme: str, seed: int, pods: i
 
 
 def generate_batch(
-    catalogue: Catalogue, machines: Sequence[str], themes: Sequence[str], seed: int, count: int, pods: int
+    catalogue: Catalogue,
+    machines: Sequence[str],
+    themes: Sequence[str],
+    seed: int,
+    count: int,
+    pods: int,
+    release: KubeletRelease = DEFAULT_RELEASE,
 ) -> list[Json]:
     """Themes take turns, and every machine is used once before any twice."""
     rng, waiting, batch = random.Random(seed), [], []
@@ -295,5 +315,5 @@ def generate_batch(
         waiting = waiting or rng.sample(machines, len(machines))
         name = waiting.pop().removesuffix(SUFFIX)
         outline = Outline.of(catalogue.machine(name))
-        batch.append(generate(name, outline, themes[index % len(themes)], rng.randrange(10**9), pods))
+        batch.append(generate(name, outline, themes[index % len(themes)], rng.randrange(10**9), pods, release))
     return batch

@@ -73,6 +73,7 @@ class CauseCode(StrEnum):
     MIXED_WIDTHS = "mixed_widths"  # the resources need different numbers of nodes
     TIED_TO_INIT = "tied_to_init"  # it must include the nodes of what an init container took
     MEMORY_GROUPS = "memory_groups"  # the nodes with free memory may not be combined
+    NO_MEMORY_REQUEST = "no_memory_request"  # in a pod that its pod-level resources make Guaranteed
     PARTIAL_CORE = "partial_core"  # full-pcpus-only: not a whole number of cores
     NO_WHOLE_CORES = "no_whole_cores"  # full-pcpus-only: too few untouched cores
     FRACTIONAL_BYTES = "fractional_bytes"  # the memory manager cannot take part of a byte

@@ -89,6 +89,7 @@ class Explanation:
     pin_faults: tuple[PinFault, ...] = ()
     fixes: tuple[Fix, ...] = ()
     notes: tuple[str, ...] = ()  # on how the answer was reached; `text` ends with them
+    kubelet_modelled: str | None = None  # the version whose rules were applied; None if none were, or it is not told
 
     def with_note(self, note: str) -> Explanation:
         return replace(self, text=f"{self.text} {note}", notes=(*self.notes, note))

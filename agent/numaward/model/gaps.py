@@ -17,6 +17,9 @@ SENTENCES = {
     "settings_outdated": "The kubelet's settings: its configuration contradicts {subject}, and may have been edited "
     "since it started. This answer goes by {subject}.",
     "version_not_modelled": "The kubelet is {subject}, and its decisions are modelled on {detail}.",
+    "version_not_recorded": "How kubelet {subject} really decides: it is modelled from its source and release notes, "
+    "and was not checked against a real one.",
+    "version_unknown": "The kubelet's version: it is taken to be {subject}{detail}; give --kubelet-version.",
     "reserved_memory_wraps": "reservedMemory is more than the {subject} of NUMA node {detail}, so the kubelet takes "
     "that node for boundless; a pod that spans it and other nodes may be judged differently",
     "sparse_nodes_crash": "the NUMA node ids have gaps, so {subject} can crash the kubelet while it admits a pod",
@@ -52,6 +55,10 @@ SENTENCES = {
     "may_be_enforced": "Whether the agent pins pods here, as it has done before: ask it, with --socket.",
     "pod_level_under_nri": "Pod-level resources: the runtime does not show them to the agent, which pins any container "
     "that has a whole number of CPUs as both request and limit.",
+    "pod_level_class": "Whether it is pinned: kubelet {subject} ignores spec.resources here, but an API server that "
+    "keeps them classes the pod as {detail}, and the kubelet goes by that class.",
+    "pod_level_managers": "Its CPUs and memory, and whether they can be aligned: under PodLevelResourceManagers the "
+    "kubelet pins a pod's whole budget, which is not modelled.",
     "disk_size_unknown": "OutOfephemeral-storage: the size of the node's disk is not known",
     "devices_unknown": "{subject}: the agent knows of no such devices here, so none were assigned or aligned.",
     "devices_not_followed": "{subject}: the kubelet gives its pods GPUs by its own books, which the agent does not "
@@ -68,7 +75,9 @@ SENTENCES = {
     "checkpoint_edited": "{subject} does not match its checksum; if it was edited, the kubelet will refuse it",
     "checkpoint_unreadable": "{subject} is missing or unreadable, and a stale one stops the kubelet; run as root on "
     "the node",
-    "version_unknown": "the node has cgroup v1, which kubelets from 1.35 refuse; give --kubelet-version",
+    "gates_not_judged": "whether kubelet {subject} has the feature gates {detail}; it stops at one that it lacks",
+    "cgroup_v1_setting": "whether failCgroupV1: false is written in the configuration or only reported as the present "
+    "default; unless it is written, kubelet {subject} refuses this node's cgroup v1",
     "pods_not_judged": "the pods, since the kubelet refuses the settings",
     "devices_not_found": "pods ask for {subject}, and no such device was found on the node, so they were judged "
     "without it",

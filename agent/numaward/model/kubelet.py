@@ -100,8 +100,8 @@ class KubeletFacts:
     node_name: str = ""  # where NUMAWARD_NODE_NAME gives it
 
 
-def minor_version(version: str) -> str:
-    """1.34 for v1.34.3-gke.100. Raises InputError."""
+def minor_version(version: str, place: str = "--kubelet-version") -> str:
+    """1.34 for v1.34.3-gke.100. Raises InputError, which names `place`."""
     if not (match := _VERSION.fullmatch(version)):
-        raise InputError(f"--kubelet-version: {version[:40]!r} is not a version; write it like 1.34 or v1.34.3")
+        raise InputError(f"{place}: {version[:40]!r} is not a version; write it like 1.34 or v1.34.3")
     return match[1]

@@ -25,6 +25,8 @@ class PlacementFacts:
     topology_policy: str | None = None
     full_cores: bool | None = None  # full-pcpus-only
     kubelet_version: str | None = None
+    has_quota_gate: bool | None = None  # that version can leave exclusive CPUs without a quota
+    quota_gate_on: bool | None = None
     # Only what was applied, never mere advice. A device's nodes are filled in from the machine if its plugin gave none.
     assignments: Mapping[ContainerKey, ContainerPlacement] | None = None
     devices_known: bool = False  # whether `assignments` would list a container's devices

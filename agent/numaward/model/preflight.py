@@ -28,6 +28,8 @@ class Proposal:
     fail_cgroup_v1: bool | None = None  # None: the default of the kubelet's version
     blockers: tuple[Concern, ...] = ()  # in how the files are written
     warnings: tuple[Concern, ...] = ()
+    kubelet_version: str | None = None  # the one that will run, such as 1.35; None: the present one
+    keeps_settings: bool = False  # no new configuration was given, so `settings` are the present ones
 
 
 @dataclass(frozen=True)
@@ -109,3 +111,4 @@ class Preflight:
     order_search: OrderSearch | None = None  # None where no pods were judged
     shared_pool: SharedPool | None = None  # None without the static policy, or where the settings are refused
     rollout: tuple[RolloutStep, ...] = ()  # empty while the configuration itself has a blocker
+    upgrade_from: str | None = None  # the version that runs now, where it is known and another is rehearsed

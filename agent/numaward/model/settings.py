@@ -44,6 +44,7 @@ class KubeletSettings:
     max_pods: int = 110
     pods_per_core: int = 0
     cpu_cfs_quota: bool = True
+    fail_cgroup_v1: bool | None = None  # None: the default of the kubelet's version
 
 
 # What an agent that owns the CPUs uses without --policy, and what a bare machine archive is judged by.
@@ -55,6 +56,10 @@ DEFAULT_POLICY = KubeletSettings(
     kube_reserved={CPU: Quantity.of(1)},
     max_pods=4096,
 )
+
+
+# Among a checkpoint's containers, this stands for the CPUs of a pod's own set that none of its containers has.
+POD_POOL = "(pod)"
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,10 @@ class CpuCheckpoint:
     @property
     def pinned_cpus(self) -> IdSet:
         return IdSet.union(cpus for containers in self.entries.values() for cpus in containers.values())
+
+    @property
+    def has_pod_pools(self) -> bool:
+        return any(POD_POOL in containers for containers in self.entries.values())
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,12 @@ def read_hosts(
 ) -> list[Host]:
     """`found` is the objects of -f, whose Nodes count too."""
     roots = [path for path in paths if _is_root(path)]
-    read = {path: _read_root(path, options) for path in dict.fromkeys(roots)}
-    manifests = [each for path in paths if path not in read for each in _read_manifests(path)]
-    return join_hosts({name: read[path] for name, path in _named(roots).items()}, [*found, *manifests])
+    named = _named(roots)
+    found = [*found, *(each for path in paths if path not in roots for each in _read_manifests(path))]
+    versions = {name: node.kubelet_version for name, node in nodes.read_nodes(found, named).items()}
+    sources = {name: (path, versions.get(name)) for name, path in named.items()}
+    read = {source: _read_root(*source, options or LocalOptions()) for source in dict.fromkeys(sources.values())}
+    return join_hosts({name: read[source] for name, source in sources.items()}, found)
 
 
 def join_hosts(snapshots: Mapping[str, Snapshot], found: Sequence[tuple[str, Field]]) -> list[Host]:
@@ -62,7 +65,8 @@ def _named(roots: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def _read_root(path: Path, options: LocalOptions | None) -> Snapshot:
+def _read_root(path: Path, version: str | None, options: LocalOptions) -> Snapshot:
+    options = replace(options, kubelet_version=options.kubelet_version or version)
     try:
         state, offer = open_node(path, options).read().state.really_placing()
     except (InputError, FailedPrecondition) as error:

@@ -7,12 +7,12 @@ from itertools import islice
 from numaward.model.decision import Cause, CauseCode, ContainerPlacement, Decision, Hint, PlacedPod, ResourceHints
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.pod import EPHEMERAL_STORAGE, Container, Pod, PodRef, Qos
+from numaward.model.pod import EPHEMERAL_STORAGE, Container, ContainerKind, Pod, PodRef, Qos
 from numaward.placement import capacity, cpu_manager, device_manager, memory_manager
 from numaward.placement.demand import Demand
 from numaward.placement.merge import merge
-from numaward.placement.policy import TopologyPolicy
-from numaward.placement.refusal import POD_LEVEL_RESOURCES_NOT_SUPPORTED, Refused
+from numaward.placement.policy import PodLevel, Policy, TopologyPolicy
+from numaward.placement.refusal import POD_LEVEL_RESOURCES_NOT_SUPPORTED, SIDECAR_FORBIDDEN, Refused
 from numaward.placement.search import Budget
 from numaward.placement.state import Draft, NodeState, lasting_memory
 
@@ -46,14 +46,16 @@ def admit(node: NodeState, pod: Pod, budget: Budget | None = None) -> Admitted |
         for subject in draft.pod.containers:
             draft = _place(draft, subject, pod_hint or _align(draft, subject))
         subject = None
+        _check_sidecars(node, pod)
         capacity.check_fit(draft.pod.effective_request, node.setup.allocatable, node.pods.values())
         _check_features(node, pod)
     except Refused as refused:
-        return _reject(draft, refused, subject)
+        return _reject(draft, refused, subject, _pod_level_gaps(node, pod))
     placed = PlacedPod(pod.ref, draft.placed, draft.pod.effective_request)
     memory = memory_manager.after_init_containers(draft)
     after = NodeState(node.setup, draft.shared_cpus, memory, {**node.pods, pod.ref: placed}, node.unchecked)
-    return Admitted(after, Decision(True, after.shared_cpus, draft.placed, unchecked=_unchecked(draft)), placed)
+    unchecked = _unchecked(draft) + _pod_level_gaps(node, pod)
+    return Admitted(after, Decision(True, after.shared_cpus, draft.placed, unchecked=unchecked), placed)
 
 
 def replay(node: NodeState, steps: Iterable[Pod | PodRef]) -> Iterator[tuple[Decision, NodeState]]:
@@ -89,16 +91,49 @@ def has_pod_level_resources(pod: Pod) -> bool:
     return pod.resources is not None and bool(pod.resources.requests or pod.resources.limits)
 
 
+def as_seen(pod: Pod, policy: Policy) -> Pod:
+    """The pod without its pod-level resources, where the kubelet does not count them."""
+    if pod.resources is None:
+        return pod
+    counted = policy.pod_level in (PodLevel.SETS_QOS, PodLevel.UNPINS)
+    if counted and (has_pod_level_resources(pod) or policy.empty_pod_level_counts):
+        return pod
+    return replace(pod, resources=None)
+
+
+def is_pinnable(pod: Pod, policy: Policy) -> bool:
+    """Whether the CPU and memory managers attend to the pod."""
+    seen = as_seen(pod, policy)
+    return seen.qos is Qos.GUARANTEED and not (policy.pod_level is PodLevel.UNPINS and has_pod_level_resources(seen))
+
+
 def _begin(node: NodeState, pod: Pod, budget: Budget) -> Draft:
-    if pod.resources is not None and not node.setup.policy.pod_level_resources:
-        pod = replace(pod, resources=None)
-    pinnable = pod.qos is Qos.GUARANTEED and not has_pod_level_resources(pod)
-    return Draft(node, pod, pinnable, budget, node.shared_cpus, node.memory)
+    policy = node.setup.policy
+    return Draft(node, as_seen(pod, policy), is_pinnable(pod, policy), budget, node.shared_cpus, node.memory)
+
+
+def _pod_level_gaps(node: NodeState, pod: Pod) -> tuple[Gap, ...]:
+    """The doubts about a pod with pod-level resources, where a static policy makes its class matter."""
+    policy = node.setup.policy
+    if not (has_pod_level_resources(pod) and (policy.static_cpus or policy.static_memory)):
+        return ()
+    guaranteed = pod.qos is Qos.GUARANTEED
+    if policy.pod_level_managers and guaranteed:
+        return (Gap("pod_level_managers"),)
+    if policy.pod_level is PodLevel.IGNORED and guaranteed != is_pinnable(pod, policy):
+        return (Gap("pod_level_class", node.setup.release.version, pod.qos),)
+    return ()
+
+
+def _check_sidecars(node: NodeState, pod: Pod) -> None:
+    if not node.setup.policy.sidecars and any(each.kind is ContainerKind.SIDECAR for each in pod.containers):
+        message = "has a sidecar, and the kubelet's feature gate SidecarContainers is off"
+        raise Refused(SIDECAR_FORBIDDEN, CauseCode.FEATURE_OFF, None, message)
 
 
 def _check_features(node: NodeState, pod: Pod) -> None:
     """Refuses pod-level resources (KEP-2837) while their gate is off, as `isPodLevelResourcesSupported` does."""
-    if has_pod_level_resources(pod) and not node.setup.policy.pod_level_resources:
+    if has_pod_level_resources(pod) and node.setup.policy.pod_level is PodLevel.REFUSED:
         message = "has spec.resources, and the kubelet's feature gate PodLevelResources is off"
         raise Refused(POD_LEVEL_RESOURCES_NOT_SUPPORTED, CauseCode.FEATURE_OFF, None, message)
 
@@ -131,7 +166,7 @@ def _place(draft: Draft, container: Container, hint: Hint) -> Draft:
     )
 
 
-def _reject(draft: Draft, refused: Refused, container: Container | None) -> Rejected:
+def _reject(draft: Draft, refused: Refused, container: Container | None, gaps: tuple[Gap, ...]) -> Rejected:
     node = draft.before
     if node.setup.release.faults.refusal_is_undone_inexactly and (draft.placed or refused.cpus):
         # The kubelet undoes a refused pod by releasing it, which need not restore its state exactly.
@@ -145,7 +180,7 @@ def _reject(draft: Draft, refused: Refused, container: Container | None) -> Reje
         reason=refused.reason,
         message=f"{f'container {name}' if name else 'the pod'}: {refused.message}",
         cause=Cause(refused.code, refused.resource, name),
-        unchecked=node.unchecked + memory_manager.crash_warnings(draft),
+        unchecked=node.unchecked + memory_manager.crash_warnings(draft) + gaps,
     )
     return Rejected(node, decision, draft)
 

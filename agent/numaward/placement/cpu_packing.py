@@ -13,7 +13,7 @@ from functools import partial
 
 from numaward.model.idset import IdSet
 from numaward.placement.policy import CpuOption
-from numaward.placement.releases import Faults
+from numaward.placement.releases import KubeletRelease
 from numaward.placement.search import bits_of
 from numaward.placement.view import KubeletView
 
@@ -38,13 +38,16 @@ class _Level:
 class CpuPacker:
     """The packing rules for one machine, on plain bit masks."""
 
-    def __init__(self, view: KubeletView, options: frozenset[CpuOption], faults: Faults) -> None:
+    def __init__(self, view: KubeletView, options: frozenset[CpuOption], release: KubeletRelease) -> None:
+        faults = release.faults
+
         def level(groups: Mapping[int, IdSet], count: int = 0) -> _Level:
             units = tuple(cpus.bits for _, cpus in sorted(groups.items()) if cpus)
             return _Level(units, view.cpu_count // count if faults.assumes_average_unit_size and count else None)
 
         self.options = options
         self.faults = faults
+        self._rounds_cores_up = release.rounds_cache_cores_up
         self.threads_per_core = view.cpu_count // view.core_count
         self.step = self.threads_per_core if CpuOption.FULL_CORES in options else 1  # CPUs that go together
         self._nodes = level({node_id: node.cpus for node_id, node in view.nodes.items()})
@@ -99,10 +102,10 @@ class CpuPacker:
         caches = _nested(self.nodes_in_order(free), self._caches, free)
         taken = _take_whole(self._caches, caches, free, count) if count >= self._cache_size else 0
         free, count = free & ~taken, count - taken.bit_count()
-        cores_needed = math.ceil(count / self.threads_per_core)
+        cores_needed = (math.ceil if self._rounds_cores_up else math.floor)(count / self.threads_per_core)
         for cache in caches if count else ():
             cpus = free & sum([core for core in self._cores.units if core & cache & free][:cores_needed])
-            if count % 2 and self.threads_per_core > 1 and cpus.bit_count() > count:
+            if self._rounds_cores_up and count % 2 and self.threads_per_core > 1 and cpus.bit_count() > count:
                 cpus -= max(bits_of(cpus))  # the last core has a thread to spare
             if cpus.bit_count() == count:
                 return taken | cpus

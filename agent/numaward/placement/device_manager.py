@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from numaward.model.decision import CauseCode, Hint, PluginDevice
-from numaward.model.idset import EMPTY
+from numaward.model.idset import EMPTY, IdSet
 from numaward.model.pod import Container, ContainerKind
 from numaward.placement.demand import Demand, Need, Stock, fewest_nodes, tie
 from numaward.placement.refusal import UNEXPECTED_ADMISSION_ERROR, Refused, amount
@@ -17,10 +17,10 @@ from numaward.placement.state import Draft
 def demands(draft: Draft, container: Container | None) -> list[Demand]:
     """The hints for each resource that has a device with a locality, as in `generateDeviceTopologyHints`."""
     limits = container.resources.limits if container else draft.pod.aggregate(lambda resources: resources.limits)
-    nodes = draft.setup.all_nodes.bits
     found = []
     for resource, limit in limits.items():
         if everything := _stock(draft.setup.devices.get(resource, ())):
+            nodes = _hinted_nodes(draft, everything)
             reusable, free = _available(draft, resource)
             width = fewest_nodes([Need(resource, limit.units, everything)], nodes, draft.budget)
             need = Need(resource, limit.units, _stock(reusable + free))
@@ -41,6 +41,14 @@ def assign(draft: Draft, container: Container, hint: Hint) -> tuple[PluginDevice
                 raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.INSUFFICIENT, resource, message)
             granted += candidates[: max(0, limit.units)]
     return tuple(granted)
+
+
+def _hinted_nodes(draft: Draft, everything: Stock) -> int:
+    """The NUMA nodes over which a resource's hints range: all, or those of `deviceNUMANodes`."""
+    nodes = draft.setup.all_nodes
+    if draft.setup.release.hints_only_device_nodes:
+        return (nodes & IdSet.union(map(IdSet.from_bits, everything))).bits or nodes.bits
+    return nodes.bits
 
 
 def _available(draft: Draft, resource: str) -> tuple[list[PluginDevice], list[PluginDevice]]:

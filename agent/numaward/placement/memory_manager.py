@@ -8,7 +8,7 @@ from dataclasses import replace
 from numaward.model.decision import CauseCode, ContainerPlacement, Hint, MemoryBlock
 from numaward.model.gaps import Gap
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.pod import Amounts, Container, ContainerKind, is_memory
+from numaward.model.pod import MEMORY, Amounts, Container, ContainerKind, is_memory
 from numaward.placement.demand import Demand, Need, fewest_nodes
 from numaward.placement.memory_pools import ByNode, MemoryPools
 from numaward.placement.refusal import UNEXPECTED_ADMISSION_ERROR, Refused, amount, figure
@@ -30,6 +30,8 @@ def assign(draft: Draft, container: Container, hint: Hint) -> tuple[tuple[Memory
     """The container's blocks and the pools afterwards, as in `staticPolicy.Allocate`. Raises `Refused`."""
     wanted = _wanted(draft, container.resources.requests)
     if not wanted:
+        if draft.setup.policy.static_memory and draft.pinnable:
+            _check_without_request(draft, hint)
         return (), draft.memory
     for resource, size in wanted.items():
         if not size.is_whole:
@@ -74,10 +76,22 @@ def _choose_nodes(draft: Draft, sizes: Mapping[str, int], hint: Hint) -> IdSet:
         if mask is None or (hint.preferred and not demand.prefers(mask)):
             raise _shortage(needs, demand, nodes, found=mask is not None)
         nodes = IdSet.from_bits(mask)
-    if len(nodes) > 1 and not draft.memory.may_span(nodes):
-        message = f"was aligned to NUMA nodes {nodes}, but some of them hold memory of pods that span other nodes"
-        raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.MEMORY_GROUPS, needs[0].resource, message)
+    _check_groups(draft, nodes, needs[0].resource)
     return nodes
+
+
+def _check_groups(draft: Draft, nodes: IdSet, resource: str) -> None:
+    if draft.setup.release.guards_memory_groups and len(nodes) > 1 and not draft.memory.may_span(nodes):
+        message = f"was aligned to NUMA nodes {nodes}, but some of them hold memory of pods that span other nodes"
+        raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.MEMORY_GROUPS, resource, message)
+
+
+def _check_without_request(draft: Draft, hint: Hint) -> None:
+    """Judges a container that only its pod's resources make Guaranteed. `getDefaultHint` finds no hint for it."""
+    if not hint.numa_nodes:
+        message = "requests no memory, which the Static memory policy needs of every container of a Guaranteed pod"
+        raise Refused(UNEXPECTED_ADMISSION_ERROR, CauseCode.NO_MEMORY_REQUEST, MEMORY, message)
+    _check_groups(draft, hint.numa_nodes, MEMORY)
 
 
 def _shortage(needs: tuple[Need, ...], demand: Demand, hinted: IdSet, found: bool) -> Refused:

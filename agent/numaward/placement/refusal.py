@@ -9,6 +9,7 @@ TOPOLOGY_AFFINITY_ERROR = "TopologyAffinityError"
 SMT_ALIGNMENT_ERROR = "SMTAlignmentError"
 UNEXPECTED_ADMISSION_ERROR = "UnexpectedAdmissionError"
 POD_LEVEL_RESOURCES_NOT_SUPPORTED = "PodLevelResourcesNotSupported"
+SIDECAR_FORBIDDEN = "InitContainerRestartPolicyForbidden"
 OUT_OF = "OutOf"
 
 

@@ -24,7 +24,7 @@ from numaward.placement.policy import (
     read_policy,
 )
 from numaward.placement.refusal import Refused
-from numaward.placement.releases import DEFAULT_RELEASE, Faults, KubeletRelease
+from numaward.placement.releases import DEFAULT_RELEASE, Faults, KubeletRelease, introduced_in
 from numaward.placement.search import Budget, Distances
 from numaward.placement.state import NodeSetup, NodeState
 from numaward.placement.view import KubeletView, kubelet_view
@@ -64,6 +64,14 @@ def start_viewed_node(
         return refusal
 
 
+def as_release(empty: NodeState, release: KubeletRelease) -> NodeState | StartupRefusal:
+    """An empty node of the agent's, started again by another release's rules but still without its faults or limits."""
+    setup = empty.setup
+    rules = replace(release, faults=setup.release.faults, topology_options=setup.release.topology_options)
+    devices = [device for members in setup.devices.values() for device in members]
+    return start_viewed_node(setup.view, setup.settings, devices, rules, setup.owner)
+
+
 def check_cpu_checkpoint(
     setup: NodeSetup, checkpoint: CpuCheckpoint, *, running: bool = False
 ) -> StartupRefusal | None:
@@ -82,6 +90,9 @@ def check_cpu_checkpoint(
     if not (shared or running) or shared & pinned:
         problem = "the CPU checkpoint's pool is empty or has pinned CPUs"
         return StartupRefusal("checkpoint_inconsistent", problem, _DRAIN)
+    if checkpoint.has_pod_pools and not (setup.policy.pod_level_managers or running):
+        problem = "the CPU checkpoint has CPUs of whole pods, and PodLevelResourceManagers is not on"
+        return StartupRefusal("checkpoint_cpus", problem, _DRAIN)
     if shared | pinned != setup.pool_cpus:
         problem = f"the CPU checkpoint knows CPUs {shared | pinned}, and the kubelet would find {setup.pool_cpus}"
         return StartupRefusal("checkpoint_cpus", problem, _DRAIN)
@@ -95,10 +106,10 @@ def _start(
     if not view.cpu_count or not view.cores:
         raise StartupRefusal("no_cpus", "the kubelet finds no CPUs", "the nodes' cpuN links in sysfs must resolve")
     if policy.topology is not TopologyPolicy.NONE:
-        _check_node_ids(view, policy, faults)
+        _check_node_ids(view, policy, release)
     view = _with_natural_node_ids(view)
     cpus = IdSet.union(view.cores.values())
-    packer = CpuPacker(view, policy.cpu_options, faults)
+    packer = CpuPacker(view, policy.cpu_options, release)
     _check_reserved_list(settings, cpus)
     reserved_memory = reserved_memory_by_node(settings)
     kept = capacity.reservation(view, settings)
@@ -121,13 +132,16 @@ def _start(
         owner=owner,
     )
     memory = _memory_pools(view, reserved_memory, kept, faults) if policy.static_memory else MemoryPools({}, {})
-    return NodeState(setup, pool, memory, unchecked=_warnings(setup, memory))
+    return NodeState(setup, pool, memory, unchecked=release.caveats + _warnings(setup, memory))
 
 
-def _check_node_ids(view: KubeletView, policy: Policy, faults: Faults) -> None:
+def _check_node_ids(view: KubeletView, policy: Policy, release: KubeletRelease) -> None:
+    faults = release.faults
     if faults.limits_numa_node_count and len(view.nodes) > policy.max_numa_nodes:
         problem = f"the machine has {len(view.nodes)} NUMA nodes, and a topology policy allows {policy.max_numa_nodes}"
         way_out = f'set topologyManagerPolicyOptions.{MAX_NUMA_NODES}: "{len(view.nodes)}"'
+        if MAX_NUMA_NODES not in release.topology_options:
+            way_out = f"set topologyManagerPolicy: none, or upgrade the kubelet to {introduced_in(MAX_NUMA_NODES)}"
         raise StartupRefusal("too_many_numa_nodes", problem, way_out)
     for node in view.nodes:
         if faults.crashes_on_large_numa_id and not 0 <= node <= _HIGHEST_NODE_ID:

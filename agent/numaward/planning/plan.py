@@ -19,7 +19,7 @@ from numaward.planning.eviction import eviction_ranks, oom_scores
 from numaward.planning.hosts import Host
 from numaward.planning.quota import admission as quota
 from numaward.planning.scheduling import Progress, Schedule
-from numaward.planning.traps import traps
+from numaward.planning.traps import pinning_policies, traps
 
 _SCALABLE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
@@ -40,7 +40,7 @@ def plan(
     admissions = {workload: admit(workload, given, autopilot, first_fault) for workload in given.workloads}
     admitted = {workload: admission for workload, admission in admissions.items() if not admission.reason}
     verdicts, trees = quota.admit_jobs(given, admitted, fair_sharing)
-    plans = []
+    plans, policies = [], () if autopilot else pinning_policies(hosts)
     for (workload, admission), rank in zip(admissions.items(), eviction_ranks(admissions), strict=True):
         if admission.reason:
             plans.append(WorkloadPlan(workload, admission))
@@ -52,7 +52,7 @@ def plan(
                 assumptions=admission.assumptions + quota.priority_assumptions(workload, admission, given.queues),
             )
         scores = oom_scores(admission.pod, workload.priority_class, None)
-        plans.append(WorkloadPlan(workload, admission, verdict, scores, rank, tuple(traps(admission, not autopilot))))
+        plans.append(WorkloadPlan(workload, admission, verdict, scores, rank, tuple(traps(admission, policies))))
     schedule = Schedule({p.workload: p.admission for p in plans if p.runs}, hosts, scoring, progress) if hosts else None
     if schedule:
         memory = {host.node.name: host.node.memory_bytes for host in hosts}

@@ -51,7 +51,7 @@ def explanation_json(explanation: Explanation) -> dict[str, object]:
             for fault in explanation.pin_faults
         ],
         "fixes": [_fix_json(fix) for fix in explanation.fixes],
-        "kubelet_modelled": DEFAULT_RELEASE.version,
+        "kubelet_modelled": explanation.kubelet_modelled or DEFAULT_RELEASE.version,
     }
 
 

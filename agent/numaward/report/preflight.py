@@ -27,6 +27,7 @@ def preflight_json(verdict: Preflight) -> dict[str, object]:
             for step in verdict.rollout
         ],
         "kubelet_modelled": verdict.release,
+        "upgrade_from": verdict.upgrade_from,
     }
 
 

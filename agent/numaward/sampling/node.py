@@ -16,6 +16,9 @@ from numaward.model.machine import Machine
 from numaward.model.pod import Pod
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings
 from numaward.paths import SYSTEM_STATE, default_state_dir
+from numaward.placement.policy import StartupRefusal
+from numaward.placement.releases import release_of
+from numaward.placement.startup import as_release
 from numaward.placement.state import NodeState
 from numaward.sampling.kubelet import KubeletReader
 from numaward.state.explaining import explain_pod
@@ -60,6 +63,11 @@ def read_node(
     machine, reader = read_machine(root), KubeletReader(root, kubelet_config, kubelet_version)
     kubelet, allocations = reader.current(reader.configured()), _allocations(root, state_dir)
     state = build_state(machine, policy or stored_policy(root) or DEFAULT_POLICY, kubelet, None, allocations)
+    if kubelet_version and state.node and not (kubelet.present or state.allocations):
+        node = as_release(state.node, release_of(kubelet_version))  # a bare machine stands in for such a kubelet
+        if isinstance(node, StartupRefusal):
+            raise InputError(f"the policy does not suit kubelet {kubelet_version}: {node.message}")
+        state = replace(state, node=node)
     enforcement = stored_enforcement(root)
     pinned = any(each.holder == NRI for each in state.allocations) and not state.static_kubelet
     state = replace(state, enforcement=enforcement or Enforcement())

@@ -12,7 +12,9 @@ from numaward.model.machine import Machine
 from numaward.model.observation import PlacementFacts
 from numaward.model.pod import Qos
 from numaward.model.samples import ContainerKey, NodeSample
+from numaward.placement.gates import QUOTA_GATE, gate_is_on
 from numaward.placement.policy import CpuOption
+from numaward.placement.releases import release_of
 from numaward.placement.state import NodeState
 from numaward.state.decisions import DeviceOffer
 from numaward.state.kubelet.node import KubeletState
@@ -22,6 +24,10 @@ from numaward.state.published import AllocatorState
 def placement_facts(state: AllocatorState, sample: NodeSample) -> PlacementFacts:
     """What the kubelet has pinned, and what has been pinned through NRI. A caller's allocation is only advice."""
     facts = _of_kubelet(sample.machine, state.kubelet, state.kubelet_version)
+    if state.kubelet and state.kubelet_version:
+        release = release_of(state.kubelet_version)
+        on = gate_is_on(QUOTA_GATE, state.kubelet.settings, release)
+        facts = replace(facts, has_quota_gate=QUOTA_GATE in release.gates, quota_gate_on=on)
     if state.static_kubelet or facts.static_cpus:
         return facts
     recorded = _recorded_pins(state, sample)

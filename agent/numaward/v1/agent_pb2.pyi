@@ -614,10 +614,13 @@ class ExplainResponse(_message.Message):
     PIN_FAULTS_FIELD_NUMBER: _builtins.int
     FIXES_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    KUBELET_MODELLED_FIELD_NUMBER: _builtins.int
     explanation: _builtins.str
     """The whole story in a few sentences."""
     outlook: _builtins.str
     """Of a refusal: "not_now" if other pods are in the way, "never_here" if not even the empty node would admit it."""
+    kubelet_modelled: _builtins.str
+    """The version of the kubelet whose rules were applied, such as "1.34". Absent for a pod that is invalid."""
     @_builtins.property
     def decision(self) -> Global___Decision: ...
     @_builtins.property
@@ -646,13 +649,19 @@ class ExplainResponse(_message.Message):
         pin_faults: _abc.Iterable[Global___PinFault] | None = ...,
         fixes: _abc.Iterable[Global___Fix] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        kubelet_modelled: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_outlook", b"_outlook", "decision", b"decision", "outlook", b"outlook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_kubelet_modelled", b"_kubelet_modelled", "_outlook", b"_outlook", "decision", b"decision", "kubelet_modelled", b"kubelet_modelled", "outlook", b"outlook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_outlook", b"_outlook", "decision", b"decision", "explanation", b"explanation", "fixes", b"fixes", "notes", b"notes", "outlook", b"outlook", "pin_faults", b"pin_faults", "supplies", b"supplies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubelet_modelled", b"_kubelet_modelled", "_outlook", b"_outlook", "decision", b"decision", "explanation", b"explanation", "fixes", b"fixes", "kubelet_modelled", b"kubelet_modelled", "notes", b"notes", "outlook", b"outlook", "pin_faults", b"pin_faults", "supplies", b"supplies"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__kubelet_modelled: _TypeAlias = _typing.Literal["kubelet_modelled"]  # noqa: Y015
+    _WhichOneofArgType__kubelet_modelled: _TypeAlias = _typing.Literal["_kubelet_modelled", b"_kubelet_modelled"]  # noqa: Y015
     _WhichOneofReturnType__outlook: _TypeAlias = _typing.Literal["outlook"]  # noqa: Y015
     _WhichOneofArgType__outlook: _TypeAlias = _typing.Literal["_outlook", b"_outlook"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kubelet_modelled) -> _WhichOneofReturnType__kubelet_modelled | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__outlook) -> _WhichOneofReturnType__outlook | None: ...
 
 Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015

@@ -41,6 +41,7 @@ def encode_explanation(explanation: Explanation) -> pb.ExplainResponse:
         ],
         fixes=map(_encode_fix, explanation.fixes),
         notes=explanation.notes,
+        kubelet_modelled=explanation.kubelet_modelled,
     )
 
 
@@ -61,6 +62,7 @@ def decode_explanation(message: pb.ExplainResponse) -> Explanation:
         ),
         fixes=tuple(_decode_fix(each) for each in message.fixes if each.kind in list(FixKind)),
         notes=tuple(message.notes),
+        kubelet_modelled=message.kubelet_modelled or None,
     )
 
 

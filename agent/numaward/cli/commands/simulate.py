@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 def simulate(
     scenario: Annotated[
-        Path, typer.Argument(metavar="SCENARIO", help="JSON or YAML with `config` and `steps`; - for standard input.")
+        Path,
+        typer.Argument(
+            metavar="SCENARIO", help="JSON or YAML with `config`, `steps` and perhaps `kubelet`; - for standard input."
+        ),
     ],
     root: RootOption = Path("/"),
     output: OutputOption = Format.TEXT,
@@ -33,29 +36,34 @@ def simulate(
     from numaward.kubernetes.manifests.scenario import read_scenario
     from numaward.placement.admission import replay
     from numaward.placement.policy import StartupRefusal
-    from numaward.placement.releases import DEFAULT_RELEASE
+    from numaward.placement.releases import DEFAULT_RELEASE, release_of
     from numaward.placement.startup import start_node
     from numaward.report.decisions import decision_json
+    from numaward.report.values import unchecked_json
 
-    played, release = read_scenario(scenario), DEFAULT_RELEASE
+    played = read_scenario(scenario)
+    release = release_of(played.kubelet_version) if played.kubelet_version else DEFAULT_RELEASE
+    about = {"kubelet_modelled": release.version, **unchecked_json(release.caveats)}
     machine = read_machine(open_root(root))
     node = start_node(machine, played.settings, played.devices, played.checkpoint, release=release)
     if isinstance(node, StartupRefusal):
         if output is Format.JSON:
-            show_json({"steps": [], "startup_error": node.message, "kubelet_modelled": release.version})
+            show_json({"steps": [], "startup_error": node.message, **about})
         else:
             show(f"Kubelet {release.version} would not start: {node.message}")
+            for gap in release.caveats:
+                show(f"Not checked: {gap}")
         raise typer.Exit(EXIT_NO)
     decisions = [decision for decision, _ in replay(node, played.steps)]
     if output is Format.JSON:
         steps = [decision_json(decision) for decision in decisions]
-        show_json({"steps": steps, "startup_error": None, "kubelet_modelled": release.version})
+        show_json({"steps": steps, "startup_error": None, **about})
         return
-    for gap in dict.fromkeys(gap for decision in decisions for gap in decision.unchecked):
-        show(f"Not checked: {gap}")
     show(f"As kubelet {release.version} would decide:", _steps_table(zip(played.steps, decisions, strict=True)))
     if pool := decisions[-1].shared_cpus if decisions else node.shared_cpus:
         show(f"Shared pool at the end: {pool}")
+    for gap in dict.fromkeys((*release.caveats, *(gap for decision in decisions for gap in decision.unchecked))):
+        show(f"Not checked: {gap}")
 
 
 def _steps_table(steps: Iterable[tuple[Pod | PodRef, Decision]]) -> Table:

@@ -72,7 +72,8 @@ def explanation_text(subject: str, explanation: Explanation) -> RenderableType:
         parts += ["", Text.assemble(("What would work", "bold"), (" (each was simulated)", "dim"))]
         parts.append(_fixes_table(explanation.fixes))
     parts += ["", *_caveats(explanation.decision)]
-    parts += [Text(note, "dim") for note in (*explanation.notes, f"Decided as kubelet {DEFAULT_RELEASE.version} does.")]
+    version = explanation.kubelet_modelled or DEFAULT_RELEASE.version
+    parts += [Text(note, "dim") for note in (*explanation.notes, f"Decided as kubelet {version} does.")]
     return Group(*parts)
 
 

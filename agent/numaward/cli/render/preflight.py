@@ -39,6 +39,8 @@ def preflight_text(verdict: Preflight) -> Iterator[RenderableType]:
 
 def _headline(verdict: Preflight) -> Text:
     kubelet = f"Kubelet {verdict.release}"
+    if verdict.upgrade_from:
+        kubelet += f", in place of {verdict.upgrade_from},"
     if not verdict.starts:
         return Text.assemble(("Not safe.", "bold red"), f" {kubelet} would not start.")
     if verdict.blockers:

@@ -190,10 +190,20 @@ def _lift_quota(case: Case) -> Advice:
         file = case.scene.file("cpu", pod_group.quota_path, "cpu.max", "cpu.cfs_quota_us")
         command = f"echo {'max' if file.endswith('.max') else -1} > {file}"
         return Advice(text, (command,), "it lasts until the pod is resized or recreated")
+    placement = case.scene.placement
+    if placement.has_quota_gate is False:
+        text = f"{_QUOTA_LIFTED}, and this one is {placement.kubelet_version}: upgrade it, and recreate the pod."
+        return Advice(text, (), "an upgrade, and the pod restarts")
+    if placement.quota_gate_on:
+        text = f"{_QUOTA_LIFTED}. This one is {placement.kubelet_version}, so the pod may be older: recreate it."
+        return Advice(text, (), "the pod restarts")
     lines = (
         "# kubelet 1.33 or later only, where it is the default",
         "featureGates: {DisableCPUQuotaWithExclusiveCPUs: true}",
     )
+    if placement.has_quota_gate:
+        text = f"{_QUOTA_LIFTED}, unless its gate is off, as here: turn it on, and recreate the pod."
+        return Advice(text, lines, "the kubelet and the pod restart")
     return Advice(
         f"{_QUOTA_LIFTED}: use one, and recreate the pod.", lines, "the pod restarts, perhaps after an upgrade"
     )

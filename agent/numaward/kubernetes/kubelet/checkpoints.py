@@ -17,7 +17,7 @@ from numaward.model.decision import MemoryBlock, PluginDevice
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID, IdSet
 from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT
-from numaward.model.settings import CpuCheckpoint, DeviceCheckpoint, MemoryCheckpoint, MemoryNode, MemoryTable
+from numaward.model.settings import POD_POOL, CpuCheckpoint, DeviceCheckpoint, MemoryCheckpoint, MemoryNode, MemoryTable
 
 _MOST_BYTES = 2**64 - 1
 
@@ -37,17 +37,45 @@ def read_device_checkpoint(root: Root) -> DeviceCheckpoint | None:
 
 
 def parse_cpu_checkpoint(document: object) -> CpuCheckpoint:
-    state = Field.of(document, "cpu_manager_state")
+    file = Field.of(document, "cpu_manager_state")
+    state = _payload(file)
     return CpuCheckpoint(
         policy=state.get("policyName").required("give the kubelet's cpu_manager_state file").text(),
         shared_cpus=state.get("defaultCpuSet").ids(),
-        entries={
-            uid: {name: cpus.ids() for name, cpus in containers.entries()}
-            for uid, containers in state.get("entries").entries()
-        },
-        checksum_holds=state.get("checksum").value in (None, 0)
-        or state.get("checksum").integer(highest=_MOST_BYTES) == _cpu_checksum(state),
+        entries=_cpu_entries(state),
+        checksum_holds=_cpu_checksum_holds(file),
     )
+
+
+def _payload(file: Field) -> Field:
+    """The state in a checkpoint. From 1.37 it is the JSON in `data`, and the keys beside it serve older kubelets."""
+    data = file.get("data")
+    if not data.is_set or data.value == "":
+        return file
+    try:
+        return data._replace(value=json.loads(cast(str, data.value)))
+    except (TypeError, ValueError, RecursionError):
+        raise data.error("is not JSON in a string; drain the node, stop the kubelet and remove the file") from None
+
+
+def _cpu_entries(state: Field) -> dict[str, dict[str, IdSet]]:
+    """The containers' CPUs. A pod in `podEntries` (KEP-5526) holds its whole set, also what no container was given."""
+    entries = {
+        uid: {name: cpus.ids() for name, cpus in containers.entries()}
+        for uid, containers in state.get("entries").entries()
+    }
+    for uid, pod in state.get("podEntries").entries():
+        if rest := pod.get("cpuSet").ids() - IdSet.union(entries.get(uid, {}).values()):
+            entries.setdefault(uid, {})[POD_POOL] = rest
+    return entries
+
+
+def _cpu_checksum_holds(file: Field) -> bool:
+    """False only where the checksum is known to be wrong. How Go renders `podEntries` or `data` has not been seen."""
+    stated = file.get("checksum")
+    if file.get("data").is_set or file.get("podEntries").is_set or stated.value in (None, 0):
+        return True
+    return stated.integer(highest=_MOST_BYTES) == _cpu_checksum(file)
 
 
 def _as_go(value: Field) -> str:
@@ -72,7 +100,7 @@ def _cpu_checksum(state: Field) -> int:
 
 
 def parse_memory_checkpoint(document: object) -> MemoryCheckpoint:
-    state = Field.of(document, "memory_manager_state")
+    state = _payload(Field.of(document, "memory_manager_state"))
     return MemoryCheckpoint(
         policy=state.get("policyName").required("give the kubelet's memory_manager_state file").text(),
         nodes={

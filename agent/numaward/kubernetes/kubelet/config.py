@@ -156,6 +156,7 @@ def _settings(fields: Mapping[str, Field]) -> KubeletSettings:
         kube_reserved_cgroup=get("kubeReservedCgroup").text(),
         system_reserved_cgroup=get("systemReservedCgroup").text(),
         eviction_hard=texts("evictionHard"),
+        fail_cgroup_v1=get("failCgroupV1").boolean() if get("failCgroupV1").is_set else None,
         feature_gates={name: value.boolean() for name, value in get("featureGates").entries()},
         max_pods=count("maxPods") or _DEFAULTS.max_pods,
         pods_per_core=count("podsPerCore"),

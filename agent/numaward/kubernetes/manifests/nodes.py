@@ -7,6 +7,8 @@ from numaward.kubernetes.manifests.constraints import read_labels, read_taints
 from numaward.kubernetes.manifests.objects import name_in
 from numaward.kubernetes.manifests.workloads import qualified
 from numaward.model.cluster.constraints import Node
+from numaward.model.errors import InputError
+from numaward.model.kubelet import minor_version
 from numaward.model.pod import CPU, MEMORY
 from numaward.model.quantity import ZERO
 
@@ -16,6 +18,15 @@ KIND = "Node"
 def read_nodes(found: Iterable[tuple[str, Field]], snapshots: Collection[str] = ()) -> dict[str, Node]:
     """The nodes by name, of which the last counts. Only a node among `snapshots` may leave out its size."""
     return {name_in(document): _node(document, snapshots) for kind, document in qualified(found) if kind == KIND}
+
+
+def _kubelet_version(written: Field) -> str | None:
+    """The version, or None where there is none to be read, as on a simulated node that says "fake"."""
+    try:
+        minor_version(written.text())
+    except InputError:
+        return None
+    return written.text()
 
 
 def _node(document: Field, snapshots: Collection[str]) -> Node:
@@ -35,4 +46,5 @@ def _node(document: Field, snapshots: Collection[str]) -> Node:
         unschedulable=spec.get("unschedulable").boolean(),
         allocatable=offered,
         memory_bytes=capacity.get(MEMORY).quantity().units or None,
+        kubelet_version=_kubelet_version(status.get("nodeInfo").get("kubeletVersion")),
     )

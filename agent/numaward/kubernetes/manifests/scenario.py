@@ -11,6 +11,7 @@ from numaward.kubernetes.manifests.objects import DEFAULT_NAMESPACE, only_worklo
 from numaward.model.decision import PluginDevice
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID, IdSet
+from numaward.model.kubelet import minor_version
 from numaward.model.pod import Pod, PodRef, with_container_defaults
 from numaward.model.settings import CpuCheckpoint, KubeletSettings
 
@@ -21,6 +22,7 @@ class Scenario:
     devices: tuple[PluginDevice, ...] = ()  # in the order in which their plugins prefer them
     checkpoint: CpuCheckpoint | None = None  # what the kubelet finds when it starts
     steps: tuple[Pod | PodRef, ...] = ()  # a Pod arrives; a PodRef leaves
+    kubelet_version: str | None = None  # as written, such as v1.31.4
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -40,7 +42,17 @@ def parse_scenario(document: object) -> Scenario:
         devices=_devices(scenario.get("devices")),
         checkpoint=parse_cpu_checkpoint(checkpoint) if checkpoint.is_set else None,
         steps=_steps(scenario.get("steps").required("list steps such as `- add: POD` and `- remove: NAME`")),
+        kubelet_version=_version(scenario.get("kubelet")),
     )
+
+
+def _version(written: Field) -> str | None:
+    if not written.is_set:
+        return None
+    lost_zero = isinstance(written.value, float) and written.value in (1.2, 1.3, 1.4)  # as a JSON number, 1.30 is 1.3
+    version = written.text() + "0" * lost_zero
+    minor_version(version, written.place)
+    return version
 
 
 def _devices(listed: Field) -> tuple[PluginDevice, ...]:

@@ -97,6 +97,7 @@ class Node:
     allocatable: Amounts = field(default_factory=dict)
     memory_bytes: int | None = None  # its capacity
     has_manifest: bool = True  # else its labels and taints are not known
+    kubelet_version: str | None = None
 
 
 class Scoring(StrEnum):

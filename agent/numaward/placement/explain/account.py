@@ -35,7 +35,8 @@ def explain(node: NodeState, pod: Pod) -> Explanation:
         explanation = _of_refusal(node, pod, outcome, trials)
     notes = [f"{pod.ref} already runs here, and was judged as if it were recreated."] if running else []
     notes += ["The search for fixes was cut short, so there may be more."] if trials.exhausted else []
-    return replace(explanation, text=" ".join([explanation.text, *notes]), notes=tuple(notes))
+    text, version = " ".join([explanation.text, *notes]), node.setup.release.version
+    return replace(explanation, text=text, notes=tuple(notes), kubelet_modelled=version)
 
 
 def of_invalid_pod(message: str, shared_cpus: IdSet) -> Explanation:

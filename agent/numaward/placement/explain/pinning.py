@@ -6,13 +6,13 @@ from dataclasses import replace
 from numaward.model.allocation import Owner
 from numaward.model.explanation import Change, Fix, FixKind, PinFault, PinFaultCode
 from numaward.model.idset import IdSet
-from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, Pod
+from numaward.model.pod import CPU, MEMORY, Amounts, Container, ContainerKind, Pod, Qos
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.wording import some
-from numaward.placement.admission import has_pod_level_resources
+from numaward.placement.admission import as_seen, has_pod_level_resources
 from numaward.placement.explain.node_fixes import restart_price
 from numaward.placement.explain.trials import Trials, changes_between, resources_field, under_settings, with_amount
-from numaward.placement.policy import Policy
+from numaward.placement.policy import PodLevel, Policy
 from numaward.placement.state import NodeState
 
 _STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
@@ -21,14 +21,19 @@ _NOUNS = {CPU: "CPU", MEMORY: "memory"}
 
 def pin_faults(pod: Pod, policy: Policy) -> tuple[PinFault, ...]:
     """The reasons why lasting containers are not pinned, the most fundamental first."""
-    faults = []
+    faults, pod = [], as_seen(pod, policy)
     if not policy.static_cpus:
         message = "the CPU manager's policy is none, so nothing is pinned on this node"
         faults.append(PinFault(PinFaultCode.POLICY_NONE, None, "cpuManagerPolicy", message))
-    if policy.pod_level_resources and pod.resources is not None:
-        effect = "the CPU manager passes over it" if has_pod_level_resources(pod) else "it counts as BestEffort"
+    by_pod = policy.pod_level is PodLevel.SETS_QOS and pod.resources is not None and pod.qos is Qos.GUARANTEED
+    if pod.resources is not None and not by_pod:
+        passed_over = policy.pod_level is PodLevel.UNPINS and has_pod_level_resources(pod)
+        effect = "the CPU manager passes over it" if passed_over else f"it counts as {pod.qos}"
         message = f"the pod has pod-level resources, so {effect}"
         faults.append(PinFault(PinFaultCode.POD_LEVEL_RESOURCES, None, "spec.resources", message))
+    if by_pod:  # only the containers' CPU requests are left to matter
+        unpinned = (each for each in _lasting(pod) if not (_cpu(each) and _cpu(each).is_whole))
+        return (*faults, *(_fraction_fault(pod, each) for each in unpinned))
     spoilers = [fault for container in pod.containers for fault in _qos_faults(pod, container)]
     # A fractional helper beside a whole app is meant to share, and is no reason why the app is not pinned.
     fractional = _lasting(pod) if not (faults or spoilers) else _meant_for_pinning(pod)
@@ -83,6 +88,8 @@ def _qos_faults(pod: Pod, container: Container) -> Iterator[PinFault]:
 
 def _fraction_fault(pod: Pod, container: Container) -> PinFault:
     message = f"container {container.name} requests {_cpu(container)} of CPU, which is not a whole number"
+    if not _cpu(container):
+        message = f"container {container.name} requests no CPU of its own"
     field = f"{resources_field(pod, container)}.requests.cpu"
     return PinFault(PinFaultCode.FRACTIONAL_CPU, container.name, field, message)
 

@@ -10,6 +10,7 @@ from numaward.model.preflight import Concern, PresentNode
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.settings import CpuCheckpoint, KubeletSettings, MemoryCheckpoint
 from numaward.placement import capacity
+from numaward.placement.gates import gate_is_on
 from numaward.placement.policy import CpuOption
 from numaward.placement.preflight.settings_faults import as_concern
 from numaward.placement.startup import check_cpu_checkpoint, reserved_memory_by_node
@@ -54,6 +55,8 @@ def _cpu_blocker(checkpoint: CpuCheckpoint, wanted: KubeletSettings, setup: Node
 
 
 def _memory_blocker(checkpoint: MemoryCheckpoint, wanted: KubeletSettings, setup: NodeSetup) -> Concern | None:
+    if not gate_is_on("MemoryManager", wanted, setup.release):
+        return None
     if checkpoint.policy.lower() != wanted.memory_policy.lower():  # a wrong spelling has a blocker of its own
         problem = (
             f'the memory checkpoint is of policy "{checkpoint.policy}", and the new one is "{wanted.memory_policy}"'

@@ -9,12 +9,15 @@ from numaward.placement.state import NodeSetup
 
 KUBELET_FOLDER = "/var/lib/kubelet"
 UNKNOWN_NODE = "NODE_NAME"
+UPGRADE_NEEDS_DRAIN = "Kubernetes does not support a change of the kubelet's minor version under running pods"
 
 _STRICTNESS = {TopologyPolicy.RESTRICTED: 1, TopologyPolicy.SINGLE_NUMA_NODE: 2}
 
 
-def rollout(stale_files: Sequence[str], drain_because: str | None, node_name: str | None) -> tuple[RolloutStep, ...]:
-    install = "Install the new configuration"
+def rollout(
+    stale_files: Sequence[str], drain_because: str | None, node_name: str | None, what: str
+) -> tuple[RolloutStep, ...]:
+    install = f"Install {what}"
     if not (stale_files or drain_because):
         restart = ("sudo", "systemctl", "restart", "kubelet")
         return (RolloutStep(f"{install} and restart the kubelet. No drain is needed.", (restart,)),)

@@ -24,7 +24,9 @@ def settings_faults(
     """The blockers, and the settings without what was refused."""
     builder = _SettingsBuilder(view, release)
     if builder.add():
-        builder.add_entries("feature_gates", wanted.feature_gates)
+        # A gate may be turned off only with those that need it, so those go first.
+        gates = sorted(wanted.feature_gates.items(), key=lambda gate: gate[1] or gate[0] not in release.gate_needs)
+        builder.add_entries("feature_gates", dict(gates))
         memory_is_sound = _add_reservations(builder, wanted)
         _add_topology(builder, wanted)
         _add_cpus(builder, wanted)
@@ -93,7 +95,7 @@ def _add_topology(builder: _SettingsBuilder, wanted: KubeletSettings) -> None:
     options = dict(wanted.topology_options)
     limit = {MAX_NUMA_NODES: options.pop(MAX_NUMA_NODES)} if MAX_NUMA_NODES in options else {}
     if not builder.add(topology_policy=wanted.topology_policy, topology_options=limit):
-        any_size = {MAX_NUMA_NODES: str(1 << 10)}
+        any_size = {MAX_NUMA_NODES: str(1 << 10)} if MAX_NUMA_NODES in builder.release.topology_options else {}
         if builder.substitute(topology_policy=wanted.topology_policy, topology_options=any_size):
             builder.substitute(topology_policy="best-effort", topology_options=any_size)
     builder.add_entries("topology_options", options)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from numaward.model.decision import ContainerPlacement, PlacedPod, PluginDevice
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap, Unknown
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.kubelet import ClaimedDevice, KubeletFacts, SettingsSource, minor_version
+from numaward.model.kubelet import ClaimedDevice, KubeletFacts, SettingsSource
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
 from numaward.placement.memory_pools import checkpointed_pools
 from numaward.placement.policy import StartupRefusal
-from numaward.placement.releases import DEFAULT_RELEASE, RELEASES, release_of
+from numaward.placement.releases import release_of
 from numaward.placement.startup import check_cpu_checkpoint, start_viewed_node
 from numaward.placement.state import NodeState
 from numaward.placement.view import kubelet_view
@@ -37,7 +37,7 @@ class KubeletState:
 
 
 def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
-    view, release = kubelet_view(machine), release_of(kubelet.version and minor_version(kubelet.version))
+    view, release = kubelet_view(machine), release_of(kubelet.version)
     settings, settings_gaps = settings_in_force(view, kubelet, release)
     offer = DeviceOffer.KUBELET if kubelet.resources else DeviceOffer.GUESSED
     node = start_viewed_node(view, settings, devices_of(machine, kubelet), release)
@@ -57,7 +57,6 @@ def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
         node, holding_gaps = _with_pins_in_cgroups(node, kubelet)
         holding_gaps += tuple(_unlisted_gaps(node, kubelet))
     unchecked = (
-        *version_gaps(kubelet),
         *settings_gaps,
         *holding_gaps,
         *active.unchecked,
@@ -85,9 +84,7 @@ def devices_of(machine: Machine, kubelet: KubeletFacts) -> tuple[PluginDevice, .
 
 
 def version_gaps(kubelet: KubeletFacts) -> tuple[Gap, ...]:
-    if not kubelet.version or minor_version(kubelet.version) in RELEASES:
-        return ()
-    return (Gap("version_not_modelled", kubelet.version, DEFAULT_RELEASE.version),)
+    return release_of(kubelet.version).caveats if kubelet.version else ()
 
 
 def _with_usable_checkpoints(kubelet: KubeletFacts, empty: NodeState) -> KubeletFacts:
