@@ -1,4 +1,5 @@
 # For `numaward simulate`, on a machine with two NUMA nodes of 8 CPUs or more.
+kubelet: "1.34"
 config:
   cpuManagerPolicy: static
   reservedSystemCPUs: "0"

@@ -91,7 +91,7 @@ def test_pods_are_placed_where_nothing_tells_what_they_hold(tmp_path, flag):
     root = write_tree(tmp_path / "root", *machine_tree())
     pods = {"kind": "List", "items": [pod_manifest(name, cpu=5) for name in ("one", "two")]}
     write_tree(tmp_path, {"config.yaml": STATIC, "pods.json": json.dumps(pods)})
-    files = flag, tmp_path / "config.yaml", "--pods", tmp_path / "pods.json"
+    files = flag, tmp_path / "config.yaml", "--pods", tmp_path / "pods.json", "--kubelet-version", "1.34"
     result = run_json("explain", "-f", "-", "--root", root, *files, stdin=rejected_pod(cpu=4), status=1)
     assert (result["reason"], result["outlook"]) == ("TopologyAffinityError", "not_now")
     assert [share["free"] for share in result["supplies"][0]["shares"]] == [2, 3]

@@ -83,7 +83,7 @@ def test_only_the_stale_checkpoint_is_to_be_removed(arguments):
 
 
 def test_a_harmless_change_needs_no_drain(arguments):
-    verdict = run_json(*arguments(STATIC | {"maxPods": 200}, PINNING))
+    verdict = run_json(*arguments(STATIC | {"maxPods": 200}, PINNING), "--kubelet-version", "1.34")
     assert (verdict["starts"], verdict["unchecked"], verdict["warnings"]) == (True, [], [])
     assert commands(verdict) == ["sudo systemctl restart kubelet"]
 

@@ -70,6 +70,10 @@ def test_the_feature_gate_names_the_kubelets_that_know_it():
     story = Story()
     story.container(pinned="2", limit=1, periods=100, throttled=10, used=9)
     assert "1.33 or later only" in advice(story, "pinned-with-quota").change[0]
+    old = advice(story, "pinned-with-quota", kubelet_version="v1.31.4", has_quota_gate=False, quota_gate_on=False)
+    assert (old.change, "v1.31.4: upgrade" in old.text) == ((), True)
+    assert not advice(story, "pinned-with-quota", has_quota_gate=True, quota_gate_on=True).change
+    assert "DisableCPUQuota" in advice(story, "pinned-with-quota", has_quota_gate=True, quota_gate_on=False).change[1]
 
 
 def test_a_topology_policy_that_is_set_is_not_advised():

@@ -19,12 +19,14 @@ from numaward.model.settings import DEFAULT_POLICY
 from numaward.sampling.node import read_node
 from numaward.state.given_pods import with_requests
 from numaward.state.kubelet.node import kubelet_state
+from numaward.state.pins import placement_facts
 from tests.support.allocating import live_root, machine
 from tests.support.machines import machine_root, write_tree
 from tests.support.needs import REPOSITORY
 from tests.support.nodes import CAPTURES, Node, container_id
 from tests.support.placing import STATIC, STATIC_MEMORY, container, pod
 from tests.support.podresources import ReplayedKubelet, checkpoint_files
+from tests.support.stories import Story
 
 CONFIG = "var/lib/kubelet/config.yaml"
 SETTINGS = STATIC | STATIC_MEMORY | {"reservedSystemCPUs": "0,8", "topologyManagerPolicy": "single-numa-node"}
@@ -63,7 +65,7 @@ def live(files, node=None):
 
 def read(files, node=None, **options):
     with live(files, node) as root:
-        return read_node(root, **options)
+        return read_node(root, **{"kubelet_version": "1.34"} | options)
 
 
 def listing(reading, *names):
@@ -175,7 +177,23 @@ def test_requests_join_by_uid_or_name_and_the_pod_asked_about_is_not_counted():
 
 def test_another_version_is_said():
     assert doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.34.9").usable_node()) == ""
-    assert "v1.31.2" in doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.31.2").usable_node())
+    assert "v1.29.2" in doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version="v1.29.2").usable_node())
+    assert "taken to be 1.34" in doubts(read(CONFIGURED | CHECKPOINTS, kubelet_version=None).usable_node())
+
+
+@pytest.mark.parametrize(
+    ("version", "gates", "facts"),
+    [
+        (None, {}, (None, None)),
+        ("1.32", {}, (False, False)),
+        ("1.33", {}, (True, True)),
+        ("1.33", {"DisableCPUQuotaWithExclusiveCPUs": False}, (True, False)),
+    ],
+)
+def test_diagnosis_learns_whether_the_kubelet_lifts_quotas(version, gates, facts):
+    reading = read({CONFIG: json.dumps(SETTINGS | {"featureGates": gates})}, kubelet_version=version)
+    found = placement_facts(reading.state, Story().window().after.sample)
+    assert (found.has_quota_gate, found.quota_gate_on) == facts
 
 
 def test_without_the_socket_checkpoints_and_cgroups_serve():
@@ -199,7 +217,9 @@ def test_an_empty_node_is_told_from_one_whose_cgroups_are_hidden():
 
 @pytest.mark.parametrize(("name", "pinned"), [("v2-systemd", True), ("v1-cgroupfs", True), ("v2-cgroupfs", False)])
 def test_captured_nodes(name, pinned):
-    state = read_node(open_root(CAPTURES / f"{name}-t1.tar.xz"), policy=DEFAULT_POLICY).usable_node()
+    state = read_node(
+        open_root(CAPTURES / f"{name}-t1.tar.xz"), policy=DEFAULT_POLICY, kubelet_version="1.34"
+    ).usable_node()
     held = {str(ref): str(each.cpus) for ref, each in state.pods.items() if each.cpus}
     assert held == ({"payments/ledger-0": "2-3", "search/index-cache": "1"} if pinned else {})
     assert (state.setup.policy.static_cpus, state.unchecked) == (pinned, (UNKNOWN_REQUESTS,))

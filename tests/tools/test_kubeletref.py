@@ -16,6 +16,7 @@ from kubeletref.scenarios import THEMES, generate, generate_batch
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
 from numaward.kubernetes.manifests.scenario import parse_scenario
+from numaward.placement.releases import release_of
 from numaward.placement.startup import start_node
 from numaward.placement.state import NodeState
 from tests.support import needs
@@ -48,6 +49,14 @@ def test_a_seed_gives_one_batch_with_every_theme(catalogue):
 
     assert batch(1) == batch(1) != batch(2)
     assert [scenario["name"].split(".")[0] for scenario in batch(1)] == THEMES
+
+
+@pytest.mark.parametrize("version", ["1.30", "1.31", "1.32", "1.33"])
+def test_scenarios_use_only_what_their_kubelet_has(catalogue, version):
+    release, machines = release_of(version), ["gen-xeon-4s-2n", "gen-epyc-2s-16n"]
+    for document in generate_batch(catalogue, machines, ["cpu-options", "mixed"], 1, 12, 1, release):
+        node = start_node(catalogue.machine(document["machine"]), parse_scenario(document).settings, release=release)
+        assert isinstance(node, NodeState), node
 
 
 @pytest.mark.parametrize("theme", THEMES)

@@ -40,6 +40,7 @@ class KubeletSettings:
     kube_reserved_cgroup: str = ""
     system_reserved_cgroup: str = ""
     eviction_hard: Mapping[str, str] = field(default_factory=lambda: DEFAULT_EVICTION_HARD)
+    merged_evictions: frozenset[str] = frozenset()  # the signals that only mergeDefaultEvictionSettings put there
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
     max_pods: int = 110
     pods_per_core: int = 0

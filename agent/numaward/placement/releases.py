@@ -46,6 +46,7 @@ class KubeletRelease:
     rounds_cache_cores_up: bool  # the rest of a request can take part of a core from one uncore cache
     passes_over_pod_level: bool  # the CPU and memory managers leave out a pod with pod-level resources
     refuses_gated_pod_level: bool  # such a pod is refused while its gate is off, and not merely misread
+    merges_evictions: bool  # it knows mergeDefaultEvictionSettings
     hints_only_device_nodes: bool  # a device's hints range only over the NUMA nodes that have such devices
     fails_cgroup_v1: bool | None  # the default of failCgroupV1; None where there is no such setting
     faults: Faults
@@ -118,6 +119,7 @@ def _release(minor: int) -> KubeletRelease:
         rounds_cache_cores_up=minor >= 34,
         passes_over_pod_level=minor >= 34,
         refuses_gated_pod_level=minor >= 34,
+        merges_evictions=minor >= 33,
         hints_only_device_nodes=minor >= 36,
         fails_cgroup_v1=minor >= 35 if minor >= 31 else None,
         faults=Faults(**{fault.name: True for fault in fields(Faults)}),

@@ -10,7 +10,7 @@ from numaward.model.idset import EMPTY, IdSet
 from numaward.model.machine import Machine
 from numaward.model.pod import CPU, MEMORY, Amounts, is_memory
 from numaward.model.quantity import ZERO, Quantity
-from numaward.model.settings import CpuCheckpoint, KubeletSettings
+from numaward.model.settings import DEFAULT_EVICTION_HARD, CpuCheckpoint, KubeletSettings
 from numaward.placement import capacity, cpu_manager
 from numaward.placement.cpu_packing import CpuPacker
 from numaward.placement.memory_pools import MemoryPools
@@ -112,7 +112,7 @@ def _start(
     packer = CpuPacker(view, policy.cpu_options, release)
     _check_reserved_list(settings, cpus)
     reserved_memory = reserved_memory_by_node(settings)
-    kept = capacity.reservation(view, settings)
+    kept = capacity.reservation(view, settings if release.merges_evictions else _unmerged(settings))
     reserved = _reserved_cpus(view, settings, policy, packer, kept[CPU]) if policy.static_cpus else EMPTY
     strict = CpuOption.STRICT_RESERVATION in policy.cpu_options
     pool = cpus - (reserved if strict else EMPTY) if policy.static_cpus else EMPTY
@@ -133,6 +133,12 @@ def _start(
     )
     memory = _memory_pools(view, reserved_memory, kept, faults) if policy.static_memory else MemoryPools({}, {})
     return NodeState(setup, pool, memory, unchecked=release.caveats + _warnings(setup, memory))
+
+
+def _unmerged(settings: KubeletSettings) -> KubeletSettings:
+    """The settings as a kubelet reads them that ignores mergeDefaultEvictionSettings."""
+    merged = {(signal, DEFAULT_EVICTION_HARD.get(signal)) for signal in settings.merged_evictions}
+    return replace(settings, eviction_hard=dict(each for each in settings.eviction_hard.items() if each not in merged))
 
 
 def _check_node_ids(view: KubeletView, policy: Policy, release: KubeletRelease) -> None:

@@ -89,7 +89,7 @@ def test_a_dry_run_does_not_wait_for_the_next_poll(tmp_path, root, kubelet, monk
     for name, seconds in {"POLL_SECONDS": 600, "FRESH_SECONDS": 0, "REFRESH_TIMEOUT_SECONDS": 30}.items():
         monkeypatch.setattr(kubelet_watch, name, seconds)
     write_tree(root.path, {CONFIG: STATIC.replace("0,8", "0") + MEMORY})
-    with running_allocator(tmp_path, root) as allocator:
+    with running_allocator(tmp_path, root, kubelet_version="1.34") as allocator:
         told(allocator, "PodResources")
         kubelet.recording = "static-empty"
         decision = allocator.allocate(request(cpus=6, dry_run=True))

@@ -28,7 +28,7 @@ def test_the_kubelets_figures_outlast_its_restart(tmp_path, monkeypatch):
     monkeypatch.setattr("numaward.daemon.allocator.kubelet_watch.POLL_SECONDS", 0.02)
     with live_root() as root:
         write_tree(root.path, {CONFIG: json.dumps(SETTINGS)} | checkpoint_files("static-gpu"))
-        with running_allocator(tmp_path, root, kubelet_version="1.33") as allocator:
+        with running_allocator(tmp_path, root, kubelet_version="1.35") as allocator:
             for _ in range(2):
                 until(allocator, lambda state: not state.node.setup.devices)
                 assert exported(allocator).by("numa_node", "numa_free_exclusive_cpus") == {"0": 2, "1": 4}
@@ -37,7 +37,7 @@ def test_the_kubelets_figures_outlast_its_restart(tmp_path, monkeypatch):
                     kubelet.rate_limited_calls = 5
                     until(allocator, lambda state: state.node.setup.devices)
                     found = exported(allocator)
-            assert "1.33" in allocator.state.warnings[0]
+            assert "1.35" in allocator.state.warnings[0]
     assert found.by("container", "container_exclusive_cpus", pod="serve", numa_node="1") == {"app": 2, "proxy": 1}
     assert found.by("numa_node", "numa_devices", resource=NVIDIA_GPU) == {"0": 2, "1": 2}
     assert found.by("numa_node", "numa_free_devices", resource=NVIDIA_GPU) == {"0": 0, "1": 1}

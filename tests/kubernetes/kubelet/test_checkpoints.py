@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from numaward.host.root import MemoryRoot
@@ -44,3 +46,20 @@ def test_a_missing_file_is_none_and_a_malformed_one_is_named(path, text):
     assert READERS[path](MemoryRoot({})) is None
     with pytest.raises(InputError, match=path):
         READERS[path](MemoryRoot({path: text}))
+
+
+def test_the_data_of_a_1_37_checkpoint_outranks_the_keys_beside_it():
+    legacy = {"policyName": "static", "defaultCpuSet": "0,5-7", "entries": {"uid": {"app": "1-2"}}}
+    data = legacy | {"podEntries": {"uid": {"cpuSet": "1-4"}}}
+    for file in (data | {"checksum": 7}, legacy | {"checksum": 7, "data": json.dumps(data), "dataChecksum": 7}):
+        found = checkpoints.parse_cpu_checkpoint(file)
+        assert (str(found.pinned_cpus), str(found.entries["uid"]["app"]), found.checksum_holds) == ("1-4", "1-2", True)
+    assert not checkpoints.parse_cpu_checkpoint(legacy | {"checksum": 7}).checksum_holds
+    memory = {"policyName": "None", "data": json.dumps({"policyName": "Static"})}
+    assert checkpoints.parse_memory_checkpoint(memory).policy == "Static"
+
+
+@pytest.mark.parametrize("data", ["{", "[]", 7, {"policyName": "static"}])
+def test_damaged_data_is_named(data):
+    with pytest.raises(InputError, match="data"):
+        checkpoints.parse_cpu_checkpoint({"policyName": "static", "data": data})

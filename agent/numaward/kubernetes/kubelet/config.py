@@ -21,6 +21,7 @@ from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, Memo
 MAX_FILE_BYTES = 1 << 20
 KIND = "KubeletConfiguration"
 
+_MERGED_KEY = "(merged evictions)"  # no field of the kubelet's; it carries `merged_evictions` among the fields
 _CONFIGZ_KEY = "kubeletconfig"
 _KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
 _DEFAULTS = KubeletSettings()
@@ -129,6 +130,10 @@ def _file_fields(file: Field | None) -> dict[str, Field]:
     fields, eviction = dict(file.entries()), file.get("evictionHard")
     if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
         fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})
+        if eviction.is_set:
+            fields[_MERGED_KEY] = eviction._replace(
+                value=list(DEFAULT_EVICTION_HARD.keys() - eviction.mapping().keys())
+            )
     return fields
 
 
@@ -156,6 +161,7 @@ def _settings(fields: Mapping[str, Field]) -> KubeletSettings:
         kube_reserved_cgroup=get("kubeReservedCgroup").text(),
         system_reserved_cgroup=get("systemReservedCgroup").text(),
         eviction_hard=texts("evictionHard"),
+        merged_evictions=frozenset(each.text() for each in get(_MERGED_KEY).items()),
         fail_cgroup_v1=get("failCgroupV1").boolean() if get("failCgroupV1").is_set else None,
         feature_gates={name: value.boolean() for name, value in get("featureGates").entries()},
         max_pods=count("maxPods") or _DEFAULTS.max_pods,

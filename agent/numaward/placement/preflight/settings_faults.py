@@ -73,6 +73,7 @@ class _SettingsBuilder:
 
 def _add_reservations(builder: _SettingsBuilder, wanted: KubeletSettings) -> bool:
     """Adds the reservations, and returns whether all those of memory were accepted."""
+    builder.add(merged_evictions=wanted.merged_evictions)
     memory_is_sound = builder.add_entries("eviction_hard", wanted.eviction_hard)
     if not builder.add(reserved_cpus=wanted.reserved_cpus):
         builder.reserve_any_cpu()

@@ -32,16 +32,16 @@ def _judge(proposal: Proposal, present: PresentNode, pods: NodePods | None, node
     refused, nearest = settings_faults(view, release, wanted)
     node = start_viewed_node(view, nearest if refused else wanted, present.devices, release)
     faults = (*proposal.blockers, *refused, *_cgroup_v1(proposal, present, release))
-    unchecked = list(_version_gaps(proposal, present, release))
+    unchecked, doubts = list[Gap](), tuple(_version_gaps(proposal, present, release))
     if isinstance(node, StartupRefusal):  # no settings at all would start on this machine
-        return Preflight(release.version, False, faults, proposal.warnings, tuple(unchecked))
+        return Preflight(release.version, False, faults, proposal.warnings, doubts)
 
     checkpoints = list(judge_checkpoints(present, wanted, node.setup))
     stale = tuple(each.blocker for each in checkpoints if each.blocker)
     unchecked += [each.unchecked for each in checkpoints if each.unchecked]
     if refused:
         unchecked += [Gap("pods_not_judged")] if pods else []
-        return Preflight(release.version, False, faults + stale, proposal.warnings, tuple(unchecked))
+        return Preflight(release.version, False, faults + stale, proposal.warnings, (*unchecked, *doubts))
 
     judged = judge_pods(node, pods, _pinning_expected(node, present)) if pods else None
     pool = judged.shared_pool if judged else shared_pool(node)
@@ -60,7 +60,7 @@ def _judge(proposal: Proposal, present: PresentNode, pods: NodePods | None, node
         starts=not (faults or stale),
         blockers=faults + stale + refusals,
         warnings=warnings,
-        unchecked=tuple(dict.fromkeys(unchecked)),
+        unchecked=tuple(dict.fromkeys((*unchecked, *doubts))),
         pods=judged.forecasts if judged else (),
         order_search=judged.search if judged else None,
         shared_pool=pool,
@@ -109,7 +109,7 @@ def _version_gaps(proposal: Proposal, present: PresentNode, release: KubeletRele
 
 
 def _changes_version(proposal: Proposal, present: PresentNode) -> bool:
-    """Whether a version is to be installed. One that is named beside new settings may just be the unknown present one."""
+    """Whether a version is to be installed. One named beside new settings may be the unknown present one."""
     if present.kubelet_version is None:
         return proposal.keeps_settings
     return proposal.kubelet_version not in (None, present.kubelet_version)
