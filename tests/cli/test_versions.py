@@ -85,7 +85,7 @@ def test_explain_decides_as_the_version_that_it_prints(bare, node, has_kubelet):
 
 def test_the_version_comes_over_the_socket(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(STATIC))
-    with running_agent(kubelet_config=(tmp_path / "config.json",), kubelet_version="v1.32.3") as agent:
+    with running_agent("--kubelet-config", tmp_path / "config.json", "--kubelet-version", "v1.32.3") as agent:
         result = run_json("explain", "-f", "-", "--socket", agent.socket, stdin=json.dumps(BUDGETED))
     assert result["kubelet_modelled"] == "1.32"
 
@@ -101,7 +101,7 @@ def test_plan_takes_a_snapshots_version_from_its_manifest(node, version, cpus):
 def test_a_trap_is_named_only_where_a_nodes_version_has_it(version, traps):
     manifests = json.dumps({"kind": "List", "items": [BUDGETED, versioned(node_manifest("worker"), version)]})
     (result,) = run_json("plan", "-f", "-", stdin=manifests)["workloads"]
-    assert codes(result["traps"]) == traps
+    assert codes(result["warnings"]) == traps
 
 
 def test_an_upgrade_keeps_the_settings_drains_the_node_and_names_the_pods_that_it_unpins(node):

@@ -59,7 +59,7 @@ def test_traces_of_every_version(version):
 @pytest.mark.parametrize(
     ("name", "version"),
     [
-        ("versions.memory-single-then-cross", "v1.31.4"),
+        ("versions.memory-overlap.41", "v1.31.4"),
         ("versions.uncore-odd", "v1.33.4"),
         ("versions.pod-level-gate-on.41", "v1.33.4"),
         ("versions.pod-level-gate-off.41", "v1.33.4"),

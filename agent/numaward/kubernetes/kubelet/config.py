@@ -118,6 +118,8 @@ def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequenc
     fields = with_drop_ins(_file_fields(file), drop_ins)
     for key, value in kubelet_flags.configuration_of(flags).items():
         fields[key] = patched(fields.get(key), value) if key == "featureGates" else value
+    if file and (written := file.get("evictionHard")).is_set and file.get("mergeDefaultEvictionSettings").boolean():
+        fields[_MERGED_KEY] = written._replace(value=list(DEFAULT_EVICTION_HARD.keys() - written.mapping().keys()))
     return fields
 
 
@@ -130,10 +132,6 @@ def _file_fields(file: Field | None) -> dict[str, Field]:
     fields, eviction = dict(file.entries()), file.get("evictionHard")
     if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
         fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})
-        if eviction.is_set:
-            fields[_MERGED_KEY] = eviction._replace(
-                value=list(DEFAULT_EVICTION_HARD.keys() - eviction.mapping().keys())
-            )
     return fields
 
 
