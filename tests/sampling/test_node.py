@@ -12,10 +12,11 @@ from numaward.host.archive import open_root
 from numaward.host.root import MemoryRoot
 from numaward.kubernetes.kubelet import podresources
 from numaward.model.gaps import UNKNOWN_REQUESTS
-from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SOCKET
+from numaward.model.idset import IdSet
+from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SOCKET, KubeletFacts
 from numaward.model.machine import Device, DeviceKind
 from numaward.model.pod import NVIDIA_GPU, PodRef
-from numaward.model.settings import DEFAULT_POLICY
+from numaward.model.settings import DEFAULT_POLICY, CpuCheckpoint
 from numaward.sampling.node import read_node
 from numaward.state.given_pods import with_requests
 from numaward.state.kubelet.node import kubelet_state
@@ -143,6 +144,13 @@ def test_the_socket_tells_the_reservations_that_the_configuration_would():
 def test_a_checkpoint_tells_of_a_strict_reservation():
     strict = CHECKPOINTS[CPU_CHECKPOINT].replace(POOL, "3,6-7,11,14-15")
     assert str(read({CPU_CHECKPOINT: strict}).usable_node().shared_cpus) == "3,6-7,11,14-15"
+
+
+@pytest.mark.parametrize(("version", "pool"), [("1.31", "0-15"), ("1.32", "1-15")])
+def test_a_strict_reservation_is_inferred_only_as_the_version_can_have_it(version, pool):
+    facts = KubeletFacts(True, version=version, cpu_checkpoint=CpuCheckpoint("static", IdSet.parse("1-15")))
+    node = kubelet_state(machine(), facts).node
+    assert (str(node.setup.pool_cpus), str(node.free_cpus)) == (pool, "1-15")
 
 
 def test_the_checkpoint_gives_the_split_of_memory():

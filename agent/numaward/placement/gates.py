@@ -1,7 +1,5 @@
 """Which feature gates are on, given the settings and the release."""
 
-from __future__ import annotations
-
 from numaward.model.settings import KubeletSettings
 from numaward.placement.releases import KubeletRelease, Stage
 

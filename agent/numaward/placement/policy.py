@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import StrEnum
 from typing import TypeVar
@@ -103,6 +103,17 @@ def read_policy(settings: KubeletSettings, release: KubeletRelease) -> Policy:
         pod_level_managers=gate_is_on("PodLevelResourceManagers", settings, release),
         sidecars=gate_is_on("SidecarContainers", settings, release),
     )
+
+
+def with_inferred_option(settings: KubeletSettings, option: CpuOption, release: KubeletRelease) -> KubeletSettings:
+    """Fits an option that was inferred from a running kubelet to its release: with its gate, or not at all."""
+    if option not in settings.cpu_options:
+        return settings
+    if option not in release.cpu_options:
+        return replace(settings, cpu_options={name: on for name, on in settings.cpu_options.items() if name != option})
+    if release.cpu_options[option] is Stage.ALPHA:
+        return replace(settings, feature_gates={**settings.feature_gates, "CPUManagerPolicyAlphaOptions": True})
+    return settings
 
 
 def _pod_level(settings: KubeletSettings, release: KubeletRelease) -> PodLevel:

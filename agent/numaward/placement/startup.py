@@ -64,12 +64,15 @@ def start_viewed_node(
         return refusal
 
 
-def as_release(empty: NodeState, release: KubeletRelease) -> NodeState | StartupRefusal:
-    """An empty node of the agent's, started again by another release's rules but still without its faults or limits."""
-    setup = empty.setup
+def as_release(node: NodeState, release: KubeletRelease) -> NodeState | StartupRefusal:
+    """A node of the agent's under another release's rules, but still without that kubelet's faults and limits."""
+    setup = node.setup
     rules = replace(release, faults=setup.release.faults, topology_options=setup.release.topology_options)
-    devices = [device for members in setup.devices.values() for device in members]
-    return start_viewed_node(setup.view, setup.settings, devices, rules, setup.owner)
+    started = start_viewed_node(setup.view, setup.settings, (), rules, setup.owner)
+    if isinstance(started, StartupRefusal):
+        return started
+    setup = replace(setup, release=rules, policy=started.setup.policy, packer=started.setup.packer)
+    return replace(node, setup=setup, unchecked=node.unchecked + rules.caveats)
 
 
 def check_cpu_checkpoint(

@@ -1,7 +1,5 @@
 """Latency traps: settings of a pod that pass every stage, and still slow it down."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What a change of the kubelet's version does to a node on which the new version starts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from numaward.model.pod import Pod

@@ -10,7 +10,7 @@ from numaward.model.kubelet import ClaimedDevice, KubeletFacts, SettingsSource
 from numaward.model.machine import Machine
 from numaward.model.settings import KubeletSettings, MemoryCheckpoint
 from numaward.placement.memory_pools import checkpointed_pools
-from numaward.placement.policy import StartupRefusal
+from numaward.placement.policy import CpuOption, StartupRefusal, with_inferred_option
 from numaward.placement.releases import release_of
 from numaward.placement.startup import check_cpu_checkpoint, start_viewed_node
 from numaward.placement.state import NodeState
@@ -39,6 +39,8 @@ class KubeletState:
 def kubelet_state(machine: Machine, kubelet: KubeletFacts) -> KubeletState:
     view, release = kubelet_view(machine), release_of(kubelet.version)
     settings, settings_gaps = settings_in_force(view, kubelet, release)
+    if settings != kubelet.settings:
+        settings = with_inferred_option(settings, CpuOption.STRICT_RESERVATION, release)
     offer = DeviceOffer.KUBELET if kubelet.resources else DeviceOffer.GUESSED
     node = start_viewed_node(view, settings, devices_of(machine, kubelet), release)
     source = None if settings_gaps else kubelet.settings_source
