@@ -49,7 +49,7 @@ def test_traces_of_captured_machines():
 def test_traces_of_every_version(version):
     paths = [needs.shared(f"kubelet-reference/versions/{kind}-{version}.jsonl.gz") for kind in ("aimed", "generated")]
     traces = [trace for path in paths for trace in read_traces(path)]
-    assert len(traces) > 10
+    assert {trace["kubelet"] for trace in traces} == {f"v{version}"}
     for trace in traces:
         made_up = trace["machine"].startswith("gen-")
         hardware = machine(shape_of(trace)) if made_up else load_machine(needs.shared(f"machines/{trace['machine']}"))

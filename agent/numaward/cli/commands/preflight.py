@@ -33,7 +33,7 @@ def preflight(
     ] = None,
     output: OutputOption = Format.TEXT,
 ) -> None:
-    """Check new kubelet settings, or an upgrade, against a node and its pods.
+    """Check new kubelet settings or an upgrade against a node.
 
     It changes nothing. Run it as root, so that it can read the kubelet's checkpoints.
 
