@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from numaward.model.preflight import PresentNode, Proposal
+from numaward.model.settings import KubeletSettings
+from numaward.placement.preflight.verdict import preflight
 from tests.support.agent import running_agent
 from tests.support.commands import refusal, run, run_json
 from tests.support.machines import machine_tree, write_tree
-from tests.support.placing import STATIC
+from tests.support.placing import STATIC, machine
 from tests.support.planning import node_manifest, workload
 
 FOLDER = "var/lib/kubelet"
@@ -142,7 +145,7 @@ def test_a_gate_may_be_turned_off_with_the_one_that_needs_it(node):
     ("config", "version", "blockers", "unchecked"),
     [
         ({}, "1.35", ["cgroup_v1"], ["version_not_recorded"]),
-        ({"failCgroupV1": False}, "1.35", [], ["version_not_recorded", "cgroup_v1_setting"]),
+        ({"failCgroupV1": False}, "1.35", [], ["version_not_recorded"]),
         ({"failCgroupV1": True}, "1.31", ["cgroup_v1"], []),
         ({"failCgroupV1": True}, "1.30", [], []),
     ],
@@ -151,6 +154,15 @@ def test_an_upgrade_on_cgroup_v1(node, config, version, blockers, unchecked):
     root = node("v1.30.3", config, CGROUP_V1)
     verdict = run_json("preflight", "--root", root, "--kubelet-version", version, status=len(blockers))
     assert (codes(verdict["blockers"]), verdict["unchecked_codes"]) == (blockers, unchecked)
+
+
+@pytest.mark.parametrize(("running", "blockers"), [("1.34", ["cgroup_v1"]), ("1.35", [])])
+def test_a_default_that_the_kubelet_reported_does_not_outlast_its_version(running, blockers):
+    settings = KubeletSettings(fail_cgroup_v1=False)
+    present = PresentNode(machine(), (), 1, kubelet_version=running, settings=settings, settings_have_defaults=True)
+    verdict = preflight(Proposal(settings, False, kubelet_version="1.36", keeps_settings=True), present, None, None)
+    assert [each.code for each in verdict.blockers] == blockers
+    assert ("cgroup_v1_setting" in [gap.code for gap in verdict.unchecked]) == bool(blockers)
 
 
 def test_cpus_of_whole_pods_stop_a_kubelet_without_their_gate(node, tmp_path):

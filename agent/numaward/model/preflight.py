@@ -42,6 +42,7 @@ class PresentNode:
     has_kubelet: bool = False
     kubelet_version: str | None = None  # such as 1.34
     settings: KubeletSettings | None = None
+    settings_have_defaults: bool = False  # the kubelet reported them, so what was written cannot be told from the rest
     cpu_checkpoint: CpuCheckpoint | None = None
     memory_checkpoint: MemoryCheckpoint | None = None
     malformed_checkpoints: tuple[str, ...] = ()  # their file names

@@ -12,7 +12,7 @@ import typer
 from numaward.cli.options import EXIT_NO, Format, NodeNameOption, OutputOption, RootOption
 from numaward.cli.output import show, show_json
 from numaward.model.errors import InputError
-from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, minor_version
+from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SettingsSource, minor_version
 from numaward.model.preflight import PresentNode, Proposal
 from numaward.report.preflight import preflight_json
 
@@ -82,6 +82,7 @@ def _read(path: Path) -> PresentNode:
         has_kubelet=kubelet.present,
         kubelet_version=minor_version(kubelet.version) if kubelet.version else None,
         settings=kubelet.settings,
+        settings_have_defaults=kubelet.settings_source is SettingsSource.CONFIGZ,
         cpu_checkpoint=kubelet.cpu_checkpoint,
         memory_checkpoint=kubelet.memory_checkpoint,
         malformed_checkpoints=tuple(

@@ -82,10 +82,17 @@ def _pinning_expected(node: NodeState, present: PresentNode) -> bool:
 def _cgroup_v1(proposal: Proposal, present: PresentNode, release: KubeletRelease) -> Iterator[Concern]:
     if present.cgroup_version != 1 or release.fails_cgroup_v1 is None:
         return
-    if proposal.fail_cgroup_v1 or (release.fails_cgroup_v1 and proposal.fail_cgroup_v1 is None):
+    unwritten = proposal.fail_cgroup_v1 is None or _may_be_old_default(proposal, present)
+    if proposal.fail_cgroup_v1 or (release.fails_cgroup_v1 and unwritten):
         refuser = "failCgroupV1" if proposal.fail_cgroup_v1 else f"kubelet {release.version}"
         problem = f"the node has cgroup v1, which {refuser} refuses"
         yield Concern("cgroup_v1", problem, "move the node to cgroup v2, or set failCgroupV1: false")
+
+
+def _may_be_old_default(proposal: Proposal, present: PresentNode) -> bool:
+    """Whether `failCgroupV1: false` comes from a kubelet that reports it whether or not it is written."""
+    reported = proposal.keeps_settings and present.settings_have_defaults and proposal.fail_cgroup_v1 is False
+    return reported and not release_of(present.kubelet_version).fails_cgroup_v1
 
 
 def _version_gaps(proposal: Proposal, present: PresentNode, release: KubeletRelease) -> Iterator[Gap]:
@@ -99,8 +106,7 @@ def _version_gaps(proposal: Proposal, present: PresentNode, release: KubeletRele
     yield from release.caveats
     if not _changes_version(proposal, present):
         return
-    newly_fails = release.fails_cgroup_v1 and not release_of(present.kubelet_version).fails_cgroup_v1
-    if on_v1 and newly_fails and proposal.keeps_settings and written is False:
+    if on_v1 and release.fails_cgroup_v1 and _may_be_old_default(proposal, present):
         yield Gap("cgroup_v1_setting", release.version)
     if others := [
         gate for gate in proposal.settings.feature_gates if not introduced_in(gate) and gate not in GROUP_GATES.values()
