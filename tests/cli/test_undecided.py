@@ -109,7 +109,7 @@ def test_unknown_holdings_leave_a_pinned_pod_undecided_until_the_pods_are_given(
 
 def test_a_cgroup_tree_without_pods_is_an_empty_node_unless_it_is_a_containers_own(explain):
     node = Kubelet(STATIC)
-    assert explain(node, pod(8))["unchecked"] == []
+    assert explain(node, pod(8))["unchecked_codes"] == ["version_unknown"]
     node.write("", "cgroup.type", "domain\n")
     assert explain(node, pod(8))["reason"] == "undecided"
 
