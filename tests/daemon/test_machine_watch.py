@@ -4,8 +4,10 @@ import threading
 import time
 
 import psutil
+import pytest
 
 from numaward.daemon.machine_watch import MachineWatcher, Pace
+from numaward.host.nvml.client import GpuReport, Nvml
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import CPU_FOLDER
 from tests.support import nvml
@@ -117,3 +119,13 @@ def test_a_lost_gpu_is_counted_logged_once_and_keeps_its_uuid(driver, caplog):
         assert [watch.errors.get(timeout=PATIENCE) for _ in range(2)] == ["nvml", "nvml"]
         assert [gpu.uuid for gpu in watch.watcher.machine.devices] == ["GPU-one", "GPU-zero", "GPU-two"]
     assert caplog.messages == ["nvml: GPU 1: GPU is lost"]
+
+
+@pytest.mark.parametrize("asked_for", ["utility", ""])
+def test_nvml_that_was_asked_for_and_is_missing_gives_a_warning(monkeypatch, caplog, asked_for):
+    answers = []
+    monkeypatch.setenv("NVIDIA_DRIVER_CAPABILITIES", asked_for)
+    monkeypatch.setattr(Nvml, "ask", lambda self: answers.append(1) or GpuReport())
+    with watching(live=True) as watch:
+        wait_until(lambda: len(answers) > 2)
+    assert (len(watch.watcher.warnings), caplog.text.count("NVML did not load")) == (bool(asked_for),) * 2

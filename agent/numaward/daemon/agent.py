@@ -173,7 +173,14 @@ class Agent:
         self._undo.callback(self._stop_serving)
         for server, writable in ((self._main, True), (self._query, False)):
             parts = self._root, self.machine, self._allocator, self._metrics
-            server.start(AgentService(*parts, writable=writable, monitor=self._monitor, history=self._history))
+            service = AgentService(
+                *parts,
+                writable=writable,
+                monitor=self._monitor,
+                history=self._history,
+                warnings=lambda: self._watcher.warnings,
+            )
+            server.start(service)
         self._exporter.scrape_in_parts()
         self._ready = True
 

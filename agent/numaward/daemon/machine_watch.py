@@ -5,6 +5,7 @@ hung driver delays nothing but the GPUs' details.
 """
 
 import logging
+import os
 import selectors
 import socket
 import threading
@@ -15,13 +16,18 @@ from dataclasses import dataclass
 from numaward.host import hotplug
 from numaward.host.nvml.client import DEADLINE_SECONDS, GpuReport, Nvml
 from numaward.host.nvml.facts import GpuFacts, with_gpus
+from numaward.host.pci import NVIDIA
 from numaward.host.root import Root
 from numaward.host.snapshot import stored_gpus
 from numaward.host.topology import CPU_FOLDER, read_machine
 from numaward.model.errors import InputError
-from numaward.model.machine import Machine
+from numaward.model.machine import DeviceKind, Machine
 
 _JOIN_SECONDS = 2.0
+_NO_NVML = (
+    "the machine has an NVIDIA GPU, but NVML did not load or shows no GPU, so UUIDs, NVLinks and MIG devices are "
+    "unknown; check the driver, and the chart's nvidia.runtimeClassName, or nvidia.driverDir on GKE"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -57,6 +63,7 @@ class MachineWatcher:
         self.machine = self._announced = with_gpus(self._from_sysfs, self._gpus)
         self._nvml = Nvml(pace.nvml_deadline)
         self._last_problem: dict[str, str] = {}
+        self.warnings: tuple[str, ...] = ()
         self._heartbeat = time.monotonic()
         self._publishing = threading.Lock()
         self._stopping, self._nvml_wanted = threading.Event(), threading.Event()
@@ -123,13 +130,23 @@ class MachineWatcher:
             report = GpuReport() if self._stopping.is_set() else self._nvml.ask()
             if self._stopping.is_set():
                 return
-            if report.problems:
+            missing = not report.gpus and self._expects_gpus()
+            self.warnings = (_NO_NVML,) if missing else ()
+            if missing and not report.problems:
+                self._gpus = ()
+                self._report_problem("nvml", _NO_NVML)
+            elif report.problems:
                 self._gpus = (*self._still_plugged_in(unless_in=report), *report.gpus)
                 self._report_problem("nvml", "; ".join(report.problems))
             else:
                 self._gpus = report.gpus
                 self._last_problem.pop("nvml", None)
             self._publish()
+
+    def _expects_gpus(self) -> bool:
+        """Whether sysfs shows an NVIDIA GPU, and the container was set up to have NVML."""
+        present = any(each.kind is DeviceKind.GPU and each.vendor_id == NVIDIA for each in self._from_sysfs.devices)
+        return present and bool(os.environ.get("NVIDIA_DRIVER_CAPABILITIES"))
 
     def _still_plugged_in(self, unless_in: GpuReport) -> list[GpuFacts]:
         """The known GPUs that sysfs has and the report lacks. They keep their facts while the driver fails."""

@@ -185,8 +185,16 @@ class Case:
         return self.scene.window.threads.get(self.group.path)
 
     @property
+    def no_threads(self) -> str:
+        """Why there is no `activity`."""
+        if option := self.scene.sample.hidepid:
+            cure = "add the group of its gid= option (0 by default) to the chart's privileges.supplementalGroups"
+            return f"{NO_THREADS}, which is mounted with hidepid={option} ({cure})"
+        return NO_THREADS
+
+    @property
     def threads(self) -> ThreadActivity:
-        return known(self.activity, NO_THREADS if self.scene.length else _ONE_SAMPLE)
+        return known(self.activity, self.no_threads if self.scene.length else _ONE_SAMPLE)
 
     @cached_property
     def used_cores(self) -> float | None:

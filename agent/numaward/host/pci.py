@@ -16,7 +16,7 @@ PCI_FOLDER = "sys/bus/pci/devices"  # not sys/devices/pci*: Hyper-V hangs its de
 
 NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 
-_NETWORK_CLASS, _DISPLAY_CLASS = 0x02, 0x03
+_NETWORK_CLASS, _DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x02, 0x03, 0x12
 _INFINIBAND_SUBCLASS = 0x0C06
 
 _ADDRESS = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
@@ -70,6 +70,8 @@ def _kind(class_code: int, vendor: int | None) -> DeviceKind | None:
         return DeviceKind.NIC
     # Other vendors' displays belong to a management controller or a hypervisor. A capture may not name the vendor.
     if base_class == _DISPLAY_CLASS and vendor in (NVIDIA, AMD, INTEL, None):
+        return DeviceKind.GPU
+    if base_class == _ACCELERATOR_CLASS and vendor == AMD:  # Instinct, from the MI300 on
         return DeviceKind.GPU
     return None
 

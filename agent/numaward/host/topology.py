@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from numaward.host.memory_nodes import with_memory_kinds
 from numaward.host.numastat import parse_meminfo
 from numaward.host.parse import numbered, read_list, read_number, read_set
 from numaward.host.pci import read_devices
@@ -47,7 +48,7 @@ def read_machine(root: Root) -> Machine:
         sockets=_disjoint((_socket_of(root, cpu, cpus, online) for cpu in online), online),
         cores=_disjoint((_core_of(root, cpu) for cpu in online), online),
         l3_caches=_disjoint(caches, online),
-        numa_nodes=nodes or {0: NumaNode(0, online, memory, huge_pages, distances=None)},
+        numa_nodes=with_memory_kinds(root, nodes) or {0: NumaNode(0, online, memory, huge_pages, distances=None)},
         devices=read_devices(root, online, nodes),
         memory_bytes=memory,
         huge_pages=huge_pages,

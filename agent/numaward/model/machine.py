@@ -25,6 +25,16 @@ class Cpu:
     caches_complete: bool = False  # it has a cache folder, and every cache has an id, a level, a type and a mask
 
 
+class NumaNodeKind(StrEnum):
+    CPUS = "cpus"  # all the others have none
+    GPU_MEMORY = "gpu_memory"
+    CXL = "cxl"
+    PERSISTENT_MEMORY = "persistent_memory"
+    MEMORY_TIER = "memory_tier"  # the kernel ranks it below the CPUs' own memory
+    MEMORY_ONLY = "memory_only"  # nothing says more
+    EMPTY = "empty"
+
+
 @dataclass(frozen=True)
 class NumaNode:
     id: int
@@ -34,6 +44,13 @@ class NumaNode:
     distances: Mapping[int, int] | None  # by node id
     distance_row: tuple[int, ...] | None = None  # the `distance` file as written
     linked_cpus: IdSet = EMPTY  # those whose topology can be reached through the node's own `cpuN` links
+    memory_kind: NumaNodeKind | None = None  # what sysfs or NVML says of a node without CPUs
+
+    @property
+    def kind(self) -> NumaNodeKind:
+        if self.cpus:
+            return NumaNodeKind.CPUS
+        return NumaNodeKind.EMPTY if self.memory_bytes == 0 else self.memory_kind or NumaNodeKind.MEMORY_ONLY
 
 
 class DeviceKind(StrEnum):

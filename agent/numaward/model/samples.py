@@ -134,6 +134,7 @@ class NodeSample:
     unnamed_pods: int  # pod cgroups that no log names
     limited_groups: tuple[CgroupSample, ...]  # every other cgroup with a quota, those of unnamed pods included
     unreadable: tuple[Unreadable, ...]
+    hidepid: str | None = None  # /proc's mount option, where it hides other users' processes
 
 
 class DeviceStock(NamedTuple):

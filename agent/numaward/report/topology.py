@@ -23,6 +23,7 @@ def topology_json(machine: Machine) -> dict[str, object]:
             }
             for node in nodes
         },
+        "numa_node_kinds": {str(node.id): node.kind for node in nodes},
         "huge_pages": [
             {"numa_node": node.id, "page_bytes": size, "pages": pages}
             for node in nodes

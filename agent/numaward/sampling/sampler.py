@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from numaward.host import numastat
 from numaward.host.cgroup.reader import CgroupReader
 from numaward.host.proc.cpu_times import NodeTimes, read_cpu_times
-from numaward.host.proc.kernel import read_uptime
+from numaward.host.proc.kernel import read_hidepid, read_uptime
 from numaward.host.proc.vmstat import read_balancing, read_page_size
 from numaward.host.root import Root
 from numaward.host.root_open import OpenFilesRoot
@@ -29,6 +29,7 @@ class Sampler:
         """With `keep_files`, cgroup files stay open. That is for the one sampler that a process calls most."""
         self._root = root = watched(root)
         self._open_files = OpenFilesRoot(root.path) if keep_files and root.live and root.path else None
+        self._hidepid = read_hidepid(root)
         self._page_size = read_page_size(root)
         self._namer = shared_namer(root)
         self._node_times = NodeTimes()
@@ -76,6 +77,7 @@ class Sampler:
             unnamed_pods=sum(not pod.ref.name for pod in named),
             limited_groups=tuple(limited),
             unreadable=tuple(unreadable),
+            hidepid=self._hidepid,
         )
 
     def _newest_pods(self, reader: CgroupReader, named: list[NamedPod]) -> list[PodSample]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from numaward.host.proc.kernel import HIDEPID
 from numaward.host.root import Root
 from numaward.host.snapshot import EARLIER
 
@@ -16,11 +17,15 @@ _THREAD = r"proc/[0-9]+/task/[0-9]+"
 _CONTENTS = re.compile(
     rf"""
       sys/devices/system/(cpu|node)/.+
+    | sys/devices/virtual/memory_tiering/memory_tier[0-9]+/nodelist
+    | sys/devices/.+/dax[^/]+/target_node
+    | proc/driver/nvidia/gpus/[^/]+/numa_status
     | sys/kernel/mm/hugepages/.+
     | sys/bus/pci/devices/[^/]+/(class|vendor|numa_node|local_cpulist|local_cpus)
     | sys/fs/cgroup/(.+/)?((cgroup|cpu|cpuacct|cpuset|memory)\.[a-z_.]+|tasks)
     | proc/(cpuinfo|interrupts|meminfo|stat|uptime|version|vmstat)
     | proc/sys/kernel/(numa_balancing|osrelease|random/boot_id|sched_cfs_bandwidth_slice_us)
+    | proc/self/mounts
     | proc/sys/vm/numa_stat
     | proc/[0-9]+/cgroup
     | {_THREAD}/(sched|schedstat|stat|status)
@@ -112,6 +117,8 @@ class RecordingRoot:
 
 def _scrubbed(path: str, text: str) -> str:
     """A file's text, without a thread's name, owner and addresses. Only the scheduler's figures stay."""
+    if path == "proc/self/mounts":  # nor does anything of the mount table but one option
+        return "".join(f"proc /proc proc hidepid={option} 0 0\n" for option in HIDEPID.findall(text))
     name = match[1] if (match := _THREAD_FILE.fullmatch(path)) else ""
     if name in _THREAD_LINES:
         return "".join(_THREAD_LINES[name].findall(text))

@@ -65,6 +65,7 @@ class AgentService(AgentServiceServicer):
         writable: bool,
         monitor: Diagnoses,
         history: History,
+        warnings: Callable[[], Sequence[str]] = tuple,
     ) -> None:
         self._root = root
         self._machine = machine
@@ -73,6 +74,7 @@ class AgentService(AgentServiceServicer):
         self._writable = writable
         self._monitor = monitor
         self._history = history
+        self._warnings = warnings
         self._measurements = threading.BoundedSemaphore(MAX_MEASUREMENTS)
         self._last_listing = pb.AllocationState(), -1
 
@@ -93,7 +95,7 @@ class AgentService(AgentServiceServicer):
             shared_cpus=encode_ids(state.shared_cpus),
             placement_problem=state.node_problem,
             ledger_problem=state.ledger_problem,
-            warnings=state.warnings,
+            warnings=(*state.warnings, *self._warnings()),
             enforcing=state.enforcement.active,
             refusing_unaligned=state.enforcement.refusing,
         )

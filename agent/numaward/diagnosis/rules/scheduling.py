@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from numaward.diagnosis import remedies
-from numaward.diagnosis.cases import NO_THREADS, Case, Scene
+from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.rules.throttling import worst_above
 from numaward.diagnosis.verdicts import (
     Found,
@@ -158,7 +158,7 @@ def waiting_of(case: Case) -> Waiting:
         run, wait, source = threads.run_ns / 1e9, threads.wait_ns / 1e9, _THREAD_FILE + "schedstat"
         span = threads.seconds * max(1, threads.busy_threads)
     else:
-        missing = f"{NO_THREADS}, and there is no cpu.pressure"
+        missing = f"{case.no_threads}, and there is no cpu.pressure"
         wait = known(scene.growth(case.group, "cpu_pressure.waiting_us"), missing) / 1e6
         run, source, span = scene.used_seconds(case.group), case.file("pressure", "cpu.pressure"), scene.seconds
     # At worst, every busy thread waited through the whole of each throttled period.

@@ -8,7 +8,7 @@ from typing import Any
 
 from numaward.host.pci import NVIDIA, address_order, sysfs_address
 from numaward.model.idset import MAX_ID, IdSet
-from numaward.model.machine import Device, DeviceKind, LocalitySource, Machine
+from numaward.model.machine import Device, DeviceKind, LocalitySource, Machine, NumaNodeKind
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,13 @@ def with_gpus(machine: Machine, gpus: Iterable[GpuFacts]) -> Machine:
             nvswitch_links=facts.nvswitch_links,
             mig_uuids=facts.mig_uuids,
         )
-    return replace(machine, devices=tuple(devices[address] for address in sorted(devices, key=address_order)))
+    of_gpus = {device.memory_node for device in devices.values()}
+    nodes = {
+        key: replace(node, memory_kind=NumaNodeKind.GPU_MEMORY) if key in of_gpus else node
+        for key, node in machine.numa_nodes.items()
+    }
+    ordered = tuple(devices[address] for address in sorted(devices, key=address_order))
+    return replace(machine, numa_nodes=nodes, devices=ordered)
 
 
 def _located(device: Device, facts: GpuFacts, machine: Machine) -> Device:

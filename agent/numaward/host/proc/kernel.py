@@ -10,6 +10,7 @@ from numaward.host.parse import parse_counters, parse_number
 from numaward.host.root import Root
 
 _UPTIME = re.compile(r"[0-9]{1,20}(\.[0-9]+)?(?!\S)")
+HIDEPID = re.compile(r"^\S+ \S*/proc proc \S*\bhidepid=(\w+)", re.MULTILINE)
 _VERSION = re.compile(r"Linux version (\S+)")
 
 
@@ -25,6 +26,13 @@ def read_boot_id(root: Root) -> str | None:
 def read_boot_time(root: Root) -> int | None:
     """The Unix time of the boot. It moves whenever the clock is set."""
     return parse_counters(root.read("proc/stat")).get("btime")
+
+
+def read_hidepid(root: Root) -> str | None:
+    """The `hidepid` option of the root's /proc, if it hides processes. A container's table lists the host's too."""
+    return next(
+        (found for found in HIDEPID.findall(root.read("proc/self/mounts") or "") if found not in ("0", "off")), None
+    )
 
 
 def read_release(root: Root) -> str | None:

@@ -82,7 +82,7 @@ def _socket_title(sockets: IdSet) -> str:
 
 def _node_rows(node: NumaNode, machine: Machine) -> Iterator[_Row]:
     cores = sum(bool(core & node.cpus) for core in machine.cores)
-    counts = (counted(cores, "core"), counted(len(node.cpus), "CPU")) if node.cpus else ()
+    counts = (counted(cores, "core"), counted(len(node.cpus), "CPU")) if node.cpus else (words.node_kind(node),)
     yield _node_label(node), _dotted(*counts, words.memory(node.memory_bytes))
     yield from _core_rows(node.cpus, machine)
     yield from _attachment_rows(node, machine)
@@ -94,7 +94,8 @@ def _brief_rows(node: NumaNode, machine: Machine) -> Iterator[_Row]:
         line.add_column(width=width, overflow="fold")
     line.add_column(width=10, justify="right")
     sockets = Text(_socket_title(_sockets_of(node.cpus, machine)), "dim")
-    line.add_row(_squares(node.cpus, machine), _cpu_list(node.cpus), sockets, words.memory(node.memory_bytes))
+    cpus = _cpu_list(node.cpus) if node.cpus else words.node_kind(node)
+    line.add_row(_squares(node.cpus, machine), cpus, sockets, words.memory(node.memory_bytes))
     yield _node_label(node), line
     yield from _attachment_rows(node, machine)
 

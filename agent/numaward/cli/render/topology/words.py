@@ -6,12 +6,19 @@ from itertools import pairwise
 
 from numaward.host.pci import AMD, INTEL, NVIDIA
 from numaward.model.idset import IdSet
-from numaward.model.machine import Device, DeviceKind, LocalitySource
+from numaward.model.machine import Device, DeviceKind, LocalitySource, NumaNode, NumaNodeKind
 from numaward.model.wording import counted
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 _VENDORS: Mapping[int | None, str] = {NVIDIA: "NVIDIA", AMD: "AMD", INTEL: "Intel"}
+_NODE_KINDS = {
+    NumaNodeKind.GPU_MEMORY: "GPU memory",
+    NumaNodeKind.CXL: "CXL memory",
+    NumaNodeKind.PERSISTENT_MEMORY: "persistent memory",
+    NumaNodeKind.MEMORY_TIER: "slower memory tier",
+    NumaNodeKind.MEMORY_ONLY: "memory only",
+}
 _SHORTEST_ELIDED = 6
 
 
@@ -24,6 +31,11 @@ def memory(byte_count: int | None) -> str:
     if byte_count is None:
         return ""
     return size(byte_count) if byte_count else "no memory"
+
+
+def node_kind(node: NumaNode) -> str:
+    """What a node without CPUs is."""
+    return _NODE_KINDS.get(node.kind, "")
 
 
 def huge_pages(pages_by_size: Mapping[int, int]) -> str:
