@@ -11,7 +11,7 @@ from numaward import __version__
 from numaward.cli.main import build
 from numaward.host.root import DirectoryRoot
 from numaward.host.topology import read_machine
-from numaward.kubernetes.kubelet.config import read_kubelet_settings
+from numaward.kubernetes.kubelet.given import read_kubelet_settings
 from numaward.model.thresholds import Thresholds
 from tests.support.chart import CHART, helm, only, rendered
 from tests.support.needs import REPOSITORY, program

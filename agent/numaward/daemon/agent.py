@@ -26,7 +26,7 @@ from numaward.daemon.process import tune_process
 from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import Root
 from numaward.host.snapshot import earlier_root
-from numaward.kubernetes.kubelet.config import read_kubelet_settings
+from numaward.kubernetes.kubelet.given import read_usable
 from numaward.model.allocation import Owner
 from numaward.model.errors import InputError
 from numaward.model.kubelet import minor_version
@@ -213,7 +213,7 @@ def _check(config: AgentConfig, machine: Machine) -> None:
     if Path("-") in config.kubelet_config:
         raise InputError("--kubelet-config: standard input cannot be read again when it changes; name a file")
     if config.kubelet_config:
-        read_kubelet_settings(config.kubelet_config)
+        read_usable(config.kubelet_config)
     if config.kubelet_version is not None:
         minor_version(config.kubelet_version)
     if config.enforcement:

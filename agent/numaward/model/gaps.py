@@ -16,6 +16,9 @@ SENTENCES = {
     "settings_unknown": "The kubelet's topology policy, options and {subject}: {detail}.",
     "settings_outdated": "The kubelet's settings: its configuration contradicts {subject}, and may have been edited "
     "since it started. This answer goes by {subject}.",
+    "patch_base_unknown": "The kubelet's settings beneath the patch: the present ones are not known, so what the "
+    "patch leaves out was taken as the kubelet's default, with the least reservations that start.",
+    "reserved_memory_assumed": "reservedMemory, which the distribution works out: all of it was put on NUMA node 0.",
     "version_not_modelled": "The kubelet is {subject}, and its decisions are modelled on {detail}.",
     "version_not_recorded": "How kubelet {subject} really decides: it is modelled from its source and release notes, "
     "and was not checked against a real one.",
@@ -52,6 +55,14 @@ SENTENCES = {
     "pod_already_runs": "Whether this is the {subject} that already runs here: it was judged as one more pod.",
     "claims_not_modelled": "The devices of the claims {subject}: the scheduler picks them, and the kubelet does not "
     "align its CPUs with them under any topology policy.",
+    "runtime_class_unknown": "The overhead of the RuntimeClass {subject}: none was added; add the class to -f.",
+    "node_selection_unchecked": "Whether the node's labels match the pod's {subject}: `numaward plan` checks that.",
+    "host_ports_unchecked": "Whether the host ports {subject} are free: the kubelet refuses the pod if one is taken.",
+    "scheduling_unchecked": "Whether the scheduler would send it here, given its {subject}.",
+    "objects_not_modelled": "What else in the input can change or refuse the pod: {subject}.",
+    "critical_pod": "Which pods the kubelet would evict for it: its priority is critical, and preemption is not "
+    "modelled.",
+    "pod_resizing": "Whether its resize can be done in place: its spec was judged as a new pod's.",
     "may_be_enforced": "Whether the agent pins pods here, as it has done before: ask it, with --socket.",
     "pod_level_under_nri": "Pod-level resources: the runtime does not show them to the agent, which pins any container "
     "that has a whole number of CPUs as both request and limit.",
@@ -102,6 +113,8 @@ _LEDGER_CURE = "To learn it, repair the ledger as the agent's log says, or run a
 # For the gaps that can leave a verdict undecided.
 _CURES = {
     **dict.fromkeys(("settings_unknown", "settings_outdated"), _SETTINGS_CURE),
+    "patch_base_unknown": "To learn it, run on the node, or pass --kubelet-config what `kubectl get --raw "
+    "/api/v1/nodes/NODE/proxy/configz` prints, and then the patch.",
     **dict.fromkeys(("holdings_unknown", "holdings_replayed"), _HOLDINGS_CURE),
     **dict.fromkeys(("ledger_unreadable", "ledger_replayed"), _LEDGER_CURE),
 }

@@ -98,6 +98,13 @@ class KubeletFacts:
     settings_source: SettingsSource = SettingsSource.FILES  # where there are `settings`
     supposed: bool = False  # the root shows no sign of it, but its settings were named
     node_name: str = ""  # where NUMAWARD_NODE_NAME gives it
+    folder: str = FOLDER  # its --root-dir, under the root
+    assumed_fields: tuple[str, ...] = ()  # of `settings`, where they are a patch over unknown ones
+
+
+def moved(path: str, folder: str) -> str:
+    """The socket's or a checkpoint's path under another --root-dir. The device manager's files never move."""
+    return folder + path.removeprefix(FOLDER)
 
 
 def minor_version(version: str, place: str = "--kubelet-version") -> str:

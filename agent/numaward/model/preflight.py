@@ -7,6 +7,7 @@ from numaward.model.decision import Decision, PluginDevice
 from numaward.model.explanation import PinFault
 from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import FOLDER
 from numaward.model.machine import Machine
 from numaward.model.pod import Pod, PodRef
 from numaward.model.quantity import Quantity
@@ -30,6 +31,9 @@ class Proposal:
     warnings: tuple[Concern, ...] = ()
     kubelet_version: str | None = None  # the one that will run, such as 1.35; None: the present one
     keeps_settings: bool = False  # no new configuration was given, so `settings` are the present ones
+    unchecked: tuple[Gap, ...] = ()
+    assumed_fields: tuple[str, ...] = ()  # of `settings`, where they are a patch over unknown ones
+    clears_cpu_checkpoint: bool = False  # the distribution deletes it when the policy changes
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class PresentNode:
     cpu_checkpoint: CpuCheckpoint | None = None
     memory_checkpoint: MemoryCheckpoint | None = None
     malformed_checkpoints: tuple[str, ...] = ()  # their file names
+    kubelet_folder: str = FOLDER  # its --root-dir
 
 
 @dataclass(frozen=True)

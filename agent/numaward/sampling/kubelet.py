@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,13 +15,14 @@ from numaward.host.proc.vmstat import read_page_size
 from numaward.host.root import Root
 from numaward.kubernetes.kubelet import checkpoints
 from numaward.kubernetes.kubelet.api import KubeletApi, KubeletApiError
-from numaward.kubernetes.kubelet.config import read_kubelet_settings
+from numaward.kubernetes.kubelet.given import GivenSettings, read_usable
+from numaward.kubernetes.kubelet.launch import Launch, find_launch, root_dir
 from numaward.kubernetes.kubelet.search import find_kubelet_settings, find_kubelet_version, find_socket
 from numaward.kubernetes.naming.cgroup_tree import read_cgroup_tree
 from numaward.kubernetes.naming.log_links import LOG_LINKS, NamedPod, running_pods, shared_namer
 from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.errors import InputError
-from numaward.model.kubelet import FOLDER, Census, KubeletFacts, SeenPod, SettingsSource, minor_version
+from numaward.model.kubelet import FOLDER, SOCKET, Census, KubeletFacts, SeenPod, SettingsSource, minor_version
 from numaward.model.pod import Qos
 from numaward.store.snapshot_parts import stored_kubelet
 
@@ -40,8 +42,9 @@ class KubeletReader:
         on_error: Callable[[str], None] = lambda source: None,
     ) -> None:
         """Raises InputError if the configuration or version that was named cannot be used."""
-        if config:
-            read_kubelet_settings(config)
+        self._given = read_usable(config) if config else None
+        self._rereads = all(os.path.isfile(path) or os.path.isdir(path) for path in config)  # a pipe is used up
+        self.folder = FOLDER
         if version is not None:
             minor_version(version)
         self._root = root
@@ -66,30 +69,73 @@ class KubeletReader:
             return facts
         if stored := self._stored:
             version = self._version or stored.version
-            return replace(facts, version=version, supposed=not stored.present, node_name=stored.node_name)
+            return replace(
+                facts, version=version, supposed=not stored.present, folder=stored.folder, node_name=stored.node_name
+            )
         name = os.environ.get("NUMAWARD_NODE_NAME", "") if self._root.live else ""
         version = self._version or self._api_version() or find_kubelet_version(self._root)
-        return replace(facts, version=version, node_name=name)
+        return replace(facts, version=version, node_name=name, folder=self.folder)
 
     def _with_settings(self) -> KubeletFacts:
-        """The settings that were named, or else the running kubelet's own, or else those in its files."""
+        """The settings that were named, or else the node's. A patch is laid over the node's."""
+        if not self._given:
+            return self._of_node()
+        try:
+            given = read_usable(self._config) if self._rereads else self._given
+            node = self._stored or self._of_node(with_settings=given.is_patch)
+            return self._named(given, node)
+        except InputError as error:
+            self._on_error("kubelet_config")
+            return KubeletFacts(True, settings_problem=f"its configuration is unusable ({error})")
+
+    def _named(self, given: GivenSettings, node: KubeletFacts) -> KubeletFacts:
+        self._use_folder(root_dir(given.flags))
+        present = None if node.assumed_fields else node.settings
+        return KubeletFacts(
+            True,
+            given.over(present),
+            settings_source=SettingsSource.OPTION,
+            supposed=not (node.present or self.folder != FOLDER),
+            assumed_fields=given.unknown_fields(present),
+        )
+
+    def _of_node(self, *, with_settings: bool = True) -> KubeletFacts:
+        """The running kubelet's own settings, or else those in its files."""
         root, api_problem = self._root, ""
-        if self._api and self.asks_api:
+        if self._api and with_settings:
             try:
-                return KubeletFacts(True, self._api.settings(), settings_source=SettingsSource.CONFIGZ)
+                answer = self._api.settings()
             except KubeletApiError as error:
                 self._on_error("kubelet_api")
                 api_problem = f"it gave no answer ({error}), and "
+            else:
+                if not root.exists(SOCKET):
+                    with suppress(InputError):
+                        self._launch()
+                return KubeletFacts(True, answer, settings_source=SettingsSource.CONFIGZ)
         try:
-            settings = read_kubelet_settings(self._config) if self._config else find_kubelet_settings(root)
+            launch = self._launch()
+            found = find_kubelet_settings(root, launch) if with_settings else ""
         except InputError as error:
-            self._on_error("kubelet_config")
+            if with_settings:
+                self._on_error("kubelet_config")
             return KubeletFacts(True, settings_problem=f"{api_problem}its configuration is unusable ({error})")
-        seen = bool(self._api or root.exists(FOLDER) or running_pods(root))
-        if self._config:
-            return KubeletFacts(True, settings, settings_source=SettingsSource.OPTION, supposed=not seen)
-        facts = KubeletFacts(bool(settings) or seen, settings)
-        return facts if settings else replace(facts, settings_problem=api_problem + facts.settings_problem)
+        if not isinstance(found, str):
+            return KubeletFacts(True, found)
+        seen = self._api or launch.complete or launch.unseen or root.exists(self.folder) or running_pods(root)
+        return KubeletFacts(bool(seen), settings_problem=api_problem + found)
+
+    def _launch(self) -> Launch:
+        launch = find_launch(self._root)
+        if launch.complete or launch.file:  # else the kubelet may be restarting, and its folder stays
+            self.folder = FOLDER
+            self._use_folder(launch.folder)
+        return launch
+
+    def _use_folder(self, folder: str) -> None:
+        """Takes a --root-dir that is in sight. The chart mounts it at the usual place instead."""
+        if folder and self._root.names(folder):
+            self.folder = folder
 
     def _api_version(self) -> str | None:
         if not self._api:
@@ -113,6 +159,8 @@ class KubeletReader:
             supposed=known.supposed,
             version=known.version,
             node_name=known.node_name,
+            folder=known.folder,
+            assumed_fields=known.assumed_fields,
         )
         if self._stored:
             return lasting
@@ -129,7 +177,7 @@ class KubeletReader:
         return replace(facts, census=self._census(facts))
 
     def _with_answer(self, facts: KubeletFacts) -> KubeletFacts:
-        if not (socket := find_socket(self._root)):
+        if not (socket := find_socket(self._root, facts.folder)):
             return facts
         from numaward.kubernetes.kubelet.podresources import PodResourcesError, read_pod_resources
 
@@ -152,8 +200,8 @@ class KubeletReader:
 
         return replace(
             facts,
-            cpu_checkpoint=read(checkpoints.read_cpu_checkpoint),
-            memory_checkpoint=read(checkpoints.read_memory_checkpoint),
+            cpu_checkpoint=read(lambda root: checkpoints.read_cpu_checkpoint(root, facts.folder)),
+            memory_checkpoint=read(lambda root: checkpoints.read_memory_checkpoint(root, facts.folder)),
             device_checkpoint=read(checkpoints.read_device_checkpoint),
             checkpoint_problems=tuple(problems),
         )

@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from numaward.host.root import MemoryRoot
-from numaward.kubernetes.kubelet.config import parse_kubelet_settings, read_kubelet_settings
-from numaward.kubernetes.kubelet.search import find_kubelet_settings
+from numaward.kubernetes.kubelet.config import as_configuration, parse_kubelet_settings
+from numaward.kubernetes.kubelet.given import read_kubelet_settings
 from numaward.model.errors import InputError
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity
@@ -166,42 +165,5 @@ def test_the_example_policy_is_static():
     assert read_kubelet_settings([needs.REPOSITORY / "examples/policy.yaml"]).cpu_policy == "static"
 
 
-def command_line(*arguments):
-    return "\0".join(["/usr/bin/kubelet", *arguments, ""])
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"var/lib/kubelet/config.yaml": STATIC, "etc/kubernetes/kubelet.conf": KUBECONFIG},
-        {
-            "var/lib/kubelet/config.yaml": "{}",
-            "var/lib/kubelet/kubeadm-flags.env": 'KUBELET_KUBEADM_ARGS="--cpu-manager-policy=static"',
-        },
-        {"etc/kubernetes/kubelet/config.json": "{}", "etc/kubernetes/kubelet/config.json.d/40-user.conf": STATIC},
-        {"etc/kubernetes/kubelet/config.json": STATIC},
-        {"var/lib/rancher/k3s/agent/etc/kubelet.conf.d/00-k3s-defaults.conf": STATIC},
-        {"etc/kubernetes/kubelet.conf": STATIC},
-        {"etc/default/kubelet": "KUBELET_FLAGS=--max-pods=30 --cpu-manager-policy=static"},
-        {"proc/7/cmdline": command_line("--config", "/opt/k"), "opt/k": STATIC, "var/lib/kubelet/config.yaml": "{}"},
-        {"proc/7/cmdline": command_line("--config=/k", "--config-dir=/d/"), "k": "{}", "d/a.conf": STATIC},
-        {"proc/7/cmdline": command_line("--config=/k", "--cpu-manager-policy=static"), "k": "{}"},
-        {"proc/7/cmdline": command_line(), "proc/7/cgroup": "0::/kubepods/x", "var/lib/kubelet/config.yaml": STATIC},
-    ],
-)
-def test_the_settings_are_found_under_a_root(files):
-    assert find_kubelet_settings(MemoryRoot(files)).cpu_policy == "static"
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {},
-        {"etc/kubernetes/kubelet.conf": KUBECONFIG},
-        {"var/lib/kubelet/kubeadm-flags.env": 'KUBELET_KUBEADM_ARGS="--max-pods=30"'},
-        {"proc/7/cmdline": command_line("--config=/not/mounted"), "var/lib/kubelet/config.yaml": STATIC},
-        {"proc/7/cmdline": command_line("--config=/k", "--config-dir=/not/mounted"), "k": STATIC},
-    ],
-)
-def test_settings_that_are_partly_out_of_sight_are_unknown(files):
-    assert find_kubelet_settings(MemoryRoot(files)) is None
+def test_settings_survive_being_written_as_a_configuration():
+    assert parse_kubelet_settings(as_configuration(EVERYTHING)) == EVERYTHING

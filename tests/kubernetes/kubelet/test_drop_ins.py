@@ -1,6 +1,6 @@
 import pytest
 
-from numaward.kubernetes.kubelet.config import read_proposal
+from numaward.kubernetes.kubelet.given import read_given
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity
 from numaward.model.settings import MemoryReservation
@@ -43,10 +43,10 @@ CASES = [
 
 
 def read(folder, texts):
-    paths = [folder / f"{number}.conf" for number in range(len(texts))]
+    paths = [folder / (f"{number}.conf" if number else "config.yaml") for number in range(len(texts))]
     for path, text in zip(paths, texts, strict=True):
         path.write_text(HEADER + text)
-    return read_proposal(paths)
+    return read_given(paths).proposal()
 
 
 @pytest.mark.parametrize(("texts", "setting", "value", "warns"), CASES)

@@ -1,6 +1,6 @@
 import pytest
 
-from numaward.kubernetes.kubelet.config import read_proposal
+from numaward.kubernetes.kubelet.given import read_given
 
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 
@@ -9,7 +9,7 @@ HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\
 def read(tmp_path):
     def read_text(text):
         (tmp_path / "new.yaml").write_text(text)
-        return read_proposal([tmp_path / "new.yaml"])
+        return read_given([tmp_path / "new.yaml"]).proposal()
 
     return read_text
 
@@ -59,6 +59,8 @@ def test_an_excerpt_is_judged_with_a_warning(read):
     assert [warning.code for warning in read("maxPods: 20").warnings] == ["missing_header"]
 
 
-@pytest.mark.parametrize(("text", "value"), [("{}", None), ("failCgroupV1: false", False), ("--fail-cgroupv1", True)])
+@pytest.mark.parametrize(
+    ("text", "value"), [("maxPods: 9", None), ("failCgroupV1: false", False), ("--fail-cgroupv1", True)]
+)
 def test_the_cgroup_v1_switch_is_read(read, text, value):
     assert read(text).fail_cgroup_v1 is value

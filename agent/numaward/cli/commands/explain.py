@@ -45,7 +45,7 @@ def explain(
     Exit status 1 if the pod is rejected, or if that cannot be told.
     """
     from numaward.cli.render.decisions import explanation_text
-    from numaward.kubernetes.kubelet.config import read_kubelet_settings
+    from numaward.kubernetes.kubelet.given import read_kubelet_settings
     from numaward.kubernetes.manifests.node_pods import read_node_pods
     from numaward.kubernetes.manifests.objects import read_workload
     from numaward.nodes.local import LocalOptions, open_node

@@ -12,7 +12,7 @@ import typer
 from numaward.cli.options import EXIT_NO, Format, NodeNameOption, OutputOption, RootOption
 from numaward.cli.output import show, show_json
 from numaward.model.errors import InputError
-from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SettingsSource, minor_version
+from numaward.model.kubelet import CPU_CHECKPOINT, MEMORY_CHECKPOINT, SettingsSource, minor_version, moved
 from numaward.model.preflight import PresentNode, Proposal
 from numaward.report.preflight import preflight_json
 
@@ -40,17 +40,18 @@ def preflight(
     Exit status 1 if there is a blocker.
     """
     from numaward.cli.render.preflight import preflight_text
-    from numaward.kubernetes.kubelet.config import read_proposal
+    from numaward.kubernetes.kubelet.given import read_given
     from numaward.kubernetes.manifests.node_pods import read_node_pods
     from numaward.placement.preflight import verdict as judge
 
     if not kubelet_config and kubelet_version is None:
         raise InputError("nothing to check; give the new --kubelet-config, the new --kubelet-version, or both")
     version = None if kubelet_version is None else minor_version(kubelet_version)
-    written = read_proposal(kubelet_config) if kubelet_config else None
+    written = read_given(kubelet_config) if kubelet_config else None
     given = read_node_pods([pods], node_name) if pods else None
     present = _read(root)
-    proposal = replace(written or _unchanged(present), kubelet_version=version)
+    wanted = written.proposal(present, version or present.kubelet_version) if written else _unchanged(present)
+    proposal = replace(wanted, kubelet_version=version)
     verdict = judge.preflight(proposal, present, given, given.node_name if given else node_name)
     if output is Format.JSON:
         show_json(preflight_json(verdict))
@@ -81,13 +82,14 @@ def _read(path: Path) -> PresentNode:
         cgroup_version=mounts.version if mounts else None,
         has_kubelet=kubelet.present,
         kubelet_version=minor_version(kubelet.version) if kubelet.version else None,
-        settings=kubelet.settings,
+        settings=None if kubelet.assumed_fields else kubelet.settings,
+        kubelet_folder=kubelet.folder,
         settings_have_defaults=kubelet.settings_source is SettingsSource.CONFIGZ,
         cpu_checkpoint=kubelet.cpu_checkpoint,
         memory_checkpoint=kubelet.memory_checkpoint,
         malformed_checkpoints=tuple(
             posixpath.basename(file)
             for file in (CPU_CHECKPOINT, MEMORY_CHECKPOINT)
-            if any(file in problem for problem in kubelet.checkpoint_problems)
+            if any(moved(file, kubelet.folder) in problem for problem in kubelet.checkpoint_problems)
         ),
     )

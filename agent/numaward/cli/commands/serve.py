@@ -119,7 +119,7 @@ def serve(
     silence_grpc()
     from numaward.daemon.agent import AgentConfig, running
     from numaward.daemon.process import supervised
-    from numaward.kubernetes.kubelet.config import read_kubelet_settings
+    from numaward.kubernetes.kubelet.given import read_kubelet_settings
 
     opened = open_root_or_example(root)
     socket = (socket or paths.default_socket()).absolute()

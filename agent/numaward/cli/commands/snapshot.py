@@ -52,7 +52,7 @@ def snapshot(
     silence_grpc()
     from numaward.host.archive import open_root
     from numaward.host.snapshot import is_snapshot
-    from numaward.kubernetes.kubelet.config import read_kubelet_settings
+    from numaward.kubernetes.kubelet.given import read_kubelet_settings
     from numaward.snapshot.capture import archive_of, capture
 
     length = seconds(window, "--window", within=("1ms", "10m"))

@@ -51,7 +51,7 @@ class KubeletWatch:
         self._restarted_at: float | None = None  # if it has not answered since
         self._retry_seconds = math.inf  # the pause after the kubelet's API gave no answer
         files = self._from_files()
-        self.facts = replace(files, unasked=True) if find_socket(root) else self._reader.current(files)
+        self.facts = replace(files, unasked=True) if find_socket(root, files.folder) else self._reader.current(files)
 
     def start(self) -> None:
         self._thread.start()
@@ -111,7 +111,7 @@ class KubeletWatch:
     def _restarted(self) -> bool:
         """Whether the kubelet has started or stopped since the last poll. Each start makes a new socket."""
         before, self._socket_made_at = self._socket_made_at, None
-        if socket := find_socket(self._root):
+        if socket := find_socket(self._root, self._reader.folder):
             with suppress(OSError):
                 self._socket_made_at = socket.stat().st_mtime_ns
         if self._socket_made_at not in (None, before):

@@ -16,7 +16,7 @@ from numaward.kubernetes.documents.fields import Field
 from numaward.model.decision import MemoryBlock, PluginDevice
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID, IdSet
-from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, MEMORY_CHECKPOINT
+from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, FOLDER, MEMORY_CHECKPOINT, moved
 from numaward.model.settings import POD_POOL, CpuCheckpoint, DeviceCheckpoint, MemoryCheckpoint, MemoryNode, MemoryTable
 
 _MOST_BYTES = 2**64 - 1
@@ -24,12 +24,12 @@ _MOST_BYTES = 2**64 - 1
 _Checkpoint = TypeVar("_Checkpoint")
 
 
-def read_cpu_checkpoint(root: Root) -> CpuCheckpoint | None:
-    return _read(root, CPU_CHECKPOINT, parse_cpu_checkpoint)
+def read_cpu_checkpoint(root: Root, folder: str = FOLDER) -> CpuCheckpoint | None:
+    return _read(root, moved(CPU_CHECKPOINT, folder), parse_cpu_checkpoint)
 
 
-def read_memory_checkpoint(root: Root) -> MemoryCheckpoint | None:
-    return _read(root, MEMORY_CHECKPOINT, parse_memory_checkpoint)
+def read_memory_checkpoint(root: Root, folder: str = FOLDER) -> MemoryCheckpoint | None:
+    return _read(root, moved(MEMORY_CHECKPOINT, folder), parse_memory_checkpoint)
 
 
 def read_device_checkpoint(root: Root) -> DeviceCheckpoint | None:

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
-from numaward.host.root import DirectoryRoot, Root
+from numaward.host.root import Root
 from numaward.kubernetes.documents.fields import Field
-from numaward.kubernetes.documents.reader import as_text, is_folder, name_of, parse_documents, read_bytes
+from numaward.kubernetes.documents.reader import parse_documents
 from numaward.kubernetes.kubelet import flags as kubelet_flags
-from numaward.kubernetes.kubelet.drop_ins import overruled_fields, patched, with_drop_ins
+from numaward.kubernetes.kubelet.drop_ins import patched, with_drop_ins
 from numaward.kubernetes.kubelet.flags import Flag
-from numaward.kubernetes.kubelet.strictness import ignored_fields, missing_header, wrong_types
 from numaward.model.errors import InputError
 from numaward.model.idset import MAX_ID
-from numaward.model.preflight import Proposal
+from numaward.model.pod import Amounts
 from numaward.model.settings import DEFAULT_EVICTION_HARD, KubeletSettings, MemoryReservation
 
 MAX_FILE_BYTES = 1 << 20
 KIND = "KubeletConfiguration"
 
 _MERGED_KEY = "(merged evictions)"  # no field of the kubelet's; it carries `merged_evictions` among the fields
-_CONFIGZ_KEY = "kubeletconfig"
+CONFIGZ_KEY = "kubeletconfig"
 _KEYS_OF_OTHER_FILES = {"clusters", "users", "contexts", "spec", "data", "steps", "policyName"}
 _DEFAULTS = KubeletSettings()
 
@@ -30,55 +28,35 @@ _DEFAULTS = KubeletSettings()
 def parse_kubelet_settings(document: object) -> KubeletSettings:
     """The settings of one parsed configuration, or of saved /configz output."""
     field = Field.of(document, "kubelet configuration")
-    return merged_settings(_configuration([field], field.place), [], [])
+    return merged_settings(only_configuration([field], field.place), [], [])
 
 
-def read_kubelet_settings(paths: Sequence[Path]) -> KubeletSettings:
-    """The settings from configurations, folders of drop-ins and files of flags. A second file counts as a drop-in."""
-    return merged_settings(*_read(paths))
+def as_configuration(settings: KubeletSettings) -> dict[str, object]:
+    """The fields that give these settings, as /configz would list them."""
 
+    def texts(amounts: Amounts) -> dict[str, str]:
+        return {name: str(size) for name, size in amounts.items()}
 
-def read_proposal(paths: Sequence[Path]) -> Proposal:
-    """Like `read_kubelet_settings`, and also what the kubelet, a stricter reader, would make of the files."""
-    file, drop_ins, flags = _read(paths)
-    fields = _merged_fields(file, drop_ins, flags)
-    settings = _settings(fields)
-    written = ([] if file is None else [file]) + drop_ins
-    documents = [
-        (each.get(_CONFIGZ_KEY) if each.get(_CONFIGZ_KEY).is_set else each, each is not file) for each in written
-    ]
-    own_files = [each for each in written if not each.get(_CONFIGZ_KEY).is_set]
-    cgroup_v1 = fields.get("failCgroupV1", Field(None, ""))
-    return Proposal(
-        settings,
-        fail_cgroup_v1=cgroup_v1.boolean() if cgroup_v1.is_set else None,
-        blockers=tuple(fault for document, drop_in in documents for fault in wrong_types(document, drop_in=drop_in)),
-        warnings=(
-            *(slip for document, drop_in in documents for slip in ignored_fields(document, drop_in=drop_in)),
-            *overruled_fields(_file_fields(file), drop_ins),
-            *(slip for document in own_files for slip in missing_header(document)),
-        ),
-    )
-
-
-def _read(paths: Sequence[Path]) -> tuple[Field | None, list[Field], list[Flag]]:
-    files: list[Field] = []
-    drop_ins: list[Field] = []
-    flags: list[Flag] = []
-    for path in paths:
-        name = name_of(path)
-        if is_folder(path):
-            found = [path / each for each in drop_in_paths(DirectoryRoot(path), "")]
-            if not found and len(paths) == 1:
-                raise InputError(f"{name}: holds no drop-ins (*.conf); name the configuration file itself")
-            drop_ins += [configuration_in(read_bytes(each, MAX_FILE_BYTES), str(each)) for each in found]
-            continue
-        data = read_bytes(path, MAX_FILE_BYTES)
-        if kubelet_flags.is_flags_file(text := as_text(data)):
-            flags += kubelet_flags.parse_flags_file(text, name)
-        else:
-            files.append(configuration_in(data, name))
-    return files[0] if files else None, files[1:] + drop_ins, flags
+    return {
+        "cpuManagerPolicy": settings.cpu_policy,
+        "cpuManagerPolicyOptions": dict(settings.cpu_options),
+        "memoryManagerPolicy": settings.memory_policy,
+        "topologyManagerPolicy": settings.topology_policy,
+        "topologyManagerScope": settings.topology_scope,
+        "topologyManagerPolicyOptions": dict(settings.topology_options),
+        "reservedSystemCPUs": str(settings.reserved_cpus),
+        "kubeReserved": texts(settings.kube_reserved),
+        "systemReserved": texts(settings.system_reserved),
+        "reservedMemory": [{"numaNode": it.numa_node, "limits": texts(it.limits)} for it in settings.reserved_memory],
+        "kubeReservedCgroup": settings.kube_reserved_cgroup,
+        "systemReservedCgroup": settings.system_reserved_cgroup,
+        "evictionHard": dict(settings.eviction_hard),
+        "featureGates": dict(settings.feature_gates),
+        "maxPods": settings.max_pods,
+        "podsPerCore": settings.pods_per_core,
+        "cpuCFSQuota": settings.cpu_cfs_quota,
+        "failCgroupV1": settings.fail_cgroup_v1,
+    }
 
 
 def drop_in_paths(root: Root, folder: str) -> Iterator[str]:
@@ -92,10 +70,10 @@ def drop_in_paths(root: Root, folder: str) -> Iterator[str]:
 
 
 def configuration_in(data: bytes, name: str) -> Field:
-    return _configuration(parse_documents(data, name), name)
+    return only_configuration(parse_documents(data, name), name)
 
 
-def _configuration(documents: Sequence[Field], place: str) -> Field:
+def only_configuration(documents: Sequence[Field], place: str) -> Field:
     """The one KubeletConfiguration among the documents. kubeadm's own input has other kinds beside it."""
     found = [
         document
@@ -115,7 +93,7 @@ def merged_settings(file: Field | None, drop_ins: Sequence[Field], flags: Sequen
 
 
 def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequence[Flag]) -> dict[str, Field]:
-    fields = with_drop_ins(_file_fields(file), drop_ins)
+    fields = with_drop_ins(file_fields(file), drop_ins)
     for key, value in kubelet_flags.configuration_of(flags).items():
         fields[key] = patched(fields.get(key), value) if key == "featureGates" else value
     if file and (written := file.get("evictionHard")).is_set and file.get("mergeDefaultEvictionSettings").boolean():
@@ -123,12 +101,12 @@ def _merged_fields(file: Field | None, drop_ins: Sequence[Field], flags: Sequenc
     return fields
 
 
-def _file_fields(file: Field | None) -> dict[str, Field]:
+def file_fields(file: Field | None) -> dict[str, Field]:
     """The main file's fields, with the default eviction thresholds. A kubelet without a file has none of those."""
     if file is None:
         return {}
-    if file.get(_CONFIGZ_KEY).is_set:
-        return dict(file.get(_CONFIGZ_KEY).entries())
+    if file.get(CONFIGZ_KEY).is_set:
+        return dict(file.get(CONFIGZ_KEY).entries())
     fields, eviction = dict(file.entries()), file.get("evictionHard")
     if not eviction.is_set or file.get("mergeDefaultEvictionSettings").boolean():
         fields["evictionHard"] = eviction._replace(value={**DEFAULT_EVICTION_HARD, **eviction.mapping()})

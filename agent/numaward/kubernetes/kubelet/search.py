@@ -1,4 +1,4 @@
-"""Finds the kubelet under a root: its process, its configuration, its socket and the version in its program file."""
+"""Finds the kubelet under a root: its configuration, its socket and the version in its program file."""
 
 import functools
 import os
@@ -6,35 +6,12 @@ import posixpath
 import re
 import stat
 from pathlib import Path
-from typing import NamedTuple
 
 from numaward.host.root import Root
-from numaward.kubernetes.kubelet import flags as kubelet_flags
-from numaward.kubernetes.kubelet.config import KIND, configuration_in, drop_in_paths, merged_settings
-from numaward.model.kubelet import SOCKET
+from numaward.kubernetes.kubelet.config import configuration_in, drop_in_paths, merged_settings
+from numaward.kubernetes.kubelet.launch import Launch, find_process
+from numaward.model.kubelet import FOLDER, SOCKET, moved
 from numaward.model.settings import KubeletSettings
-
-
-class _Location(NamedTuple):
-    file: str = ""
-    drop_ins: str = ""
-
-
-# The narrower paths come first: a node may keep an unused file at kubeadm's.
-_USUAL_LOCATIONS = (
-    _Location("etc/kubernetes/kubelet/config.json", "etc/kubernetes/kubelet/config.json.d"),  # EKS
-    _Location("etc/kubernetes/kubelet/kubelet-config.json"),  # EKS on Amazon Linux 2
-    _Location("etc/kubernetes/kubelet/config"),  # Bottlerocket
-    _Location("home/kubernetes/kubelet-config.yaml"),  # GKE
-    _Location("etc/default/kubeletconfig.json"),  # AKS
-    _Location("etc/kubernetes/kubelet.yaml"),  # Talos
-    _Location("var/lib/microshift/resources/kubelet/config/config.yaml"),
-    _Location(drop_ins="var/lib/rancher/k3s/agent/etc/kubelet.conf.d"),
-    _Location(drop_ins="var/lib/rancher/rke2/agent/etc/kubelet.conf.d"),
-    _Location("var/lib/kubelet/config.yaml"),  # kubeadm
-)
-_OPENSHIFT_FILE = "etc/kubernetes/kubelet.conf"  # on kubeadm, this is a kubeconfig
-_USUAL_FLAGS_FILES = ("var/lib/kubelet/kubeadm-flags.env", "etc/default/kubelet", "etc/sysconfig/kubelet")
 
 # The linker stores a string that the build sets between zero bytes. Go's other strings have none.
 _STAMP = re.compile(rb"\0(v1\.[0-9]{2,3}\.[0-9]{1,4}(?:[-+][-+.0-9A-Za-z]{1,60})?)(?=\0)")
@@ -43,55 +20,34 @@ _OVERLAP_BYTES = 128
 _MOST_BYTES = 512 << 20
 
 
-def find_kubelet_settings(root: Root) -> KubeletSettings | None:
-    """The kubelet's settings, or None if this root does not show them. Raises InputError for a malformed file."""
-    if running := find_process(root):
-        _, (_, *arguments) = running
-        flags = kubelet_flags.parse_flags(arguments, "the kubelet's command line")
-    else:
-        texts = {_name(root, path): root.read(path) or "" for path in _USUAL_FLAGS_FILES}
-        flags = [flag for name, text in texts.items() for flag in kubelet_flags.parse_flags_file(text, name)]
-    location = _Location(*(kubelet_flags.last_value(flags, name).lstrip("/") for name in ("config", "config-dir")))
-    if not running and not location.file:
-        usual = _usual_location(root)
-        location = _Location(usual.file, location.drop_ins or usual.drop_ins)
-        if not any(location) and not kubelet_flags.last_value(flags, "cpu-manager-policy"):
-            return None  # these flags may be only a part, beside a file that is out of sight
-    if location.drop_ins and not root.exists(location.drop_ins):
-        return None
-    paths = [location.file] if location.file else []
-    paths += drop_in_paths(root, location.drop_ins) if location.drop_ins else []
+def find_kubelet_settings(root: Root, launch: Launch) -> KubeletSettings | str:
+    """The kubelet's settings, or else why this root does not show them. Raises InputError for a malformed file."""
+    if launch.unseen:
+        return _not_found(launch.unseen)
+    if not (launch.file or launch.drop_ins or launch.complete):
+        return _not_found()  # any flags may be only a part, beside a file that is out of sight
+    drop_ins = list(drop_in_paths(root, launch.drop_ins)) if launch.drop_ins else []
+    if launch.drop_ins and not (drop_ins or (launch.file and root.exists(launch.drop_ins))):
+        return _not_found(f"{launch.drop_ins}/")
     documents = []
-    for path in paths:
+    for path in ([launch.file] if launch.file else []) + drop_ins:
         if (text := root.read(path)) is None:
-            return None
-        documents.append(configuration_in(text.encode(), _name(root, path)))
-    return merged_settings(documents.pop(0) if location.file else None, documents, flags)
+            return _not_found(path)
+        documents.append(configuration_in(text.encode(), posixpath.join(root.name, path)))
+    settings = merged_settings(documents.pop(0) if launch.file else None, documents, launch.flags)
+    if launch.reserves_in and not (settings.system_reserved or settings.reserved_cpus):
+        return _not_found(f"{launch.reserves_in}/")
+    return settings
 
 
-def _name(root: Root, path: str) -> str:
-    return posixpath.join(root.name, path)
+def _not_found(path: str = "") -> str:
+    return "its configuration was not found" + (f" (/{path} is missing, empty or out of sight)" if path else "")
 
 
-def _usual_location(root: Root) -> _Location:
-    for file, drop_ins in _USUAL_LOCATIONS:
-        if root.exists(file or drop_ins):
-            return _Location(file, drop_ins if drop_ins and root.exists(drop_ins) else "")
-    return _Location(_OPENSHIFT_FILE if KIND in (root.read(_OPENSHIFT_FILE) or "") else "")
-
-
-def find_process(root: Root) -> tuple[int, list[str]] | None:
-    """The kubelet's PID and command line. Any pod can call its process `kubelet`, so those in pods do not count."""
-    for pid in sorted(int(name) for name in root.names("proc") if name.isdecimal()):
-        words = (root.read(f"proc/{pid}/cmdline") or "").split("\0")
-        if posixpath.basename(words[0]) == "kubelet" and "kubepods" not in (root.read(f"proc/{pid}/cgroup") or ""):
-            return pid, words
-    return None
-
-
-def find_socket(root: Root) -> Path | None:
+def find_socket(root: Root, folder: str = FOLDER) -> Path | None:
     """The PodResources socket of a live root. One under any other root does not speak for that root's machine."""
-    return root.path.absolute() / SOCKET if root.live and root.path and root.exists(SOCKET) else None
+    socket = moved(SOCKET, folder)
+    return root.path.absolute() / socket if root.live and root.path and root.exists(socket) else None
 
 
 def find_kubelet_version(root: Root) -> str | None:

@@ -1,12 +1,12 @@
 """Whether the kubelet would accept the checkpoints that it finds, and which must go before it starts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numaward.model.gaps import Gap
 from numaward.model.idset import IdSet
 from numaward.model.pod import CPU, MEMORY
-from numaward.model.preflight import Concern, PresentNode
+from numaward.model.preflight import Concern, PresentNode, Proposal
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.settings import CpuCheckpoint, KubeletSettings, MemoryCheckpoint
 from numaward.placement import capacity
@@ -17,6 +17,12 @@ from numaward.placement.startup import check_cpu_checkpoint, reserved_memory_by_
 from numaward.placement.state import NodeSetup
 
 CPU_FILE, MEMORY_FILE = "cpu_manager_state", "memory_manager_state"
+_RESTS_ON = {
+    "checkpoint_cpus": "cpuManagerPolicyOptions",  # a strict reservation leaves CPUs out of the checkpoint
+    "checkpoint_reserved_cpus": "reservedSystemCPUs",
+    "memory_checkpoint_policy": "memoryManagerPolicy",
+    "memory_checkpoint_sizes": "reservedMemory",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,14 @@ def judge_checkpoints(present: PresentNode, wanted: KubeletSettings, setup: Node
             gap = Gap("checkpoint_unreadable", file)
             changes = present.settings is None or bearing(present.settings) != bearing(wanted)
             yield CheckpointVerdict(file, unchecked=gap, must_go=changes)
+
+
+def without_assumed(verdict: CheckpointVerdict, proposal: Proposal) -> CheckpointVerdict:
+    """The verdict without a blocker that rests on an assumed setting, or that the distribution sees to."""
+    code = verdict.blocker.code if verdict.blocker else ""
+    if code == "checkpoint_policy" and proposal.clears_cpu_checkpoint:
+        return replace(verdict, blocker=None)
+    return CheckpointVerdict(verdict.file) if _RESTS_ON.get(code) in proposal.assumed_fields else verdict
 
 
 def _cpu_blocker(checkpoint: CpuCheckpoint, wanted: KubeletSettings, setup: NodeSetup) -> Concern | None:

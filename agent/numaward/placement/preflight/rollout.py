@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from numaward.model.kubelet import FOLDER
 from numaward.model.preflight import RolloutStep
 from numaward.model.settings import KubeletSettings
 from numaward.placement.policy import CpuOption, StartupRefusal, TopologyPolicy, read_policy
 from numaward.placement.state import NodeSetup
 
-KUBELET_FOLDER = "/var/lib/kubelet"
 UNKNOWN_NODE = "NODE_NAME"
 UPGRADE_NEEDS_DRAIN = "Kubernetes does not support a change of the kubelet's minor version under running pods"
 
@@ -15,7 +15,7 @@ _STRICTNESS = {TopologyPolicy.RESTRICTED: 1, TopologyPolicy.SINGLE_NUMA_NODE: 2}
 
 
 def rollout(
-    stale_files: Sequence[str], drain_because: str | None, node_name: str | None, what: str
+    stale_files: Sequence[str], drain_because: str | None, node_name: str | None, what: str, folder: str = FOLDER
 ) -> tuple[RolloutStep, ...]:
     install = f"Install {what}"
     if not (stale_files or drain_because):
@@ -26,7 +26,7 @@ def rollout(
     steps = [RolloutStep(f"Drain the node, since {why}.", (("kubectl", "drain", node, "--ignore-daemonsets"),))]
     if stale_files:
         stop = ("sudo", "systemctl", "stop", "kubelet")
-        removals = (("sudo", "rm", "-f", f"{KUBELET_FOLDER}/{name}") for name in stale_files)
+        removals = (("sudo", "rm", "-f", f"/{folder}/{name}") for name in stale_files)
         noun = "checkpoints" if len(stale_files) > 1 else "checkpoint"
         steps.append(RolloutStep(f"On the node, stop the kubelet and remove its {noun}.", (stop, *removals)))
     verb = "start" if stale_files else "restart"

@@ -7,7 +7,7 @@ from numaward.model.gaps import Gap
 from numaward.model.preflight import Concern, NodePods, Preflight, PresentNode, Proposal
 from numaward.placement.gates import GROUP_GATES
 from numaward.placement.policy import StartupRefusal, TopologyPolicy
-from numaward.placement.preflight.checkpoints import judge_checkpoints
+from numaward.placement.preflight.checkpoints import judge_checkpoints, without_assumed
 from numaward.placement.preflight.pods import judge_pods, shared_pool
 from numaward.placement.preflight.rollout import UPGRADE_NEEDS_DRAIN, rollout, threat_to_running_pods
 from numaward.placement.preflight.settings_faults import settings_faults
@@ -32,11 +32,11 @@ def _judge(proposal: Proposal, present: PresentNode, pods: NodePods | None, node
     refused, nearest = settings_faults(view, release, wanted)
     node = start_viewed_node(view, nearest if refused else wanted, present.devices, release)
     faults = (*proposal.blockers, *refused, *_cgroup_v1(proposal, present, release))
-    unchecked, doubts = list[Gap](), tuple(_version_gaps(proposal, present, release))
+    unchecked, doubts = list[Gap](), (*proposal.unchecked, *_version_gaps(proposal, present, release))
     if isinstance(node, StartupRefusal):  # no settings at all would start on this machine
         return Preflight(release.version, False, faults, proposal.warnings, doubts)
 
-    checkpoints = list(judge_checkpoints(present, wanted, node.setup))
+    checkpoints = [without_assumed(each, proposal) for each in judge_checkpoints(present, wanted, node.setup)]
     stale = tuple(each.blocker for each in checkpoints if each.blocker)
     unchecked += [each.unchecked for each in checkpoints if each.unchecked]
     if refused:
@@ -54,7 +54,7 @@ def _judge(proposal: Proposal, present: PresentNode, pods: NodePods | None, node
     threat = UPGRADE_NEEDS_DRAIN if upgrading else threat_to_running_pods(present.settings, node.setup)
     parts = [f"kubelet {version}"] * upgrading + ["the new configuration"] * (not proposal.keeps_settings)
     stale_files = [each.file for each in checkpoints if each.must_go]
-    steps = rollout(stale_files, threat, node_name, " and ".join(parts) or f"kubelet {version}")
+    steps = rollout(stale_files, threat, node_name, " and ".join(parts) or f"kubelet {version}", present.kubelet_folder)
     return Preflight(
         release=release.version,
         starts=not (faults or stale),

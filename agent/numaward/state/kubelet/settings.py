@@ -28,6 +28,8 @@ def settings_in_force(
         subject = "limit of pods" if kubelet.resources else "reservations"
         gap = Gap("settings_unknown", subject, kubelet.settings_problem, unknowns=_unobserved(kubelet))
         return _inferred(view, kubelet, _ASSUMED), (gap,)
+    if kubelet.assumed_fields:
+        return _patch_in_force(view, kubelet, written, release)
     if _agrees(start_viewed_node(view, written, (), release), kubelet):
         return written, ()
     settings = _inferred(view, kubelet, written)
@@ -35,6 +37,29 @@ def settings_in_force(
     unknowns = _unobserved(kubelet) if settings.cpu_policy != written.cpu_policy else frozenset()
     witness = "its PodResources service" if kubelet.resources else "its checkpoints"
     return settings, (Gap("settings_outdated", witness, unknowns=unknowns - {Unknown.MEMORY_POLICY}),)
+
+
+def _patch_in_force(
+    view: KubeletView, kubelet: KubeletFacts, patched: KubeletSettings, release: KubeletRelease
+) -> tuple[KubeletSettings, tuple[Gap, ...]]:
+    """The same for a patch over unknown settings. With no kubelet here, only the reservations can lie beneath it."""
+    assumed = set(kubelet.assumed_fields)
+    left_out = {
+        Unknown.RESERVATIONS: "reservedSystemCPUs" in assumed and bool(assumed & {"kubeReserved", "systemReserved"}),
+        Unknown.CPU_POLICY: "cpuManagerPolicy" in assumed and not kubelet.supposed,
+        Unknown.TOPOLOGY_POLICY: "topologyManagerPolicy" in assumed and not kubelet.supposed,
+        Unknown.MEMORY_POLICY: "memoryManagerPolicy" in assumed and not kubelet.supposed,
+    }
+    gaps = [Gap("patch_base_unknown", unknowns=frozenset(each for each in _unobserved(kubelet) if left_out[each]))]
+    if left_out[Unknown.CPU_POLICY]:  # as where nothing is known
+        patched = replace(
+            patched, cpu_policy=_ASSUMED.cpu_policy, kube_reserved={**_ASSUMED.kube_reserved, **patched.kube_reserved}
+        )
+    agrees = _agrees(start_viewed_node(view, patched, (), release), kubelet)
+    settings = patched if agrees else _inferred(view, kubelet, patched)
+    if "cpuManagerPolicy" not in assumed and settings.cpu_policy != patched.cpu_policy:
+        gaps.append(Gap("settings_outdated", "its PodResources service" if kubelet.resources else "its checkpoints"))
+    return settings, tuple(gaps)
 
 
 def _unobserved(kubelet: KubeletFacts) -> frozenset[Unknown]:
