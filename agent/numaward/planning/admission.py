@@ -46,5 +46,5 @@ def admit(workload: Workload, given: Manifests, autopilot: Autopilot | None, fir
         limit_ranges.check(editor.pod, bounds)
     except AdmissionDenied as refusal:
         reason, message = refusal.reason, str(refusal)
-    assumptions = tuple(dict.fromkeys(editor.assumptions))
+    assumptions = tuple(dict.fromkeys((*workload.assumptions, *editor.assumptions)))
     return Admission(editor.pod, constraints, priority or 0, tuple(editor.edits), reason, message, assumptions)

@@ -21,7 +21,7 @@ from numaward.planning.quota import admission as quota
 from numaward.planning.scheduling import Progress, Schedule
 from numaward.planning.traps import pinning_policies, traps
 
-_SCALABLE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_SCALABLE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
 
 
 def plan(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 def explain(
     context: typer.Context,
     files: FilesOption,
+    template: Annotated[
+        str | None, typer.Option(metavar="<name>", help="Which of a workload's pod templates, such as worker.")
+    ] = None,
     pods: PodsOption = None,
     node_name: NodeNameOption = None,
     socket: SocketOption = None,
@@ -47,8 +50,9 @@ def explain(
     from numaward.cli.render.decisions import explanation_text
     from numaward.kubernetes.kubelet.given import read_kubelet_settings
     from numaward.kubernetes.manifests.node_pods import read_node_pods
-    from numaward.kubernetes.manifests.objects import read_workload
+    from numaward.kubernetes.manifests.objects import read_templates
     from numaward.nodes.local import LocalOptions, open_node
+    from numaward.nodes.manifests import explain_manifests
     from numaward.report.decisions import explanation_json
 
     def local() -> Node:
@@ -60,8 +64,7 @@ def explain(
         listed = read_node_pods([pods], node_name)
         running, node_name = listed.with_finished, listed.node_name
     with asking(context, socket, ("root", "kubelet_config", "kubelet_version", "policy"), local) as node:
-        workload = read_workload(files)
-        explanation = node.explain(workload, running, node_name or "")
+        workload, explanation = explain_manifests(node, read_templates(files, template), running, node_name or "")
     if output is Format.JSON:
         show_json(explanation_json(explanation))
     else:

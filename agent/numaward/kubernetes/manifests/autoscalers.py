@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.manifests.objects import name_in, namespace_in
-from numaward.kubernetes.manifests.workloads import MAX_REPLICAS
+from numaward.kubernetes.manifests.templates import MAX_REPLICAS
 from numaward.model.cluster.autoscalers import Autoscaler, Metric, RateLimit
 from numaward.model.pod import CPU, PodRef
 

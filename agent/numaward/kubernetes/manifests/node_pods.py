@@ -7,6 +7,7 @@ from numaward.kubernetes.documents.fields import shortened
 from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests.objects import WorkloadManifest, objects, workloads
 from numaward.kubernetes.manifests.pod_validation import InvalidPod, validated
+from numaward.kubernetes.manifests.resizes import as_allocated
 from numaward.model.errors import InputError
 from numaward.model.pod import Pod, PodRef, with_defaults
 from numaward.model.preflight import NodePods
@@ -42,7 +43,9 @@ def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
         if str(each.ref) in seen:
             raise each.document.error(f"{shortened(str(each.ref))} is given twice; remove or rename one")
         seen.add(str(each.ref))
-        pod = with_defaults(each.as_written())
+        pod = with_defaults(
+            as_allocated(each.as_written(), each.document.get("status")) if each.status else each.as_written()
+        )
         try:
             pods.append(pod if each.status else validated(pod))  # the API server has accepted one with a status
         except InvalidPod as refusal:

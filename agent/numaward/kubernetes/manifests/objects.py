@@ -4,11 +4,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from numaward.kubernetes.documents.fields import Field, shortened
 from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import validate_ref, validated
+from numaward.kubernetes.manifests.templates import KINDS, Template, count, templates_of
 from numaward.model.errors import InputError
 from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, PodStatus, opts_out_of_pinning, with_defaults
 from numaward.model.wording import some
@@ -29,6 +31,7 @@ _KINDS = {
     kind.lower(): kind
     for kind in (
         *SPEC_PATHS,
+        *KINDS,
         *("List", "LimitRange", "RuntimeClass", "PriorityClass", "Namespace", "Node", "HorizontalPodAutoscaler"),
         *("ClusterQueue", "Cohort", "ResourceFlavor", "LocalQueue", "WorkloadPriorityClass"),
     )
@@ -44,6 +47,11 @@ class WorkloadManifest:
     document: Field
     spec: Field  # the pod's
     annotations: Mapping[str, str]  # those of the pod's that bear on placement
+    made: Template | None = None  # for the kinds of `templates`, of which one object can be several workloads
+
+    @property
+    def role(self) -> str:
+        return self.made.role if self.made else ""
 
     def as_written(self) -> Pod:
         pod = pod_as_written(self.spec, self.ref)
@@ -65,6 +73,24 @@ class WorkloadManifest:
         return validated(pod)
 
 
+class Chosen(NamedTuple):
+    templates: Sequence[WorkloadManifest]  # of one object
+    objects: Sequence[tuple[str, Field]]  # all of the input
+
+
+def read_templates(paths: Sequence[Path], role: str | None = None) -> Chosen:
+    """The one pod or workload in these files: the template of this `role`, or all that make pods."""
+    place, everything = ", ".join(map(name_of, paths)), list(objects(read_documents(paths)))
+    found = _of_one_object(everything, place)
+    if role is None:
+        return Chosen([each for each in found if not each.made or each.made.replicas] or found, everything)
+    if not (named := [each for each in found if each.role.lower() == role.lower()]):
+        roles = some(shortened(each.role) for each in found) if found[0].role else ""
+        way_out = f"give one of {roles}" if roles else "leave out --template"
+        raise InputError(f'{place}: has no template "{shortened(role)}"; {way_out}')
+    return Chosen(named, everything)
+
+
 def read_workload(paths: Sequence[Path]) -> WorkloadManifest:
     """The one pod or workload in these files; objects without a pod are passed over. Raises InputError."""
     return only_workload(read_documents(paths), ", ".join(map(name_of, paths)))
@@ -76,16 +102,25 @@ def parse_pod_spec(spec: object, ref: PodRef) -> Pod:
 
 
 def only_workload(documents: Iterable[Field], place: str) -> WorkloadManifest:
-    everything = list(objects(documents))
+    found = _of_one_object(list(objects(documents)), place)
+    if len(found) > 1:
+        roles = some(shortened(each.role) for each in found)
+        raise InputError(f"{place}: has {len(found)} pod templates ({roles}); give one of them as a Pod")
+    return found[0]
+
+
+def _of_one_object(everything: Sequence[tuple[str, Field]], place: str) -> list[WorkloadManifest]:
     found = list(workloads(everything))
+    lent = {id(each.spec.value) for each in found if each.kind == "Rollout"}
+    found = [each for each in found if each.kind == "Rollout" or id(each.spec.value) not in lent]
     if not found:
         kinds = some(sorted({f'kind "{shortened(kind)}"' for kind, _ in everything}))
         cause = f"holds no pod, only {kinds}" if everything else "is empty"
         raise InputError(f"{place}: {cause}; give a Pod, or a workload such as a Deployment")
-    if len(found) > 1:
+    if any(each.document is not found[0].document for each in found):
         names = some(shortened(f"{each.kind} {each.ref}") for each in found)
         raise InputError(f"{place}: holds {len(found)} pods or workloads ({names}); give one")
-    return found[0]
+    return found
 
 
 def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
@@ -107,8 +142,13 @@ def objects(documents: Iterable[Field]) -> Iterator[tuple[str, Field]]:
 
 def workloads(found: Iterable[tuple[str, Field]]) -> Iterator[WorkloadManifest]:
     """The objects that make pods. Custom kinds count when they keep a pod template where a Deployment does."""
+    found = list(found)
     for kind, document in found:
-        if kind in SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
+        if (templates := templates_of(kind, document)) is not None:
+            for made in templates or (_borrowed(document, found) if kind == "Rollout" else ()):
+                template = made.template.required(f"a {kind} needs a pod template here")
+                yield _workload(kind, document, ("spec",), template, made)
+        elif kind in SPEC_PATHS or _has(document, (*_TEMPLATE, "containers")):
             yield _workload(kind, document, SPEC_PATHS.get(kind, _TEMPLATE))
 
 
@@ -133,16 +173,32 @@ def _has(document: Field, path: Sequence[str]) -> bool:
     return value is not None
 
 
-def _workload(kind: str, document: Field, spec_path: Sequence[str]) -> WorkloadManifest:
-    template = spec = document
+def _borrowed(rollout: Field, found: Sequence[tuple[str, Field]]) -> Iterator[Template]:
+    """The template of the workload that a Rollout's `workloadRef` names, if that is in the input."""
+    spec = rollout.get("spec")
+    wanted = spec.get("workloadRef").get("kind").text(), spec.get("workloadRef").get("name").text()
+    for kind, document in reversed(found):
+        named = kind in SPEC_PATHS and (kind, document.get("metadata").get("name").text()) == wanted
+        if named and namespace_in(document) == namespace_in(rollout):
+            owner = document if kind == "PodTemplate" else document.get("spec")
+            yield Template("", owner.get("template"), count(spec, "replicas"))
+            return
+
+
+def _workload(
+    kind: str, document: Field, spec_path: Sequence[str], start: Field | None = None, made: Template | None = None
+) -> WorkloadManifest:
+    template = spec = start or document
     for key in spec_path:
         template, spec = spec, spec.get(key).required(f"a {kind} needs {'.'.join(spec_path)}")
     metadata = document.get("metadata")
     name = metadata.get("generateName").text().rstrip("-")
     if metadata.get("name").text() or not name:
         name = metadata.get("name").required(f"name the {kind}").text()
+    if made and made.role:
+        name = f"{name}-{made.role.lower().replace('_', '-')}"
     uid = metadata.get("uid").text() if kind == "Pod" else ""  # a workload's UID is not its pods'
     pin = template.get("metadata").get("annotations").get(PIN_ANNOTATION).text()
     return WorkloadManifest(
-        kind, PodRef(namespace_in(document), name, uid), document, spec, {PIN_ANNOTATION: pin} if pin else {}
+        kind, PodRef(namespace_in(document), name, uid), document, spec, {PIN_ANNOTATION: pin} if pin else {}, made
     )

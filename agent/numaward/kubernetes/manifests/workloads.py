@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from numaward.kubernetes.documents.fields import Field
+from numaward.kubernetes.documents.fields import Field, shortened
 from numaward.kubernetes.manifests import queues
 from numaward.kubernetes.manifests.constraints import PREFERRED, REQUIRED, read_constraints, read_labels
 from numaward.kubernetes.manifests.limit_ranges import read_bounds
 from numaward.kubernetes.manifests.objects import SPEC_PATHS, WorkloadManifest, name_in, namespace_in, workloads
+from numaward.kubernetes.manifests.resizes import as_scheduled
+from numaward.kubernetes.manifests.templates import KINDS, count, holds_containers, job_pods
+from numaward.kubernetes.manifests.unchecked import CRITICAL_PRIORITIES, host_ports
 from numaward.model.cluster.queues import QUEUE_LABEL
 from numaward.model.cluster.workloads import LimitRangeItem, Manifests, RuntimeClass, Workload
 
-MAX_REPLICAS = 100_000
-
 _WORKLOAD_KINDS = SPEC_PATHS.keys() - {"PodTemplate"}  # a template alone makes no pod
 _SETTING_KINDS = ("LimitRange", "RuntimeClass", "PriorityClass", "Namespace")
-_BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _UNMODELLED_KINDS = {
     "MutatingWebhookConfiguration": "admission webhooks",
     "ValidatingWebhookConfiguration": "admission webhooks",
@@ -51,7 +51,7 @@ def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[
     for kind, document in found:
         by_kind[kind].append(document)
     planned = _planned(found)
-    used = Counter(each.kind for each in planned)
+    used = Counter({id(each.document): each.kind for each in planned}.values())
     used.update({kind: len(by_kind[kind]) for kind in (*_SETTING_KINDS, *queues.KINDS, *read_elsewhere)})
     bounds: defaultdict[str, tuple[LimitRangeItem, ...]] = defaultdict(tuple)
     for document in sorted(by_kind["LimitRange"], key=name_in):
@@ -65,22 +65,44 @@ def read_manifests(found: Sequence[tuple[str, Field]], read_elsewhere: Sequence[
             name_in(each): read_labels(each.get("metadata").get("labels")) for each in by_kind["Namespace"]
         },
         queues=queues.read_queues(by_kind),
-        unmodelled=tuple(dict.fromkeys(_unmodelled_objects(by_kind))),
+        unmodelled=tuple(dict.fromkeys((*_unmodelled_objects(by_kind), *_unread_pods(found)))),
         passed_over=dict(Counter(kind for kind, _ in found) - used),
     )
 
 
+def read_admission_rules(found: Sequence[tuple[str, Field]]) -> Manifests:
+    """The objects that can change or refuse a pod before it reaches a node."""
+    kinds = {"LimitRange", "RuntimeClass", *_UNMODELLED_KINDS} - {"PriorityClass"}
+    return read_manifests([each for each in found if each[0] in kinds])
+
+
+def _unread_pods(found: Sequence[tuple[str, Field]]) -> Iterator[str]:
+    """The objects that make pods in a way that is not known."""
+    read = {
+        id(each.document)
+        for each in workloads(each for each in found if each[0] in (*KINDS, "Deployment", "ReplicaSet"))
+    }
+    for kind, document in found:
+        if kind not in SPEC_PATHS and id(document) not in read and (kind in KINDS or holds_containers(document)):
+            yield shortened(f"the pods of {kind} {document.get('metadata').get('name').text()}".strip())
+
+
 def _planned(found: Sequence[tuple[str, Field]]) -> list[WorkloadManifest]:
     """The workloads to plan, oldest first, without finished ones and those that another workload makes."""
-    everything = list(workloads(each for each in found if each[0] in _WORKLOAD_KINDS))
-    present = {(each.kind, each.ref.namespace, each.ref.name): each for each in everything}
+    known = workloads(each for each in found if each[0] in _WORKLOAD_KINDS or each[0] in KINDS)
+    everything = [each for each in known if each.made or each.kind in _WORKLOAD_KINDS]
+
+    def key(workload: WorkloadManifest) -> tuple[str, str, str]:
+        return workload.kind, workload.ref.namespace, workload.document.get("metadata").get("name").text()
+
+    present = {key(each): each.document for each in everything}
 
     def is_planned(workload: WorkloadManifest) -> bool:
         owners = workload.document.get("metadata").get("ownerReferences").items()
         made = any((o.get("kind").text(), workload.ref.namespace, o.get("name").text()) in present for o in owners)
         # Of two with one name the last counts, as for `kubectl apply`. A generateName makes a new object each time.
         named = workload.document.get("metadata").get("name").text()
-        replaced = named and present[workload.kind, workload.ref.namespace, workload.ref.name] is not workload
+        replaced = named and present[key(workload)] is not workload.document
         return not (made or replaced or _has_finished(workload.document.get("status")))
 
     def age(workload: WorkloadManifest) -> tuple[bool, str]:
@@ -93,7 +115,7 @@ def _planned(found: Sequence[tuple[str, Field]]) -> list[WorkloadManifest]:
 def _has_finished(status: Field) -> bool:
     """Whether a pod or Job has ended. A Job that fails gets no completionTime, only a condition."""
     holding = [c.get("type").text() for c in status.get("conditions").items() if c.get("status").text() == "True"]
-    ended = {status.get("phase").text(), *holding} & {"Succeeded", "Failed", "Complete"}
+    ended = {status.get("phase").text(), *holding} & {"Succeeded", "Failed", "Complete", "Completed"}
     return bool(ended) or status.get("completionTime").is_set
 
 
@@ -101,11 +123,14 @@ def _workload(found: WorkloadManifest) -> Workload:
     kind, document, spec = found.kind, found.document, found.spec
     owner = document.get("spec").get("jobTemplate") if kind == "CronJob" else document
     template = document if kind == "Pod" else owner.get("spec").get("template")
-    status = document.get("status")
+    template = found.made.template if found.made else template
+    status, written = document.get("status"), found.as_written()
+    pod = as_scheduled(written, status) if found.status else written
+    resized = "it is being resized, so it is charged by its status as well as its spec"
     return Workload(
         kind=kind,
-        pod=found.as_written(),
-        replicas=_replicas(kind, owner.get("spec")),
+        pod=pod,
+        replicas=found.made.replicas if found.made else _replicas(kind, owner.get("spec")),
         labels=read_labels(owner.get("metadata").get("labels")),
         annotations=read_labels(template.get("metadata").get("annotations")),
         constraints=read_constraints(spec),
@@ -114,18 +139,17 @@ def _workload(found: WorkloadManifest) -> Workload:
         priority=spec.get("priority").integer(lowest=-(2**31)) if spec.get("priority").is_set else None,
         runtime_class=spec.get("runtimeClassName").text(),
         started=status.get("startTime").is_set or status.get("phase").text() == "Running",
-        unmodelled=tuple(dict.fromkeys(_unmodelled_fields(owner, spec))),
+        unmodelled=tuple(
+            dict.fromkeys((*_unmodelled_fields(owner, spec), *(found.made.unmodelled if found.made else ())))
+        ),
+        assumptions=() if pod is written else (resized,),
     )
 
 
 def _replicas(kind: str, spec: Field) -> int | None:
-    def count(key: str) -> int:
-        return spec.get(key).integer(highest=MAX_REPLICAS) if spec.get(key).is_set else 1
-
     if kind in ("Job", "CronJob"):
-        completions = spec.get("completions")
-        return min(count("parallelism"), completions.integer()) if completions.is_set else count("parallelism")
-    return None if kind == "DaemonSet" else count("replicas")
+        return job_pods(spec)
+    return None if kind == "DaemonSet" else count(spec, "replicas")
 
 
 def _runtime_class(document: Field) -> RuntimeClass:
@@ -137,7 +161,7 @@ def _runtime_class(document: Field) -> RuntimeClass:
 def _priorities(classes: Sequence[Field]) -> dict[str, int]:
     defaults = [queues.read_priority(each) for each in classes if each.get("globalDefault").boolean()]
     named = {name_in(each): queues.read_priority(each) for each in classes}
-    return _BUILT_IN_PRIORITIES | named | {"": min(defaults, default=0)}
+    return CRITICAL_PRIORITIES | named | {"": min(defaults, default=0)}
 
 
 def _unmodelled_objects(by_kind: Mapping[str, Sequence[Field]]) -> Iterator[str]:
@@ -171,8 +195,7 @@ def _unmodelled_fields(owner: Field, spec: Field) -> Iterator[str]:
     ):
         if spec.get(key).items():
             yield what
-    ports = [port for container in spec.get("containers").items() for port in container.get("ports").items()]
-    if any(port.get("hostPort").is_set or spec.get("hostNetwork").boolean() for port in ports):
+    if host_ports(spec):
         yield "host ports"
     if spec.get("schedulerName").text() not in ("", "default-scheduler"):
         yield "another scheduler"

@@ -24,6 +24,7 @@ class Workload:
     runtime_class: str = ""
     started: bool = False  # it was read back from a cluster in which it already runs
     unmodelled: tuple[str, ...] = ()  # what it uses that the plan leaves out
+    assumptions: tuple[str, ...] = ()  # how it was read
 
 
 @dataclass(frozen=True)
