@@ -144,7 +144,8 @@ def test_named_settings_and_version_win_over_the_stored_ones(tmp_path):
     root = open_root(FORMAT_1)
     stored, named = stored_kubelet(root), read_node(root, kubelet_config=[tmp_path / "new.yaml"]).kubelet
     assert named.settings.max_pods == 7
-    assert replace(named, settings=stored.settings) == stored
+    assert named.settings_source == "option"
+    assert replace(named, settings=stored.settings, settings_source=stored.settings_source) == stored
     assert read_node(root, kubelet_version="1.33").kubelet == replace(stored, version="1.33")
 
 
