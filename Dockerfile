@@ -20,6 +20,8 @@ RUN /opt/pip/bin/pip wheel --no-deps --wheel-dir /wheel . \
 FROM ${BASE}
 LABEL org.opencontainers.image.title=numaward org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /opt/numaward /opt/numaward
+# Only some kernels have this folder, so the chart cannot mount it. The pod's own sysfs shows it too.
+RUN mkdir -p /host/sys/kernel && ln -s /sys/kernel/sched_ext /host/sys/kernel/sched_ext
 ENV PATH=/opt/numaward/bin:/usr/local/bin:/usr/bin:/bin LANG=C.UTF-8
 # Enough for a client. The chart runs the agent as uid 0, for the kubelet's socket.
 USER 65534:65534

@@ -123,7 +123,9 @@ def _declared(name: str, message: DescriptorProto) -> Iterator[str]:
 
 
 def metrics() -> Iterator[str]:
-    return (f"metric {each.name}{{{','.join(sorted(each.labels))}}} {each.kind}" for each in FAMILIES.values())
+    for each in FAMILIES.values():
+        yield f"metric {each.name}{{{','.join(sorted(set(each.labels) - set(each.optional)))}}} {each.kind}"
+        yield from (f"metric {each.name} optional label {label}" for label in each.optional)
 
 
 def chart_values() -> Iterator[str]:

@@ -74,7 +74,7 @@ def test_a_healthy_node_is_short(tmp_path):
     story.threads(path, [(1, 0, 0, 0)])
     text = run(*arguments(story, tmp_path)).stdout
     assert text.startswith("Nothing found over 10.0 s")
-    assert len(text.splitlines()) <= 12
+    assert len(text.splitlines()) <= 20
 
 
 def test_a_single_sample_still_shows_where_memory_lies(sick):

@@ -109,7 +109,7 @@ def test_unknown_holdings_leave_a_pinned_pod_undecided_until_the_pods_are_given(
 
 def test_a_cgroup_tree_without_pods_is_an_empty_node_unless_it_is_a_containers_own(explain):
     node = Kubelet(STATIC)
-    assert explain(node, pod(8))["unchecked_codes"] == ["version_unknown"]
+    assert explain(node, pod(8))["unchecked"] == []
     node.write("", "cgroup.type", "domain\n")
     assert explain(node, pod(8))["reason"] == "undecided"
 
@@ -208,3 +208,11 @@ def test_plan_cannot_tell_either_until_it_is_given_the_settings(tmp_path):
     assert (reason(), reason("--kubelet-config", tmp_path / "settings.json")) == ("undecided", "TopologyAffinityError")
     assert "Cannot tell whether 1 of 1" in run(*arguments, stdin=json.dumps(pod(6))).stdout
     assert "was rejected (TopologyAffinityError)" in refusal(*arguments, stdin=json.dumps(pod(6, status=REJECTED)))
+
+
+@pytest.mark.parametrize(("cpus", "reason"), [(2, None), (6, "undecided")])
+def test_a_pod_level_budget_that_a_newer_kubelet_may_align_is_undecided_unless_it_fits(explain, cpus, reason):
+    manifest = pod(cpus)
+    manifest["spec"]["resources"] = manifest["spec"]["containers"][0].pop("resources")
+    node = fragmented(STATIC | {"featureGates": {"PodLevelResourceManagers": True}})
+    assert explain(node, manifest, "--kubelet-version", "1.36")["reason"] == reason

@@ -70,10 +70,20 @@ def test_throttling_fires_whether_or_not_the_quota_is_spent(tmp_path, used, rule
     )
 
 
+NOISY = "NumawardNoisyNeighbour"
+
+
+def test_a_noisy_neighbour_raises_one_alert_and_an_effect_none(tmp_path):
+    victims = {finding("cpu-contention", **WEB | {"pod": pod, "culprit": "batch/hog/app"}): "1x20" for pod in "abc"}
+    effect = {finding("cpu-contention", **WEB | {"caused_by": "narrow-affinity"}): "1x20"}
+    alert = NOISY, {"node": "n1", "rule": "cpu-contention", "culprit": "batch/hog/app"}
+    check(tmp_path, HEALTHY | victims | effect, firing(16, alert))
+
+
 def test_each_rule_has_one_alert_and_node_findings_never_blame_the_agents_pod(tmp_path):
     series, expected = dict(HEALTHY), []
     for rule in Rule:
-        names = [alert.name for alert in ALERTS if rule in alert.expression]
+        names = [alert.name for alert in ALERTS if rule in alert.expression and alert.name != NOISY]
         assert len(names) == (rule not in NEVER_ALERTED), rule
         if rule in recorded.NODE_RULES:
             series |= {finding(rule, **N1): "1x20", finding(rule, **AGENT, node="n2"): "1x20"}

@@ -81,7 +81,7 @@ def test_oom_kills_on_a_full_node_below_the_limit(limit, found):
     story.grow(story.nodes[0].file(path, "memory.events"), oom_kill=2)
     story.write(path, "memory.current", f"{99 * MIB}\n")
     story.write(path, "memory.max", f"{limit}\n")
-    assert rules(story.diagnosis()) == [("bound-memory-short", "severe")] * found
+    assert rules(story.diagnosis()) == [("bound-memory-short" if found else "memory-limit-stalls", "severe")]
 
 
 @pytest.mark.parametrize(("gpu_node", "found"), [(1, True), (0, False)])
@@ -104,4 +104,5 @@ def test_stalls_at_memory_high_are_not_blamed_on_the_node_but_kills_are(high, ki
     story.put(story.nodes[0].file(path, "memory.events"), "oom_kill 0\n", f"oom_kill {kills}\n")
     for name, text in (("current", 99 * MIB), ("max", 200 * MIB), ("high", high)):
         story.write(path, f"memory.{name}", f"{text}\n")
-    assert [each.rule for each in story.diagnosis().findings] == ["bound-memory-short"] * found
+    causes = {each.rule for each in story.diagnosis().findings if not each.caused_by}
+    assert ("bound-memory-short" in causes, "memory-limit-stalls" in causes) == (found, high != "max")

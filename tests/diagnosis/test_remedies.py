@@ -38,11 +38,12 @@ def test_what_is_pinned_already_is_not_told_to_pin():
     assert "pinned already" in advice(migrating(2, pinned="2-5"), "cpu-migration").text
 
 
-def test_a_guaranteed_request_does_not_follow_its_limit_past_the_node():
+def test_a_limit_of_the_whole_pool_is_said_as_removing_it():
     story = Story()
     story.container(guaranteed=True, limit=12, periods=100, throttled=100, used=120)
-    change = advice(story, "limit-too-low").change
-    assert change[1:] == ("  # no such request fits, so Guaranteed ends", '  limits: {cpu: "16"}')
+    told = advice(story, "limit-too-low")
+    assert (told.text[:16], told.change[1:]) == ("Remove the limit", ("  limits: {cpu: null}",))
+    assert "no longer Guaranteed" in told.price
 
 
 def test_a_request_for_the_whole_node_is_not_advised():
@@ -57,13 +58,16 @@ def test_a_request_for_the_whole_node_is_not_advised():
 @pytest.mark.parametrize("static", [False, True])
 def test_only_the_other_memory_policy_is_advised(static):
     story = Story()
-    story.grow(story.nodes[0].file(story.container(pinned="2", mems="0"), "memory.events"), oom_kill=1)
+    story.grow(story.nodes[0].file(story.container(pinned="2", mems="0"), "memory.events"), oom_kill=static)
     for node, foreign in enumerate((50_000, 0)):
         folder = f"sys/devices/system/node/node{node}"
         story.grow(f"{folder}/numastat", numa_hit=100_000, numa_foreign=foreign)
         story.put(f"{folder}/meminfo", f"Node {node} MemTotal: 16000000 kB\nNode {node} MemFree: 1000 kB\n")
-    changes = [advice(story, rule, static_memory=static).change for rule in ("bound-memory-short", "numa-node-full")]
-    assert [change[-1] for change in changes if change] == [f"memoryManagerPolicy: {'None' if static else 'Static'}"]
+    changes = [
+        advice(story, rule, static_memory=static, kubelet_lines=lambda change: (change.name,)).change
+        for rule in ("bound-memory-short", "numa-node-full")[not static :]
+    ]
+    assert [change[-1] for change in changes if change] == ["UNBIND_MEMORY" if static else "BIND_MEMORY"]
 
 
 def test_the_feature_gate_names_the_kubelets_that_know_it():

@@ -62,8 +62,8 @@ def test_pinned_and_throttled_from_above(told):
     story.container(**({"pinned": "2"} if told else {"guaranteed": True, "cpus": "2"}), used=200)
     story.pod("web", guaranteed=True, limit=1, periods=3000, throttled=30, stalled=0.012)
     diagnosis = story.diagnosis()
-    assert rules(diagnosis) == [("throttled-by-parent", "warning"), ("pinned-with-quota", "warning")]
-    assert "30 of 3000 periods, for 0.4 ms each, which is little" in diagnosis.findings[0].summary
+    assert rules(diagnosis) == [("pinned-with-quota", "warning"), ("throttled-by-parent", "warning")]
+    assert "30 of 3000 periods, for 0.4 ms each, which is little" in diagnosis.findings[1].summary
     assert "1.33" in diagnosis.findings[0].advice.text
 
 

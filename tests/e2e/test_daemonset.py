@@ -121,7 +121,8 @@ def test_diagnose_names_the_sick_pods(cluster, release, node):
     # The default privileges must not blind a rule.
     gaps = [each for each in diagnosis["not_measurable"] if each["pod"] in (None, *node.sick)]
     print("not measurable:", json.dumps(gaps, indent=1))
-    excused = {Rule.BOUND_MEMORY_SHORT} if node.cgroup_v1 else set()  # v1 has no pressure
+    excused = {Rule.THERMAL_THROTTLING, Rule.LOW_FREQUENCY, Rule.DEEP_IDLE}  # a virtual machine shows none of these
+    excused |= {Rule.BOUND_MEMORY_SHORT, Rule.MEMORY_STALLS} if node.cgroup_v1 else set()  # v1 has no pressure
     if len(node.numa_cpus) > 1:
         assert {each["rule"] for each in gaps} <= excused
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from numaward.kubernetes.manifests.objects import parse_pod_spec
 from numaward.model.allocation import Owner
 from numaward.model.explanation import Change, FixKind, Outlook
 from numaward.model.idset import IdSet
-from numaward.model.pod import NVIDIA_GPU, Container, ContainerKind, Resources
+from numaward.model.pod import NVIDIA_GPU, Container, ContainerKind, PodRef, Resources
 from numaward.model.quantity import Quantity
 from numaward.placement.admission import admit
 from numaward.placement.explain.account import explain
@@ -211,3 +212,13 @@ def test_a_refusal_that_names_no_resource_is_explained():
 
 def test_a_resource_that_the_node_lacks_is_called_absent():
     assert "the node has none" in explain(node(), pod("p", container(1, **{"hugepages-32Mi": "32Mi"}))).text
+
+
+@pytest.mark.parametrize("limits", [{}, {"cpu": "2"}])
+def test_a_fix_gives_no_sidecar_a_tiny_limit_and_marks_what_it_invented(limits):
+    proxy = {"name": "proxy", "resources": {"requests": {"cpu": "10m"}, "limits": limits}}
+    app = {"name": "app", "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}
+    fixes = explain(node(), parse_pod_spec({"containers": [app, proxy]}, PodRef("shop", "gateway"))).fixes
+    changes = {(each.field.partition("resources.")[2], each.value) for fix in fixes for each in fix.changes}
+    assert (("limits.cpu", "500m") in changes, ("limits.cpu", "10m") in changes) == (True, False)
+    assert "placeholders: 500m of CPU for proxy" in fixes[-1].summary

@@ -106,7 +106,7 @@ def test_a_device_without_a_node_is_found_by_its_address():
         ),
     ],
 )
-def test_oom_kills_are_read_only_where_memory_is_bound(version, files):
+def test_oom_kills_are_read_on_both_cgroup_versions(version, files):
     node = Node(version)
     for name, mems in (("app", "0"), ("free", "0-1")):
         path = node.container(name)
@@ -114,4 +114,4 @@ def test_oom_kills_are_read_only_where_memory_is_bound(version, files):
             files | {"cpuset.mems.effective" if version == 2 else "cpuset.effective_mems": mems}
         ).items():
             node.write(path, file, text)
-    assert window_of(node.root()).after.memory == {f"{POD}/{container_id('app')}": MemoryUse(5, None, 2)}
+    assert window_of(node.root()).after.memory[f"{POD}/{container_id('app')}"] == MemoryUse(5, oom_kills=2)

@@ -1,6 +1,6 @@
 """Made-up findings, for tests of what keeps and carries them."""
 
-from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject
+from numaward.model.findings import Advice, Diagnosis, Finding, FindingRef, NodePresence, Rule, Severity, Subject
 from numaward.model.idset import IdSet
 
 
@@ -16,6 +16,8 @@ def finding(pod="api", severity=Severity.WARNING, rule=Rule.REMOTE_MEMORY, weigh
         Advice("Bind its memory.", ("memoryManagerPolicy: Static",), "A drain."),
         weight,
         (NodePresence(0, IdSet.parse("2-3"), 0, ("gpu-0",)), NodePresence(1, IdSet(), None)),
+        Subject(cgroup="/system.slice/backup.service"),
+        FindingRef(Rule.NUMA_NODE_FULL, Subject()),
     )
 
 

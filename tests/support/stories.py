@@ -102,6 +102,22 @@ class Story:
             self.put(f"{folder}/status", f"Name:\ta\nCpus_allowed_list:\t{allowed or self.online}\n")
         return folders
 
+    def pressure(self, path, kind, share):
+        totals = (f"some avg10=0.00 total={_START + round(share * self.seconds * 1e6) * late}\n" for late in (0, 1))
+        self.write(path, f"{kind}.pressure", *totals)
+
+    def interrupts(self, file="interrupts", **rows):
+        """Each row is the end of its line, and the rate a second by CPU. A device's label is `irq` and its number."""
+
+        def text(seconds):
+            lines = [" ".join(f"CPU{cpu}" for cpu in self.online)]
+            for label, (ending, rates) in rows.items():
+                counts = " ".join(str(_START + rates.get(cpu, 0) * seconds) for cpu in self.online)
+                lines.append(f"{label.removeprefix('irq')}: {counts}  {ending}")
+            return "\n".join(lines) + "\n"
+
+        self.put(f"proc/{file}", text(0), text(self.seconds))
+
     def roots(self):
         return [MemoryRoot(node.files, node.links) for node in self.nodes]
 

@@ -8,8 +8,8 @@ from dashboards import recorded
 from dashboards.recorded import AGENTS_UP
 from numaward.model.findings import Rule
 
-# Common on healthy nodes with several sockets: worth a look in an incident, but no reason to start one.
-NEVER_ALERTED = (Rule.CPU_MIGRATION, Rule.SPREAD_ACROSS_NUMA)
+# Common on healthy nodes: worth a look in an incident, but no reason to start one.
+NEVER_ALERTED = (Rule.CPU_MIGRATION, Rule.SPREAD_ACROSS_NUMA, Rule.DEEP_IDLE, Rule.NOT_PINNED)
 
 _STORM = 5  # rejections on one node in ten minutes
 
@@ -46,16 +46,16 @@ _DAEMONSET = f"{_KUBECTL} describe daemonset -l app.kubernetes.io/name=numaward"
 _FAILED_PODS = f"kubectl get pods -A --field-selector status.phase=Failed,spec.nodeName={_quoted('node')}"
 
 
-def _found(labels: str, rules: tuple[Rule, ...]) -> str:
-    """Neither a calm minute nor a change of severity starts the wait again."""
-    findings = f'numaward_findings{{severity!="info", rule=~"{"|".join(rules)}"}}'
+def _found(labels: str, rules: tuple[Rule, ...], also: str = "") -> str:
+    """Only causes alert. Neither a calm minute nor a change of severity starts the wait again."""
+    findings = f'numaward_findings{{severity!="info", caused_by="", rule=~"{"|".join(rules)}"{also}}}'
     return f"max by (cluster, {labels}, rule) (max_over_time({findings}[3m]))"
 
 
-def _pod_alert(name: str, trouble: str, *rules: Rule) -> Alert:
+def _pod_alert(name: str, trouble: str, *rules: Rule, also: str = "") -> Alert:
     return Alert(
         name,
-        _found("node, namespace, pod", rules),
+        _found("node, namespace, pod", rules, also),
         "15m",
         f"A pod {trouble}.",
         "{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} " + trouble + ": {{ $labels.rule }}.",
@@ -64,13 +64,13 @@ def _pod_alert(name: str, trouble: str, *rules: Rule) -> Alert:
     )
 
 
-def _node_alert(name: str, trouble: str, rule: Rule) -> Alert:
+def _node_alert(name: str, trouble: str, *rules: Rule) -> Alert:
     return Alert(
         name,
-        _found("node", (rule,)),
+        _found("node", rules),
         "15m",
         f"A node {trouble}.",
-        f"{{{{ $labels.node }}}} {trouble}.",
+        f"{{{{ $labels.node }}}} {trouble}" + (": {{ $labels.rule }}." if rules[1:] else "."),
         _link("node", "node"),
         f"{_KUBECTL} exec {_AGENT} -- numaward diagnose",
     )
@@ -83,13 +83,47 @@ _FINDINGS = (
         *(Rule.LIMIT_TOO_LOW, Rule.QUOTA_STRANDED, Rule.BURSTS_THROTTLED),
         *(Rule.THROTTLED_BY_PARENT, Rule.PINNED_WITH_QUOTA),
     ),
-    _pod_alert("NumawardPodWaitingForCPU", "waits for busy CPUs", Rule.CPU_CONTENTION, Rule.NARROW_AFFINITY),
-    _pod_alert("NumawardPinningBroken", "does not have its cores to itself", Rule.PIN_NOT_APPLIED, Rule.CORE_SHARED),
-    _pod_alert("NumawardPodMisaligned", "runs far from its memory or device", Rule.REMOTE_MEMORY, Rule.REMOTE_DEVICE),
+    _pod_alert(
+        "NumawardPodWaitingForCPU",
+        "waits for busy CPUs",
+        Rule.CPU_CONTENTION,
+        Rule.NARROW_AFFINITY,
+        Rule.THREADS_STACKED,
+        also=', culprit=""',
+    ),
+    Alert(
+        "NumawardNoisyNeighbour",
+        _found("node, culprit", (Rule.CPU_CONTENTION,), ', culprit!=""'),
+        "15m",
+        "One workload fills the CPUs that others wait for.",
+        "{{ $labels.culprit }} fills the CPUs of {{ $labels.node }}, and other pods wait for them.",
+        _link("node", "node"),
+        f"{_KUBECTL} exec {_AGENT} -- numaward diagnose",
+    ),
+    _pod_alert(
+        "NumawardPinningBroken",
+        "does not have its cores to itself",
+        *(Rule.PIN_NOT_APPLIED, Rule.CORE_SHARED, Rule.TASKS_ON_PINNED, Rule.INTERRUPTS_ON_PINNED),
+    ),
+    _pod_alert(
+        "NumawardPodMisaligned",
+        "runs far from its memory or device",
+        *(Rule.REMOTE_MEMORY, Rule.REMOTE_HUGE_PAGES, Rule.CPULESS_MEMORY, Rule.REMOTE_DEVICE),
+    ),
+    _pod_alert("NumawardPodStalledOnMemory", "stalls on memory", Rule.MEMORY_LIMIT_STALLS, Rule.MEMORY_STALLS),
     _pod_alert("NumawardBoundMemoryShort", "is bound to NUMA nodes that are nearly full", Rule.BOUND_MEMORY_SHORT),
     _node_alert("NumawardNumaNodeFull", "has a NUMA node whose allocations spill to another", Rule.NUMA_NODE_FULL),
     _node_alert("NumawardSharedPoolSqueezed", "has too few CPUs left for unpinned pods", Rule.SHARED_POOL_SQUEEZED),
     _node_alert("NumawardHostInterference", "loses CPU time to its hypervisor or interrupts", Rule.HOST_INTERFERENCE),
+    _node_alert(
+        "NumawardMemoryManagementCostly",
+        "loses time to managing memory",
+        *(Rule.DIRECT_RECLAIM, Rule.COMPACTION_STALLS, Rule.NUMA_BALANCING, Rule.TLB_SHOOTDOWNS),
+    ),
+    _node_alert(
+        "NumawardCPUsSlowed", "has CPUs that run slower than they should", Rule.THERMAL_THROTTLING, Rule.LOW_FREQUENCY
+    ),
+    _node_alert("NumawardBPFScheduler", "runs a BPF scheduler that may ignore limits and requests", Rule.BPF_SCHEDULER),
 )
 
 

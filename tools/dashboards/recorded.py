@@ -12,7 +12,11 @@ TOP = 25  # rows in a ranking, for each cluster
 AGENTS_UP = 'up{job="numaward"}'
 
 # Host interference is found for containers too, but its cause and its cure are the node's.
-NODE_RULES = (Rule.NUMA_NODE_FULL, Rule.SHARED_POOL_SQUEEZED, Rule.HOST_INTERFERENCE)
+NODE_RULES = (
+    *(Rule.NUMA_NODE_FULL, Rule.SHARED_POOL_SQUEEZED, Rule.HOST_INTERFERENCE, Rule.DIRECT_RECLAIM),
+    *(Rule.COMPACTION_STALLS, Rule.NUMA_BALANCING, Rule.TLB_SHOOTDOWNS, Rule.BPF_SCHEDULER),
+    *(Rule.THERMAL_THROTTLING, Rule.LOW_FREQUENCY),
+)
 
 RECORDED: dict[str, str] = {}
 

@@ -11,7 +11,7 @@ from numaward.diagnosis.diagnose import diagnose
 from numaward.host.root import Root
 from numaward.model.errors import FailedPrecondition
 from numaward.model.findings import Diagnosis, Rule
-from numaward.model.observation import LimitAdvice, ThreadTotals, Window
+from numaward.model.observation import LimitAdvice, Observation, ThreadTotals, Window
 from numaward.model.samples import NodeSample
 from numaward.model.thresholds import Thresholds
 from numaward.sampling.collector import Collector
@@ -25,6 +25,7 @@ THREAD_BUDGET_SECONDS = 1.0  # of CPU time, in each round
 THREAD_REST_SECONDS = 30.5  # a quiet cgroup sits out every other round, if it is then still read once a minute
 
 _FIRST_WINDOW_SECONDS = 3.0
+_HAVE_CULPRITS = (Rule.CPU_CONTENTION, Rule.TASKS_ON_PINNED)
 _STALL_SECONDS = 60.0
 _JOIN_SECONDS = 2.0
 
@@ -38,6 +39,7 @@ class Signals:
     diagnosis: Diagnosis | None = None
     threads: Mapping[str, ThreadTotals] = field(default_factory=dict)
     limit_advice: Mapping[str, LimitAdvice] = field(default_factory=dict)
+    observation: Observation | None = None
 
 
 class Monitor:
@@ -108,8 +110,8 @@ class Monitor:
             raise FailedPrecondition("the agent is stopping; ask again once it is back")
         return diagnose(self._advance(windows, self._collector.sample(max_age=0)), self._thresholds)
 
-    def _advance(self, windows: WindowMaker, sample: NodeSample, *, interrupts: bool = True) -> Window:
-        return windows.advance(self._root, sample, placement_facts(self._state(), sample), interrupts=interrupts)
+    def _advance(self, windows: WindowMaker, sample: NodeSample, *, host_threads: bool = True) -> Window:
+        return windows.advance(self._root, sample, placement_facts(self._state(), sample), host_threads=host_threads)
 
     def _run(self) -> None:
         pause = min(self._interval, _FIRST_WINDOW_SECONDS)
@@ -134,13 +136,13 @@ class Monitor:
         if last and sample.uptime_seconds is not None and sample.uptime_seconds == self._uptime:
             return  # a copy of a node, in which no time passes
         self._uptime = sample.uptime_seconds
-        # The file has a column for each CPU, and serves only to name the cause of this finding.
-        interfered = bool(last and any(each.rule is Rule.HOST_INTERFERENCE for each in last.findings))
-        window = self._advance(self._windows, sample, interrupts=interfered)
+        # Reading every process is dear, and serves only to name the culprit of these findings.
+        crowded = bool(last and any(each.rule in _HAVE_CULPRITS for each in last.findings))
+        window = self._advance(self._windows, sample, host_threads=crowded)
         if window.before is None and self._root.live:
-            self.signals = Signals(threads=self._windows.threads.totals)
+            self.signals = Signals(threads=self._windows.threads.totals, observation=window.after)
             return
         window = self._recorded or window
         diagnosis = diagnose(window, self._thresholds)
-        self.signals = Signals(diagnosis, self._windows.threads.totals, window.limit_advice)
+        self.signals = Signals(diagnosis, self._windows.threads.totals, window.limit_advice, window.after)
         self._on_diagnosis(diagnosis)

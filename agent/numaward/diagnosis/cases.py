@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,15 @@ from numaward.model.text import clean
 from numaward.model.thresholds import Thresholds
 
 NO_THREADS = "no threads were found under proc/"
+_LEAST_CORES = 0.02  # a workload that used less is nobody's rival
 _ONE_SAMPLE = "it takes two samples, with proc/uptime in both"
+
+_CountsByCpu = Mapping[str, Mapping[int, int]]  # by name
+
+
+class User(NamedTuple):
+    cores: float
+    subject: Subject
 
 
 class Throttled(NamedTuple):
@@ -56,6 +64,7 @@ class Scene:
         self.groups = _groups(self.sample)
         self._earlier = _groups(window.before.sample) if window.before else {}
         self._times: dict[IdSet, CpuTimes] = {}
+        self._users: dict[IdSet, list[User]] = {}
         self._weak_self: Scene = weakref.proxy(self)  # a scene owns its cases, so they refer back to it weakly
 
     @cached_property
@@ -121,6 +130,68 @@ class Scene:
         shares = self.cpu_shares(cpus)
         return 1 - shares.idle - shares.iowait
 
+    def memory_growth(self, group: CgroupSample, counter: str) -> int | None:
+        """The increase of a counter of `MemoryUse`, or None unless it was read at both ends of the window."""
+        self.earlier(group)
+        start, end = (getattr(each.memory.get(group.path), counter, None) for each in (self.before, self.window.after))
+        return None if start is None or end is None else max(0, int(end - start))
+
+    def paging_rate(self, counter: str) -> float | None:
+        """A counter of /proc/vmstat, as its increase a second."""
+        start, end = (each.paging.counters.get(counter) for each in (self.before, self.window.after))
+        return None if start is None or end is None else max(0, end - start) / self.seconds
+
+    @cached_property
+    def interrupt_rates(self) -> dict[str, dict[int, float]]:
+        return self._rates(self.before.interrupts, self.window.after.interrupts)
+
+    @cached_property
+    def softirq_rates(self) -> dict[str, dict[int, float]]:
+        return self._rates(self.before.softirqs, self.window.after.softirqs)
+
+    def _rates(self, start: _CountsByCpu, end: _CountsByCpu) -> dict[str, dict[int, float]]:
+        return {
+            name: {cpu: max(0, count - start[name].get(cpu, 0)) / self.seconds for cpu, count in counts.items()}
+            for name, counts in end.items()
+            if name in start
+        }
+
+    @cached_property
+    def pinned_cpus(self) -> IdSet:
+        return IdSet.union(case.exclusive for case in self.cases if case.exclusive)
+
+    def pinned_to(self, cpus: IdSet) -> Subject | None:
+        """The workload that has all of these CPUs to itself."""
+        return next((case.subject for case in self.cases if case.exclusive and cpus <= case.exclusive), None)
+
+    @cached_property
+    def host_users(self) -> dict[Subject, dict[int, float]]:
+        """How busy each cgroup outside the pods kept each CPU. Those with a limit are cases, and are left out."""
+        start, users = self.before.host_threads or {}, defaultdict[Subject, dict[int, float]](dict)
+        limited = tuple(f"{case.group.path}/" for case in self.cases if not case.pod)
+        for tid, thread in (self.window.after.host_threads or {}).items():
+            old = start.get(tid)
+            ran = thread.run_ns - old.run_ns if old else 0
+            if ran > 0 and thread.last_cpu is not None and not f"{thread.cgroup}/".startswith(limited):
+                by_cpu = users[Subject(cgroup=clean(thread.cgroup))]
+                by_cpu[thread.last_cpu] = by_cpu.get(thread.last_cpu, 0) + ran / 1e9 / self.seconds
+        return users
+
+    def users_of(self, cpus: IdSet) -> list[User]:
+        """What ran on these CPUs, the heaviest first. A thread counts where it last ran."""
+        if cpus not in self._users:
+            users = [User(sum(ran.get(cpu, 0) for cpu in cpus), who) for who, ran in self.host_users.items()]
+            above = {group.path for _, case in self.users for group in case.ancestors}
+            users += (
+                User(used * case.share_on(cpus), case.subject)
+                for used, case in self.users
+                if case.group.path not in above
+            )
+            self._users[cpus] = sorted(
+                (each for each in users if each.cores >= _LEAST_CORES), key=lambda each: -each.cores
+            )
+        return self._users[cpus]
+
     def file(self, controller: str, path: str, v2: str, v1: str | None = None) -> str:
         mounts = known(self.sample.mounts, "no cgroup tree was found")
         return f"/{getattr(mounts, controller) or mounts.cpu}{path}/{v2 if mounts.version == 2 else v1 or v2}"
@@ -180,6 +251,21 @@ class Case:
         cpus = self.group.cpus or self.scene.machine.online_cpus
         return (cpus & self.activity.allowed if self.activity and self.activity.allowed else None) or cpus
 
+    @cached_property
+    def home_cpus(self) -> IdSet:
+        """The CPUs on which it did most of its running, or all that it can reach where that is not known."""
+        ran = self.activity.run_by_cpu if self.activity else {}
+        most = max(ran.values(), default=0)
+        return IdSet(cpu for cpu, time in ran.items() if time and time >= most / 2) & self.reach or self.reach
+
+    def share_on(self, cpus: IdSet) -> float:
+        """The share of its running that was on these CPUs."""
+        overlap = self.reach & cpus
+        ran = self.activity.run_by_cpu if self.activity and overlap != self.reach else {}
+        if total := sum(ran.values()):
+            return sum(ran.get(cpu, 0) for cpu in overlap) / total
+        return len(overlap) / len(self.reach)
+
     @property
     def activity(self) -> ThreadActivity | None:
         return self.scene.window.threads.get(self.group.path)
@@ -227,6 +313,13 @@ class Case:
             return None
         alone = all(self.scene.pods_by_cpu[cpu] <= 1 for cpu in cpus)
         return cpus if alone and (quota is None or quota.cores == len(cpus)) else None
+
+    @property
+    def pin(self) -> IdSet | None:
+        """Like `exclusive`, but raises Unknown where it may be pinned and that cannot be told."""
+        if self.guaranteed and self.scene.placement.assignments is None:
+            known(self.group.cpus, "its cpuset cannot be read")
+        return self.exclusive
 
     def file(self, controller: str, v2: str, v1: str | None = None) -> str:
         path = {"cpu": self.group.quota_path, "cpuset": self.group.cpuset_path}.get(controller, self.group.path)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 from numaward.diagnosis.cases import Case, Scene
-from numaward.diagnosis.rules import exclusivity, locality, scheduling, throttling
+from numaward.diagnosis.rules import exclusivity, hardware, interference, locality, paging, scheduling, throttling
+from numaward.diagnosis.story import told
+from numaward.diagnosis.targets import named_by, unknown_target
 from numaward.diagnosis.verdicts import Found, Outcome, Unknown
-from numaward.model.errors import InputError
-from numaward.model.findings import NODE, Advice, Diagnosis, Finding, Rule, Severity, Subject, Verdict
+from numaward.model.findings import NODE, Advice, Diagnosis, Finding, FindingRef, Rule, Subject, Verdict
 from numaward.model.observation import Window
 from numaward.model.samples import PodSample
 from numaward.model.text import clean
@@ -18,22 +19,44 @@ from numaward.model.thresholds import Thresholds
 
 _WORKLOAD_RULES: dict[Rule, Callable[[Case], Outcome]] = {
     Rule.PIN_NOT_APPLIED: exclusivity.pin_not_applied,
+    Rule.PINNED_WITH_QUOTA: throttling.pinned_with_quota,
+    Rule.MEMORY_LIMIT_STALLS: paging.memory_limit_stalls,
     Rule.LIMIT_TOO_LOW: throttling.limit_too_low,
     Rule.QUOTA_STRANDED: throttling.quota_stranded,
     Rule.BURSTS_THROTTLED: throttling.bursts_throttled,
     Rule.THROTTLED_BY_PARENT: throttling.throttled_by_parent,
-    Rule.PINNED_WITH_QUOTA: throttling.pinned_with_quota,
+    Rule.THREADS_STACKED: scheduling.threads_stacked,
     Rule.NARROW_AFFINITY: scheduling.narrow_affinity,
     Rule.BOUND_MEMORY_SHORT: locality.bound_memory_short,
+    Rule.MEMORY_STALLS: paging.memory_stalls,
     Rule.REMOTE_MEMORY: locality.remote_memory,
+    Rule.REMOTE_HUGE_PAGES: locality.remote_huge_pages,
+    Rule.CPULESS_MEMORY: locality.cpuless_memory,
+    Rule.NUMA_BALANCING: paging.numa_balancing,
+    Rule.TASKS_ON_PINNED: interference.tasks_on_pinned,
+    Rule.INTERRUPTS_ON_PINNED: interference.interrupts_on_pinned,
     Rule.CPU_CONTENTION: scheduling.cpu_contention,
     Rule.CORE_SHARED: exclusivity.core_shared,
-    Rule.HOST_INTERFERENCE: scheduling.host_interference,
+    Rule.HOST_INTERFERENCE: interference.host_interference,
     Rule.REMOTE_DEVICE: locality.remote_device,
+    Rule.DEEP_IDLE: hardware.deep_idle,
     Rule.CPU_MIGRATION: scheduling.cpu_migration,
     Rule.SPREAD_ACROSS_NUMA: locality.spread_across_numa,
+    Rule.NOT_PINNED: exclusivity.not_pinned,
 }
-_ORDER = {each: place for place, each in enumerate((*Severity, *Rule))}
+# A rule that is in both tables is applied to the node only if it found nothing in any workload.
+_NODE_RULES: dict[Rule, Callable[[Scene], Outcome | list[Outcome]]] = {
+    Rule.NUMA_NODE_FULL: locality.numa_node_full,
+    Rule.DIRECT_RECLAIM: paging.direct_reclaim,
+    Rule.COMPACTION_STALLS: paging.compaction_stalls,
+    Rule.NUMA_BALANCING: paging.numa_balancing_anywhere,
+    Rule.BPF_SCHEDULER: scheduling.bpf_scheduler,
+    Rule.SHARED_POOL_SQUEEZED: exclusivity.shared_pool_squeezed,
+    Rule.THERMAL_THROTTLING: hardware.thermal_throttling,
+    Rule.LOW_FREQUENCY: hardware.low_frequency,
+    Rule.TLB_SHOOTDOWNS: paging.tlb_shootdowns,
+    Rule.HOST_INTERFERENCE: interference.interference_anywhere,
+}
 _Judged = TypeVar("_Judged", Case, Scene)
 
 
@@ -61,40 +84,34 @@ def diagnose(window: Window, thresholds: Thresholds) -> Diagnosis:
     for case in scene.cases:
         for rule, test in _WORKLOAD_RULES.items():
             judge(rule, case.subject, test, case)
-    judge(Rule.NUMA_NODE_FULL, NODE, locality.numa_node_full, scene)
-    judge(Rule.SHARED_POOL_SQUEEZED, NODE, exclusivity.shared_pool_squeezed, scene)
-    if not any(finding.rule is Rule.HOST_INTERFERENCE for finding in findings):
-        judge(Rule.HOST_INTERFERENCE, NODE, _interference_anywhere, scene)
-    findings.sort(key=lambda each: (_ORDER[each.severity], _ORDER[each.rule], -each.weight, str(each.subject)))
-    return Diagnosis(scene.length, tuple(findings), tuple(ruled_out), tuple(unmeasured))
+    found = {finding.rule for finding in findings}
+    for rule, node_test in _NODE_RULES.items():
+        if rule not in found:
+            judge(rule, NODE, node_test, scene)
+    return Diagnosis(scene.length, told(findings), tuple(ruled_out), tuple(unmeasured))
 
 
 def about(diagnosis: Diagnosis, target: str | None) -> Diagnosis:
-    """The part of a diagnosis about `NAMESPACE/POD`, one of its containers, or a cgroup.
-
-    The node's findings concern every target. Raises InputError.
-    """
+    """The part of a diagnosis about a target, with the node's findings and those that blame it. Raises InputError."""
     if not target:
         return diagnosis
     verdicts: tuple[Finding | Verdict, ...] = (*diagnosis.findings, *diagnosis.ruled_out, *diagnosis.not_measurable)
-    subjects = {each.subject for each in verdicts}
-    chosen = {subject for subject in subjects if concerns(subject, target)}
-    if chosen <= {NODE}:
-        names = sorted({f"{each.namespace}/{each.pod}" for each in subjects if each.pod})
-        near = [name for name in names if target.rpartition("/")[2] in name][:3]
-        way_out = f"did you mean {' or '.join(near)}?" if near else "give NAMESPACE/POD, or nothing for the whole node"
-        raise InputError(f"{target}: no such pod runs on this node; {way_out}")
+    subjects = {each.subject for each in verdicts} | {each.culprit for each in diagnosis.findings if each.culprit}
+    if not (named := named_by(subjects, target)):
+        raise unknown_target(target, subjects, "runs on this node")
+    chosen = named | {NODE}
+    direct = [each for each in diagnosis.findings if each.subject in chosen or each.culprit in named]
+    kept = {ref for each in direct for ref in (FindingRef(each.rule, each.subject), each.caused_by)}
     return replace(
         diagnosis,
-        findings=tuple(each for each in diagnosis.findings if each.subject in chosen),
+        findings=tuple(each for each in diagnosis.findings if FindingRef(each.rule, each.subject) in kept),
         ruled_out=tuple(each for each in diagnosis.ruled_out if each.subject in chosen),
         not_measurable=tuple(each for each in diagnosis.not_measurable if each.subject in chosen),
     )
 
 
 def concerns(subject: Subject, target: str | None) -> bool:
-    names: Sequence[str | None] = (subject.pod, f"{subject.namespace}/{subject.pod}") if subject.pod else ()
-    return not target or subject == NODE or clean(target) in (*names, str(subject), subject.cgroup)
+    return not target or subject == NODE or bool(named_by([subject], target))
 
 
 def _finding(rule: Rule, subject: Subject, found: Found) -> Finding:
@@ -104,11 +121,10 @@ def _finding(rule: Rule, subject: Subject, found: Found) -> Finding:
     }
     advice = Advice(clean(found.advice.text), tuple(map(clean, found.advice.change)), clean(found.advice.price))
     summary, sources = clean(found.summary), tuple(map(clean, found.sources))
-    return Finding(rule, found.severity, subject, summary, evidence, sources, advice, found.weight, found.numa_map)
-
-
-def _interference_anywhere(scene: Scene) -> Outcome:
-    return scheduling.interference_on(scene, scene.machine.online_cpus)
+    subject, weight = found.subject or subject, found.weight
+    return Finding(
+        rule, found.severity, subject, summary, evidence, sources, advice, weight, found.numa_map, found.culprit
+    )
 
 
 def _hidden_workloads(scene: Scene) -> Iterator[Verdict]:

@@ -9,10 +9,10 @@ from enum import StrEnum
 
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import diagnose
-from numaward.diagnosis.rules.locality import local_nodes, remote_share
-from numaward.diagnosis.rules.scheduling import waiting_of
+from numaward.diagnosis.rules.locality import private_memory, remote_nodes, remote_share
 from numaward.diagnosis.rules.throttling import worst_above
 from numaward.diagnosis.verdicts import Unknown, known
+from numaward.diagnosis.waiting import waiting_of
 from numaward.model.findings import NODE, Finding, Subject
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.observation import Window
@@ -123,8 +123,8 @@ def _remote(case: Case) -> Figure:
     machine = case.scene.machine
     if len(machine.numa_nodes) == 1:
         return NoFigure.DOES_NOT_APPLY
-    anon = known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
-    share = remote_share(anon, local_nodes(machine, case.cpus))
+    anon = known(private_memory(case.group.memory) or None, "its memory.numa_stat cannot be read")
+    share = remote_share(anon, remote_nodes(machine, case.cpus))
     return NoFigure.DOES_NOT_APPLY if share is None or not any(anon.values()) else share
 
 

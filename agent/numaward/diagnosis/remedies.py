@@ -2,12 +2,15 @@
 
 import math
 
-from numaward.diagnosis.cases import Case
+from numaward.diagnosis.cases import Case, Scene
+from numaward.diagnosis.verdicts import cores
 from numaward.model.findings import Advice
+from numaward.model.observation import KubeletChange
 from numaward.model.quantity import Quantity
 
-DRAIN = "the node must be drained first; check the change with `numaward preflight`"
+DRAIN = "the node must be drained first; check the change against its pods with `numaward preflight`"
 KUBELET_RESTART = "a restart of the kubelet, and pods that cannot be aligned are then rejected"
+_MANY_THREADS, _THREADS_A_CPU = 8, 3
 _SLOWER = "pinned to fewer CPUs than its bursts use, it gets slower"
 
 
@@ -38,6 +41,32 @@ def round_up(limit_cores: float) -> float:
     return round(math.ceil(limit_cores / step - 1e-9) * step, 2)
 
 
+def round_down(limit_cores: float) -> float:
+    step = 0.05 if limit_cores < 1 else 0.5
+    return max(step, round(limit_cores // step * step, 2))
+
+
+def kubelet_lines(scene: Scene, change: KubeletChange) -> tuple[str, ...]:
+    """The lines of a change to the kubelet. There are none unless it has been checked on this node."""
+    lines = scene.placement.kubelet_lines(change)
+    return ("# kubelet", *lines) if lines else ()
+
+
+def smaller_pool(case: Case, cpus: float) -> Advice | None:
+    """The advice to size the thread pools, if it runs far more busy threads than it has CPUs."""
+    threads, count = case.activity.busy_threads if case.activity else 0, max(1, math.floor(cpus))
+    if threads < max(_MANY_THREADS, _THREADS_A_CPU * cpus):
+        return None
+    text = f"It runs {threads} busy threads on {cores(cpus)}: size its thread pools to {count}."
+    knobs = {
+        "GOMAXPROCS": (count, "Go"),
+        "JAVA_TOOL_OPTIONS": (f"-XX:ActiveProcessorCount={count}", "the JVM"),
+        "OMP_NUM_THREADS": (count, "OpenMP, NumPy and PyTorch"),
+    }
+    lines = (f'  - {{name: {name}, value: "{value}"}}  # {who}' for name, (value, who) in knobs.items())
+    return Advice(text, ("env:", *lines), "less work at once")
+
+
 def pin(case: Case) -> Advice:
     """The advice to pin the workload, to enough CPUs for its busy threads as far as one NUMA node has them."""
     scene = case.scene
@@ -48,8 +77,9 @@ def pin(case: Case) -> Advice:
     largest = max(len(node.cpus) for node in scene.machine.numa_nodes.values())
     used, spared = case.used_cores or 0, max(unit, (largest - 1) // unit * unit)
     room = spared if used <= spared else largest  # only a node without reserved CPUs can be had whole
-    if used > room:
-        text = "It uses more CPUs than one NUMA node can give: split it into smaller replicas, and pin those."
+    memory = max(node.memory_bytes or math.inf for node in scene.machine.numa_nodes.values() if node.cpus)
+    if used > room or sum(case.group.memory.anon.values()) > memory:
+        text = "It uses more CPUs or memory than one NUMA node can give: split it into smaller replicas, and pin those."
         return Advice(text, (), f"each replica needs memory of its own; {_SLOWER}")
     wanted = max(math.ceil(1.25 * used), case.activity.busy_threads if case.activity else 1, 1)
     if case.group.quota:  # a limit that does not throttle it is enough, and so is the one that would not
@@ -66,11 +96,7 @@ def pin(case: Case) -> Advice:
     how = "whole CPUs, and requests equal to limits for CPU and memory in every container of the pod"
     if scene.placement.static_cpus:
         return Advice(f"Pin it: {how}.", lines, f"those CPUs are lost to other pods; {_SLOWER}")
-    setting = (
-        "# kubelet; it also needs a reserved CPU",
-        "cpuManagerPolicy: static",
-        "topologyManagerPolicy: single-numa-node",
-        "# container",
-    )
+    setting = kubelet_lines(scene, KubeletChange.PIN)
     need = "Nothing is pinned on this node, so that takes" if scene.placement.static_cpus is False else "That takes"
-    return Advice(f"Pin it: {how}. {need} the static CPU manager.", setting + lines, f"{DRAIN}; {_SLOWER}")
+    text = f"Pin it: {how}. {need} the static CPU manager (cpuManagerPolicy: static)."
+    return Advice(text, (*setting, "# container", *lines) if setting else lines, f"{DRAIN}; {_SLOWER}")

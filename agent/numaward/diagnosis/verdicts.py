@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from numaward.model.findings import Advice, Evidence, NodePresence, Severity
+from numaward.model.findings import Advice, Evidence, NodePresence, Severity, Subject
 
 _Value = TypeVar("_Value")
 
@@ -26,6 +26,8 @@ class Found:
     sources: tuple[str, ...]
     advice: Advice
     numa_map: tuple[NodePresence, ...] = ()
+    culprit: Subject | None = None
+    subject: Subject | None = None  # where a rule about the node can tell whom it concerns
 
 
 Outcome = Found | RuledOut

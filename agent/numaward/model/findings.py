@@ -9,25 +9,41 @@ from numaward.model.idset import IdSet
 
 
 class Rule(StrEnum):
-    """The rules, in ranking order: among findings of one severity, a cause comes before its effects."""
+    """The rules, in ranking order: among stories of one severity, the more particular cause comes first."""
 
     PIN_NOT_APPLIED = "pin-not-applied"
+    PINNED_WITH_QUOTA = "pinned-with-quota"
+    MEMORY_LIMIT_STALLS = "memory-limit-stalls"
     LIMIT_TOO_LOW = "limit-too-low"
     QUOTA_STRANDED = "quota-stranded"
     BURSTS_THROTTLED = "bursts-throttled"
     THROTTLED_BY_PARENT = "throttled-by-parent"
-    PINNED_WITH_QUOTA = "pinned-with-quota"
+    THREADS_STACKED = "threads-stacked"
     NARROW_AFFINITY = "narrow-affinity"
     BOUND_MEMORY_SHORT = "bound-memory-short"
     NUMA_NODE_FULL = "numa-node-full"
+    DIRECT_RECLAIM = "direct-reclaim"
+    COMPACTION_STALLS = "compaction-stalls"
+    MEMORY_STALLS = "memory-stalls"
     REMOTE_MEMORY = "remote-memory"
+    REMOTE_HUGE_PAGES = "remote-huge-pages"
+    CPULESS_MEMORY = "cpuless-memory"
+    NUMA_BALANCING = "numa-balancing"
+    BPF_SCHEDULER = "bpf-scheduler"
     SHARED_POOL_SQUEEZED = "shared-pool-squeezed"
+    TASKS_ON_PINNED = "tasks-on-pinned"
+    INTERRUPTS_ON_PINNED = "interrupts-on-pinned"
+    THERMAL_THROTTLING = "thermal-throttling"
+    LOW_FREQUENCY = "low-frequency"
     CPU_CONTENTION = "cpu-contention"
     CORE_SHARED = "core-shared"
+    TLB_SHOOTDOWNS = "tlb-shootdowns"
     HOST_INTERFERENCE = "host-interference"
     REMOTE_DEVICE = "remote-device"
+    DEEP_IDLE = "deep-idle"
     CPU_MIGRATION = "cpu-migration"
     SPREAD_ACROSS_NUMA = "spread-across-numa"
+    NOT_PINNED = "not-pinned"
 
 
 class Severity(StrEnum):
@@ -73,6 +89,14 @@ Evidence = Mapping[str, float | str]  # a name ends in its unit; a ratio runs fr
 
 
 @dataclass(frozen=True, slots=True)
+class FindingRef:
+    """Names another finding of the same diagnosis."""
+
+    rule: Rule
+    subject: Subject
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     rule: Rule
     severity: Severity
@@ -83,6 +107,8 @@ class Finding:
     advice: Advice
     weight: float = 0  # ranks findings of one rule and severity, the heaviest first
     numa_map: tuple[NodePresence, ...] = ()
+    culprit: Subject | None = None  # another workload that is to blame
+    caused_by: FindingRef | None = None
 
 
 class Verdict(NamedTuple):
@@ -97,6 +123,6 @@ class Verdict(NamedTuple):
 @dataclass(frozen=True)
 class Diagnosis:
     window_seconds: float | None
-    findings: tuple[Finding, ...]  # ranked
+    findings: tuple[Finding, ...]  # ranked, with each cause before its effects
     ruled_out: tuple[Verdict, ...]
     not_measurable: tuple[Verdict, ...]

@@ -1,19 +1,68 @@
 """What diagnosis is given: the node at two moments, and what its threads did in between."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
 
 from numaward.model.decision import ContainerPlacement
-from numaward.model.idset import IdSet
+from numaward.model.idset import EMPTY, IdSet
 from numaward.model.samples import ContainerKey, NodeSample
 
 
 @dataclass(frozen=True, slots=True)
 class MemoryUse:
-    bytes: int | None
-    limit_bytes: int | None  # None without a limit
-    oom_kills: int | None
+    """A cgroup's memory. The sizes are read only once it has met a limit, has stalled or is bound to some nodes."""
+
+    bytes: int | None = None
+    limit_bytes: int | None = None  # None without a limit
     high_bytes: int | None = None  # where it stalls in reclaim, but is not killed
+    oom_kills: int | None = None
+    limit_events: int | None = None
+    high_events: int | None = None
+    refaults: int | None = None  # pages that were reclaimed and then needed again
+    hint_faults: int | None = None  # of NUMA balancing
+    pages_migrated: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Paging:
+    counters: Mapping[str, int] = field(default_factory=dict)  # by the keys of /proc/vmstat; `allocstall` is their sum
+    zone_reclaim_mode: int | None = None
+    huge_page_defrag: str | None = None  # of transparent huge pages; "never" also where those are off
+
+
+class Heat(NamedTuple):
+    events: int
+    millis: int | None
+
+
+class Frequency(NamedTuple):
+    khz: int
+    base_khz: int | None
+    highest_khz: int | None  # read only without a base
+    allowed_khz: int | None
+    governor: str
+
+
+class IdleState(NamedTuple):
+    name: str
+    latency_us: int
+    entries: int
+    time_us: int
+
+
+class HostThread(NamedTuple):
+    cgroup: str
+    run_ns: int
+    last_cpu: int | None
+
+
+class KubeletChange(Enum):
+    PIN = auto()  # the static CPU policy, and a topology policy that aligns
+    WHOLE_CORES = auto()
+    BIND_MEMORY = auto()
+    UNBIND_MEMORY = auto()
 
 
 @dataclass(frozen=True)
@@ -32,6 +81,9 @@ class PlacementFacts:
     devices_known: bool = False  # whether `assignments` would list a container's devices
     claim_drivers: frozenset[str] = frozenset()  # a device with one of these as its resource is held through a claim
     shared_cpus: IdSet | None = None  # the pool, where something is pinned
+    reserved_cpus: IdSet = EMPTY
+    # The lines that make a change to the kubelet, if it has passed the checks of `preflight` on this node.
+    kubelet_lines: Callable[[KubeletChange], tuple[str, ...] | None] = field(default=lambda change: None, compare=False)
     by_nri: bool = False  # the agent pins, and not the kubelet
     source: str = ""  # the file or socket that `assignments` came from
 
@@ -43,8 +95,17 @@ class Observation:
     kernel_release: str | None = None
     bandwidth_slice_us: int | None = None
     placement: PlacementFacts = field(default_factory=PlacementFacts)
-    memory: Mapping[str, MemoryUse] = field(default_factory=dict)  # by cgroup path; needed only where memory is bound
-    interrupts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # name -> CPU -> count; may be left out
+    memory: Mapping[str, MemoryUse] = field(default_factory=dict)  # by cgroup path
+    huge_pages: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # cgroup path -> NUMA node -> bytes
+    paging: Paging = field(default_factory=Paging)
+    interrupts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # name -> CPU -> count
+    softirqs: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # likewise, where something is pinned
+    heat: Mapping[int, Heat] = field(default_factory=dict)  # by CPU, like the next two
+    frequencies: Mapping[int, Frequency] = field(default_factory=dict)
+    idle_states: Mapping[int, tuple[IdleState, ...]] = field(default_factory=dict)  # of CPUs that may be pinned
+    unbalanced_cpus: IdSet = EMPTY
+    bpf_scheduler: str | None = None  # its name; empty without one
+    host_threads: Mapping[str, HostThread] | None = None  # by id; None where they were not read
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +114,7 @@ class ThreadActivity:
 
     seconds: float
     threads: int
-    busy_threads: int  # those that had at least a hundredth of the cgroup's running time
+    busy_threads: int  # those with a hundredth of the cgroup's running time, or a quarter of the busiest one's
     run_ns: int | None
     wait_ns: int | None  # on a run queue, time throttled included
     migrations: int | None

@@ -44,6 +44,7 @@ class NumaMemory(NamedTuple):
 
     anon: Mapping[int, int]
     file: Mapping[int, int]
+    shared: Mapping[int, int]  # the part of `file` that is tmpfs and shared memory; v1 counts that under `anon`
 
 
 class CgroupSample(NamedTuple):
@@ -112,6 +113,11 @@ class NumaNodeSample:
 class NumaBalancing:
     mode: int | None  # the sysctl kernel.numa_balancing
     counters: Mapping[str, int]  # by the keys of /proc/vmstat
+
+    @property
+    def tiering(self) -> bool:
+        """Whether the kernel promotes hot pages from slow memory. The mode is a bit mask."""
+        return bool((self.mode or 0) & 2)
 
 
 class Unreadable(NamedTuple):

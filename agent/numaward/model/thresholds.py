@@ -26,7 +26,8 @@ class Thresholds:
     pool_busy_ratio: float = 0.85
     sibling_busy_ratio: float = 0.2
     migrations_per_cpu_second: float = 100
-    steal_ratio: float = 0.02
+    steal_info_ratio: float = 0.02
+    steal_ratio: float = 0.08
     interrupt_ratio: float = 0.1
     min_memory_bytes: float = 64 << 20
     remote_ratio: float = 0.2
@@ -36,6 +37,17 @@ class Thresholds:
     foreign_per_second: float = 1000
     node_free_ratio: float = 0.1
     memory_pressure_ratio: float = 0.1
+    memory_severe_ratio: float = 0.25
+    limit_stall_ratio: float = 0.02
+    refaults_per_second: float = 1000
+    reclaim_stalls_per_second: float = 10
+    compaction_stalls_per_second: float = 2
+    hint_faults_per_cpu_second: float = 5000
+    interrupts_per_second: float = 1000
+    foreign_task_ratio: float = 0.05
+    shootdowns_per_second: float = 1000
+    frequency_ratio: float = 0.9
+    idle_latency_us: float = 100
 
     @classmethod
     def parse(cls, settings: Iterable[str]) -> Thresholds:

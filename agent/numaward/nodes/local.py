@@ -115,16 +115,16 @@ class RootNode:
         """Overlapping windows of a running node, each of which ends with a new sample."""
         with WindowMaker(self.root, least_seconds=_SLIDING_SECONDS) as maker:
             while True:
-                yield self._advance(maker, self.root)
+                yield self._advance(maker, self.root, host_threads=False)
 
-    def _advance(self, maker: WindowMaker, root: Root) -> Window:
+    def _advance(self, maker: WindowMaker, root: Root, *, host_threads: bool = True) -> Window:
         reading = self.read(root)
         machine, placing = reading.machine, reading.state.kubelet and reading.state.kubelet.node
         held = placing.pods.values() if isinstance(placing, NodeState) else ()
         if any(not device.numa_nodes for pod in held for each in pod.containers for device in each.devices):
             machine = with_gpus(machine, self._gpus().gpus)
         sample = Sampler(root).sample(machine)
-        return maker.advance(root, sample, placement_facts(reading.state, sample))
+        return maker.advance(root, sample, placement_facts(reading.state, sample), host_threads=host_threads)
 
     def _gpus(self) -> GpuReport:
         return Nvml(_NVML_DEADLINE_SECONDS).ask() if self.root.live else GpuReport()

@@ -35,6 +35,8 @@ def finding_json(finding: Finding) -> dict[str, object]:
         "advice": finding.advice.text,
         "change": list(finding.advice.change),
         "price": finding.advice.price,
+        "culprit": finding.culprit and _subject_json(finding.culprit),
+        "caused_by": finding.caused_by and {"rule": finding.caused_by.rule, **_subject_json(finding.caused_by.subject)},
         "numa_map": [
             {"numa_node": n.numa_node, "cpus": str(n.cpus), "anon_bytes": n.anon_bytes, "devices": list(n.devices)}
             for n in finding.numa_map

@@ -125,7 +125,8 @@ class ThreadCounters:
         totals = ThreadTotals(*(a if b is None else (a or 0) + b for a, b in zip(before, gains, strict=True)))
         activity = last.activity if span == 0 else None
         if threads and span > 0:
-            busy = sum(ran >= _BUSY_SHARE * run for ran in runs if ran)
+            least = min(_BUSY_SHARE * run, max(runs) / 4)  # of hundreds of equal threads, none has a hundredth
+            busy = sum(ran >= least for ran in runs if ran)
             allowed = _affinity(root, (folders[tid] + tid for tid in threads), cpus)
             activity = ThreadActivity(span, len(threads), busy, *gains, run_by_cpu, allowed)
         # A failed look must not make old threads seem new at the next.

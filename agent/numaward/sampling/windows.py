@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
-from numaward.host.cgroup.memory import read_memory_use
 from numaward.host.proc import kernel
-from numaward.host.proc.interrupts import read_interrupts
 from numaward.host.root import Root
 from numaward.model.errors import InputError
-from numaward.model.idset import IdSet
-from numaward.model.observation import LimitAdvice, MemoryUse, Observation, PlacementFacts, ThreadActivity, Window
+from numaward.model.observation import LimitAdvice, Observation, PlacementFacts, ThreadActivity, Window
 from numaward.model.samples import NodeSample
 from numaward.sampling.bursts import BurstSampler
-from numaward.sampling.threads import ThreadCounters, workloads
+from numaward.sampling.observing import observe
+from numaward.sampling.threads import ThreadCounters
 
 _CLOCK_DRIFT_SECONDS = 60  # by which the time of one boot may seem to move
 
@@ -50,26 +48,26 @@ class WindowMaker:
     def __exit__(self, *exception: object) -> None:
         self._bursts.stop()
 
-    def advance(self, root: Root, sample: NodeSample, placement: PlacementFacts, *, interrupts: bool = True) -> Window:
-        """The window that ends with a sample just taken from `root`. The first one has no beginning."""
+    def advance(
+        self, root: Root, sample: NodeSample, placement: PlacementFacts, *, host_threads: bool = True
+    ) -> Window:
+        """The window that ends with a sample just taken from `root`. The first one has no beginning.
+
+        With `host_threads` at both of its ends, a window can name a culprit outside the pods.
+        """
         self.threads.read(root, sample)
-        after = Observation(
-            sample,
-            boot_id=kernel.read_boot_id(root),
-            kernel_release=kernel.read_release(root),
-            bandwidth_slice_us=kernel.read_bandwidth_slice(root),
-            placement=placement,
-            memory=_bound_memory(root, sample),
-            interrupts=read_interrupts(root) if interrupts else {},
-        )
-        recent, activity, advice = self._recent, self.threads.activity, self.limit_advice()
+        after = observe(root, sample, placement, host_threads=host_threads)
+        recent, advice = self._recent, self.limit_advice()
+        activity: _Activities = self.threads.activity
         if self._following:
             self._bursts.follow(recent[-1][0].sample if recent else None, sample)
         while len(recent) > 1 and self._is_old_enough(recent[1][0].sample, sample):
             recent.popleft()
         before, between = recent[0][0] if recent else None, [span for _, span in recent][1:]
         recent.append((after, activity))
-        return Window(before, after, _joined([*between, activity]) if between else activity, advice)
+        activity = _joined([*between, activity]) if between else activity
+        advice = {path: _within_threads(each, activity.get(path)) for path, each in advice.items()}
+        return Window(before, after, activity, advice)
 
     def _is_old_enough(self, earlier: NodeSample, now: NodeSample) -> bool:
         start, end = earlier.uptime_seconds, now.uptime_seconds
@@ -99,12 +97,11 @@ def _same_boot(one: Root, other: Root) -> bool:
     return len(releases) <= 1 and not (first and second and abs(first - second) > _CLOCK_DRIFT_SECONDS)
 
 
-def _bound_memory(root: Root, sample: NodeSample) -> dict[str, MemoryUse]:
-    if sample.mounts is None:
-        return {}
-    everywhere = IdSet(node for node, figures in sample.numa_nodes.items() if figures.total_bytes != 0)
-    bound = (group for group in workloads(sample) if group.mems and not everywhere <= group.mems)
-    return {group.path: read_memory_use(root, sample.mounts, group.path) for group in bound}
+def _within_threads(advice: LimitAdvice, activity: ThreadActivity | None) -> LimitAdvice:
+    """The advice, but no more than the threads can use: one CPU each."""
+    if not (activity and activity.busy_threads and advice.low_cores and advice.high_cores):
+        return advice
+    return replace(advice, high_cores=max(advice.low_cores, min(advice.high_cores, activity.busy_threads)))
 
 
 def _joined(spans: Iterable[_Activities]) -> _Activities:

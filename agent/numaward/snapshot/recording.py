@@ -20,13 +20,14 @@ _CONTENTS = re.compile(
     | sys/devices/virtual/memory_tiering/memory_tier[0-9]+/nodelist
     | sys/devices/.+/dax[^/]+/target_node
     | proc/driver/nvidia/gpus/[^/]+/numa_status
-    | sys/kernel/mm/hugepages/.+
+    | sys/kernel/mm/(hugepages/.+|transparent_hugepage/(enabled|defrag))
+    | sys/kernel/sched_ext/(state|root/ops)
     | sys/bus/pci/devices/[^/]+/(class|vendor|numa_node|local_cpulist|local_cpus)
-    | sys/fs/cgroup/(.+/)?((cgroup|cpu|cpuacct|cpuset|memory)\.[a-z_.]+|tasks)
-    | proc/(cpuinfo|interrupts|meminfo|stat|uptime|version|vmstat)
+    | sys/fs/cgroup/(.+/)?((cgroup|cpu|cpuacct|cpuset|memory)\.[a-z_.]+|hugetlb\.[0-9]+[KMG]B\.numa_stat|tasks)
+    | proc/(cpuinfo|interrupts|meminfo|softirqs|stat|uptime|version|vmstat)
     | proc/sys/kernel/(numa_balancing|osrelease|random/boot_id|sched_cfs_bandwidth_slice_us)
     | proc/self/mounts
-    | proc/sys/vm/numa_stat
+    | proc/sys/vm/(numa_stat|zone_reclaim_mode)
     | proc/[0-9]+/cgroup
     | {_THREAD}/(sched|schedstat|stat|status)
     """,

@@ -12,7 +12,7 @@ from numaward.model.pod import Pod, is_extended
 from numaward.model.quantity import ZERO
 from numaward.model.wording import some
 from numaward.placement.admission import Admitted, admit, list_hints
-from numaward.placement.policy import TopologyPolicy
+from numaward.placement.policy import CpuOption, TopologyPolicy
 from numaward.placement.refusal import OUT_OF
 from numaward.placement.search import BudgetExceeded
 from numaward.placement.state import NodeState
@@ -48,6 +48,12 @@ def qualified(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod)
 
 
 def _with_pod_gaps(decision: Decision, node: NodeState, offer: DeviceOffer, pod: Pod) -> Decision:
+    policy = node.setup.policy
+    if not (policy.static_memory or pod.resources is not None or CpuOption.BY_UNCORE_CACHE in policy.cpu_options):
+        # The releases place such a pod alike.
+        decision = replace(
+            decision, unchecked=tuple(gap for gap in decision.unchecked if gap.code != "version_unknown")
+        )
     if pod.claims:
         decision = with_unchecked(decision, Gap("claims_not_modelled", some(pod.claims)))
     if decision.admitted:

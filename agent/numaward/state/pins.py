@@ -1,11 +1,13 @@
 """Who pins on a node, and what to. This is the one maker of `PlacementFacts`, for commands and the agent alike."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 
 from numaward.model.allocation import NRI, Owner
 from numaward.model.cgroups import CGROUP_TOP
 from numaward.model.decision import ContainerPlacement, PluginDevice
+from numaward.model.gaps import Unknown
 from numaward.model.idset import EMPTY, IdSet
 from numaward.model.kubelet import CPU_CHECKPOINT, DEVICE_CHECKPOINT, SOCKET
 from numaward.model.machine import Machine
@@ -17,6 +19,7 @@ from numaward.placement.policy import CpuOption
 from numaward.placement.releases import release_of
 from numaward.placement.state import NodeState
 from numaward.state.decisions import DeviceOffer
+from numaward.state.kubelet.changes import kubelet_lines
 from numaward.state.kubelet.node import KubeletState
 from numaward.state.published import AllocatorState
 
@@ -77,10 +80,10 @@ def _visible_pins(sample: NodeSample) -> dict[ContainerKey, IdSet]:
 def _of_kubelet(machine: Machine, kubelet: KubeletState | None, version: str | None) -> PlacementFacts:
     if kubelet is None:
         return PlacementFacts(static_cpus=False, static_memory=False, assignments={})
-    node = kubelet.node
+    node, lines = kubelet.node, functools.cache(functools.partial(kubelet_lines, kubelet))
     # A kubelet that tells nothing is taken to be static, which is safe for placement but is no fact.
     if not isinstance(node, NodeState) or (node.setup.policy.static_cpus and not kubelet.complete):
-        return PlacementFacts(kubelet_version=version)
+        return PlacementFacts(kubelet_version=version, kubelet_lines=lines)
     policy, asked = node.setup.policy, kubelet.devices is DeviceOffer.KUBELET
     named = all(ref.namespace or not pod.containers for ref, pod in node.pods.items())
     assignments = _assignments(machine, node)
@@ -91,11 +94,13 @@ def _of_kubelet(machine: Machine, kubelet: KubeletState | None, version: str | N
     return PlacementFacts(
         static_cpus=policy.static_cpus,
         static_memory=policy.static_memory,
-        topology_policy=kubelet.settings.topology_policy,
+        topology_policy=None if Unknown.TOPOLOGY_POLICY in kubelet.unknowns else kubelet.settings.topology_policy,
         full_cores=CpuOption.FULL_CORES in policy.cpu_options,
         kubelet_version=version,
         assignments=assignments if named or asked or any(each.cpus for each in assignments.values()) else None,
         shared_cpus=node.shared_cpus if policy.static_cpus else None,
+        reserved_cpus=node.setup.reserved_cpus,
+        kubelet_lines=lines,
         devices_known=asked or (named and bool(node.held_devices)),
         claim_drivers=frozenset(device.driver for device in kubelet.claimed),
         source="/" + (SOCKET if asked else CPU_CHECKPOINT if policy.static_cpus else DEVICE_CHECKPOINT),

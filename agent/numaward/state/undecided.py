@@ -12,7 +12,7 @@ from itertools import product
 from numaward.model.decision import UNDECIDED, Decision
 from numaward.model.gaps import Gap, Unknown
 from numaward.model.idset import EMPTY, IdSet
-from numaward.model.pod import CPU, MEMORY, Pod
+from numaward.model.pod import CPU, MEMORY, Container, Pod
 from numaward.model.quantity import Quantity
 from numaward.placement.admission import admit
 from numaward.placement.capacity import node_memory
@@ -32,6 +32,12 @@ _Variants = Callable[[NodeState], Iterator[_Variant]]
 
 def settled(decision: Decision, node: NodeState, pod: Pod) -> Decision:
     """The decision, or `undecided` if it could be the opposite on the real node."""
+    unmodelled = [gap for gap in decision.unchecked if gap.code == "pod_level_managers"]
+    if unmodelled and pod.resources and decision.admitted:
+        as_one = Pod(pod.ref, (Container("pod", pod.resources),), overhead=pod.overhead)
+        if not (whole := admit(node, as_one).decision).admitted:
+            doubt = f"it may be admitted, but is rejected ({whole.reason}) if its whole budget is aligned"
+            return _undecided(decision, doubt, unmodelled, node.shared_cpus)
     gaps = [gap for gap in decision.unchecked if gap.unknowns]
     # Each gap is tried alone first, so that the message names only what matters.
     for blamed in [*([gap] for gap in gaps), *([gaps] if gaps[1:] else [])]:
@@ -59,7 +65,7 @@ def _doubt(decision: Decision, node: NodeState, pod: Pod, unknowns: Collection[U
 
 
 def _undecided(decision: Decision, doubt: str, blamed: list[Gap], shared_cpus: IdSet) -> Decision:
-    missing = " ".join(f"{gap} {gap.cure}" for gap in blamed)
+    missing = " ".join(f"{gap} {gap.cure}".strip() for gap in blamed)
     message = f"{doubt}. Not known: {missing.removesuffix('.')}"
     return Decision(False, shared_cpus, reason=UNDECIDED, message=message, unchecked=decision.unchecked)
 

@@ -835,6 +835,8 @@ class Finding(_message.Message):
     ADVICE_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
     NUMA_MAP_FIELD_NUMBER: _builtins.int
+    CULPRIT_FIELD_NUMBER: _builtins.int
+    CAUSED_BY_FIELD_NUMBER: _builtins.int
     rule: _builtins.str
     """Such as "limit-too-low" or "remote-memory". New rules may be added."""
     severity: _builtins.str
@@ -856,6 +858,14 @@ class Finding(_message.Message):
     def numa_map(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodePresence]:
         """Of a NUMA finding: where the container runs, and where its memory and devices lie."""
 
+    @_builtins.property
+    def culprit(self) -> Global___Subject:
+        """Another workload or cgroup that is to blame, such as a noisy neighbour."""
+
+    @_builtins.property
+    def caused_by(self) -> Global___FindingReference:
+        """The finding of which this one is an effect. An effect comes after its cause, and has no advice of its own."""
+
     def __init__(
         self,
         *,
@@ -868,14 +878,39 @@ class Finding(_message.Message):
         advice: Global___Advice | None = ...,
         weight: _builtins.float = ...,
         numa_map: _abc.Iterable[Global___NodePresence] | None = ...,
+        culprit: Global___Subject | None = ...,
+        caused_by: Global___FindingReference | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "caused_by", b"caused_by", "culprit", b"culprit", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "evidence", b"evidence", "numa_map", b"numa_map", "rule", b"rule", "severity", b"severity", "sources", b"sources", "subject", b"subject", "summary", b"summary", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "caused_by", b"caused_by", "culprit", b"culprit", "evidence", b"evidence", "numa_map", b"numa_map", "rule", b"rule", "severity", b"severity", "sources", b"sources", "subject", b"subject", "summary", b"summary", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class FindingReference(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RULE_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    rule: _builtins.str
+    @_builtins.property
+    def subject(self) -> Global___Subject: ...
+    def __init__(
+        self,
+        *,
+        rule: _builtins.str = ...,
+        subject: Global___Subject | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rule", b"rule", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindingReference: _TypeAlias = FindingReference  # noqa: Y015
 
 @_typing.final
 class Subject(_message.Message):

@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable
 
-from numaward.model.findings import Advice, Diagnosis, Finding, NodePresence, Rule, Severity, Subject, Verdict
+from numaward.model.findings import (
+    Advice,
+    Diagnosis,
+    Finding,
+    FindingRef,
+    NodePresence,
+    Rule,
+    Severity,
+    Subject,
+    Verdict,
+)
 from numaward.model.history import Episode
 from numaward.model.idset import IdSet
 from numaward.model.text import clean
@@ -55,7 +65,7 @@ def decode_episodes(message: pb.ListFindingsResponse) -> tuple[Episode, ...]:
 
 
 def _encode_finding(finding: Finding) -> pb.Finding:
-    advice = finding.advice
+    advice, cause = finding.advice, finding.caused_by
     return pb.Finding(
         rule=finding.rule,
         severity=finding.severity,
@@ -65,6 +75,8 @@ def _encode_finding(finding: Finding) -> pb.Finding:
         sources=finding.sources,
         advice=pb.Advice(text=advice.text, change=advice.change, price=advice.price),
         weight=finding.weight,
+        culprit=_encode_subject(finding.culprit) if finding.culprit else None,
+        caused_by=pb.FindingReference(rule=cause.rule, subject=_encode_subject(cause.subject)) if cause else None,
         numa_map=[
             pb.NodePresence(
                 numa_node=each.numa_node, cpus=str(each.cpus), anon_bytes=each.anon_bytes, devices=each.devices
@@ -75,6 +87,7 @@ def _encode_finding(finding: Finding) -> pb.Finding:
 
 
 def _decode_finding(message: pb.Finding) -> Finding:
+    cause = message.caused_by
     return Finding(
         Rule(message.rule),
         Severity(message.severity),
@@ -85,6 +98,8 @@ def _decode_finding(message: pb.Finding) -> Finding:
         Advice(message.advice.text, tuple(message.advice.change), message.advice.price),
         message.weight,
         tuple(map(_decode_presence, message.numa_map)),
+        _decode_subject(message.culprit) if message.HasField("culprit") else None,
+        FindingRef(Rule(cause.rule), _decode_subject(cause.subject)) if cause.rule in _RULES else None,
     )
 
 

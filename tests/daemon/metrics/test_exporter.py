@@ -15,16 +15,19 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import Signals
 from numaward.host.archive import open_root
+from numaward.host.proc.vmstat import read_paging
 from numaward.host.root import MemoryRoot
 from numaward.host.topology import read_machine
 from numaward.model.findings import Advice, Diagnosis, Finding, Rule, Severity, Subject
 from numaward.model.idset import IdSet
+from numaward.model.kubelet import ClaimedDevice
 from numaward.model.machine import Device, DeviceKind
-from numaward.model.observation import LimitAdvice, ThreadTotals
-from numaward.model.samples import CpuPools, DeviceStock, HeldDevices
+from numaward.model.observation import Frequency, Heat, IdleState, LimitAdvice, MemoryUse, Observation, ThreadTotals
+from numaward.model.pod import PodRef
+from numaward.model.samples import CpuPools, DeviceStock, HeldDevices, KubeletSummary
 from numaward.sampling.collector import Collector
 from tests.support.machines import machine_root
-from tests.support.nodes import CAPTURES, POD, Node, Scrape, container_id, exporter_of, scrape
+from tests.support.nodes import CAPTURES, POD, Node, Scrape, container_id, exporter_of, sample_of, scrape
 from tests.support.prometheus import lint
 
 PRESSURE = "some avg10=0.00 avg60=0.00 avg300=0.00 total=9\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=8\n"
@@ -72,11 +75,24 @@ def test_every_family_is_exported_as_declared():
     app, first = ("shop", "web", "app"), IdSet([0])
     held = {app: {"a/gpu": HeldDevices({first: 1}, True)}}
     stock = (DeviceStock("a/gpu", first, 2, 1),)
-    pools = CpuPools("agent", {0: 3}, 13, 1, True, {app: {0: 2}}, held, stock, 3, {"a/gpu": 1})
+    kubelet = KubeletSummary("v1.34.3", "static", "None", "none", "container", "configz")
+    claimed = {ClaimedDevice(PodRef("shop", "web"), "app", "gpu", "gpu.nvidia.com", "worker", "gpu-0"): first}
+    pools = CpuPools("agent", kubelet, {0: 3}, 13, 1, True, {app: {0: 2}}, held, claimed, stock, 3, {"a/gpu": 1})
     paths, subjects = (POD, APP, "/service"), (Subject(*app), Subject(cgroup="/service"))
     findings = tuple(Finding(Rule.CORE_SHARED, Severity.INFO, s, "", {}, (), Advice("", (), "")) for s in subjects)
     totals, advice = dict.fromkeys(paths, ThreadTotals(1, 2, 3)), dict.fromkeys(paths, LimitAdvice(1, 2, 50))
-    signals = Signals(Diagnosis(10, findings, (), ()), totals, advice)
+    observation = Observation(
+        sample_of(node.root()),
+        memory=dict.fromkeys(paths, MemoryUse(limit_events=1, high_events=2, hint_faults=3)),
+        huge_pages={path: {0: 2 << 20} for path in paths},
+        paging=read_paging(capture),
+        interrupts={"24 (eth0)": {1: 5}, "TLB (TLB shootdowns)": {1: 6}},
+        heat={1: Heat(1, 2)},
+        frequencies={1: Frequency(2_000_000, None, None, None, "")},
+        idle_states={1: (IdleState("C6", 133, 7, 8),)},
+        bpf_scheduler="lavd",
+    )
+    signals = Signals(Diagnosis(10, findings, (), ()), totals, advice, observation)
     whole = Exporter(Collector(node.root(), lambda: machine), own, lambda: pools)
     whole.add_source("diagnosis", lambda sample: monitor_series(sample, signals))
     text = whole.scrape()
@@ -87,7 +103,7 @@ def test_every_family_is_exported_as_declared():
     assert kinds == {name: family.kind for name, family in FAMILIES.items() if family not in enforcing}
     for sample in Scrape(text).samples:
         if family := FAMILIES.get(sample.name) or FAMILIES.get(sample.name.removesuffix("_count")):
-            assert sample.labels.keys() == set(family.labels)
+            assert sample.labels.keys() == set(family.labels) - set(family.optional)
     assert lint(text) == ""
 
 
@@ -193,7 +209,7 @@ def test_scrapes_that_arrive_together_share_one_collection(monkeypatch):
 
 def test_pools_are_current_even_in_a_shared_collection(monkeypatch):
     monkeypatch.setattr(exporter, "REUSE_SECONDS", 600)
-    pools = iter([CpuPools("agent", {0: 7}), CpuPools("agent", {0: 5})])
+    pools = iter([CpuPools("agent", free_exclusive={0: free}) for free in (7, 5)])
     shared = Exporter(
         Collector(machine_root(), lambda: read_machine(machine_root())), AgentMetrics(), lambda: next(pools)
     )

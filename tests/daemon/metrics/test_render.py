@@ -20,7 +20,13 @@ def by_the_library(series):
         build = CounterMetricFamily if family.kind is Kind.COUNTER else GaugeMetricFamily
         metrics.append(build(family.name, family.help, labels=family.labels))
         for labels, value in zip(*columns, strict=True):
+            pairs = zip(family.labels, labels, strict=True)
             metrics[-1].add_metric(labels, value)
+            metrics[-1].samples[-1] = (
+                metrics[-1]
+                .samples[-1]
+                ._replace(labels={name: text for name, text in pairs if text or name not in family.optional})
+            )
     return generate_latest(SimpleNamespace(collect=lambda: [metric for metric in metrics if metric.samples]))
 
 

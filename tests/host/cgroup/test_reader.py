@@ -88,11 +88,11 @@ def test_burst_allowance(version, file):
     ],
 )
 def test_memory_is_in_bytes(version, page_size, text):
-    assert parse_numa_stat(text, version, page_size) == NumaMemory({0: 256 * MIB, 1: 768 * MIB}, {})
+    assert parse_numa_stat(text, version, page_size) == NumaMemory({0: 256 * MIB, 1: 768 * MIB}, {}, {})
 
 
 def test_memory_with_sparse_nodes_and_a_garbled_column():
-    assert parse_numa_stat("file N0=1x N8=2 N250=3\n", 2, 4096) == NumaMemory({}, {8: 2, 250: 3})
+    assert parse_numa_stat("file N0=1x N8=2 N250=3\n", 2, 4096) == NumaMemory({}, {8: 2, 250: 3}, {})
 
 
 @pytest.mark.parametrize(("pages", "size"), [(16000, 65536), (66000, 16384), (262144, 4096), (0, mmap.PAGESIZE)])

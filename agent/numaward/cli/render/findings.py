@@ -15,13 +15,24 @@ from rich.text import Text
 
 from numaward.diagnosis.compare import Difference
 from numaward.diagnosis.verdicts import duration, percent, size
-from numaward.model.findings import NODE, Diagnosis, Evidence, Finding, NodePresence, Rule, Severity, Verdict
+from numaward.model.findings import (
+    NODE,
+    Diagnosis,
+    Evidence,
+    Finding,
+    FindingRef,
+    NodePresence,
+    Rule,
+    Severity,
+    Verdict,
+)
 from numaward.model.history import Episode
 from numaward.model.wording import counted, some
 
 COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 _MOST_IN_FULL = 12
+_MOST_REASONS = 2
 _MOST_NODES_DRAWN = 8
 _BAR_CELLS = 16
 _PATH_COLUMNS = 66
@@ -33,10 +44,12 @@ _Item = TypeVar("_Item")
 
 def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
     parts: list[RenderableType] = [_headline(diagnosis)]
-    groups = _alike(diagnosis.findings)
+    effects = _grouped((each.caused_by, each) for each in diagnosis.findings)
+    groups = _alike(effects[None])
     full = groups if verbose else groups[:_MOST_IN_FULL]
     for alike in full:
-        parts += ["", _finding(alike, verbose=verbose)]
+        caused = [effect for each in alike for effect in effects[FindingRef(each.rule, each.subject)]]
+        parts += ["", _finding(alike, verbose=verbose, effects=caused)]
     if rest := groups[len(full) :]:
         parts += ["", Text("And, in full with --verbose:", "bold"), *(_title(alike) for alike in rest)]
     if calm := [each for each in diagnosis.ruled_out if each.noteworthy]:
@@ -93,17 +106,21 @@ def _headline(diagnosis: Diagnosis) -> Text:
 
 
 def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The findings grouped by cause, so that one that many containers share, such as steal, is shown once."""
-    return list(_grouped(((each.rule, each.severity, each.summary, each.advice), each) for each in findings).values())
+    """The findings in groups, so that a cause that many share, such as steal or a noisy neighbour, shows once."""
+    keyed = (((each.rule, each.culprit or (each.severity, each.summary, each.advice)), each) for each in findings)
+    return list(_grouped(keyed).values())
 
 
 def _title(alike: Sequence[Finding]) -> Text:
     first = alike[0]
     severity = f"{first.severity.upper():<8}", f"bold {COLOURS[first.severity]}"
-    return Text.assemble(severity, (first.rule, "bold"), "  ", some([_one_line(each.subject) for each in alike]))
+    blame = f", because of {_one_line(first.culprit)}" if first.culprit and not first.caused_by else ""
+    return Text.assemble(severity, (first.rule, "bold"), "  ", some([_one_line(each.subject) for each in alike]), blame)
 
 
-def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = False) -> RenderableType:
+def _finding(
+    alike: Sequence[Finding], when: str | None = None, verbose: bool = False, effects: Sequence[Finding] = ()
+) -> RenderableType:
     first = alike[0]
     details = Table.grid(padding=(0, 2, 0, 0))
     details.add_column(style="dim", no_wrap=True)
@@ -112,6 +129,8 @@ def _finding(alike: Sequence[Finding], when: str | None = None, verbose: bool = 
         details.add_row("When", when)
     if first.numa_map:
         details.add_row("Memory", _numa_map(first))
+    for row, same in enumerate(_grouped((each.rule, each) for each in effects).values()):
+        details.add_row("" if row else "Effects", Group(_title(same), Text(_sentence(same[0].summary), "dim")))
     details.add_row("Do", _one_line(first.advice.text))
     if first.advice.change:
         details.add_row("", Text("\n".join(map(_one_line, first.advice.change)), "green"))
@@ -198,12 +217,16 @@ def _ruled_out(diagnosis: Diagnosis, verbose: bool) -> Iterator[RenderableType]:
 
 
 def _verdicts(verdicts: Iterable[Verdict], verbose: bool) -> Iterator[RenderableType]:
-    for reason, alike in _grouped((each.reason, each) for each in verdicts).items():
+    groups = list(_grouped((each.reason, each) for each in verdicts).items())
+    shown = groups if verbose or len(groups) <= _MOST_REASONS + 1 else groups[:_MOST_REASONS]
+    for reason, alike in shown:
         rules = list(dict.fromkeys(each.rule for each in alike))
         subjects = list(dict.fromkeys(_one_line(each.subject) for each in alike if each.subject != NODE))
         which = ", ".join(rules) if verbose else some(rules)
         whom = f" for {', '.join(subjects) if verbose else some(subjects)}" if subjects else ""
         yield Group(Padding.indent(Text(_sentence(reason)), 2), Padding.indent(Text(which + whom, "dim"), 4))
+    if rest := dict.fromkeys(each.rule for _, alike in groups[len(shown) :] for each in alike):
+        yield Padding.indent(Text.assemble("And, for reasons that --verbose gives: ", (", ".join(rest), "dim")), 2)
 
 
 def _grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:

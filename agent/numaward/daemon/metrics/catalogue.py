@@ -20,6 +20,7 @@ class Family:
     kind: Kind
     labels: tuple[str, ...]
     help: str
+    optional: tuple[str, ...] = ()  # the labels that are left out where they are empty
 
 
 Labels = tuple[str, ...]  # values, in the family's order
@@ -50,9 +51,9 @@ class Series(NamedTuple):
 FAMILIES: dict[str, Family] = {}
 
 
-def _declare(name: str, help: str, *labels: str, kind: Kind | None = None) -> Family:
+def _declare(name: str, help: str, *labels: str, kind: Kind | None = None, optional: tuple[str, ...] = ()) -> Family:
     kind = kind or (Kind.COUNTER if name.endswith("_total") else Kind.GAUGE)
-    family = FAMILIES[f"numaward_{name}"] = Family(f"numaward_{name}", kind, labels, help)
+    family = FAMILIES[f"numaward_{name}"] = Family(f"numaward_{name}", kind, labels + optional, help, optional)
     return family
 
 
@@ -101,7 +102,15 @@ CPUSET_SIZE = _per_cgroup("cpuset_cpus", "Number of CPUs that it may run on.")
 CPUSET = _per_cgroup("cpuset_info", "The CPUs and memory nodes in force, as kernel lists. Always 1.", "cpus", "mems")
 MEMORY = _per_cgroup("memory_numa_bytes", "Memory on each NUMA node, of type anon or file.", "numa_node", "type")
 REMOTE_MEMORY = _per_cgroup(
-    "memory_remote_ratio", "Share of its anonymous memory that lies outside the NUMA nodes of its CPUs."
+    "memory_remote_ratio", "Share of its anonymous and shared memory that lies on the NUMA nodes of other CPUs."
+)
+MEMORY_LIMIT_EVENTS = _per_cgroup(
+    "memory_limit_events_total", "Times that it reached its memory limit, and had to reclaim."
+)
+MEMORY_HIGH_EVENTS = _per_cgroup("memory_high_events_total", "Times that it was slowed down above memory.high.")
+HINT_FAULTS = _per_cgroup("numa_hint_faults_total", "Faults that NUMA balancing caused it, from Linux 6.12.")
+HUGE_PAGES = _per_cgroup(
+    "huge_pages_numa_bytes", "Huge pages in use on each NUMA node. Absent without any.", "numa_node"
 )
 THREADS_RUNNING = _per_cgroup("threads_running_seconds_total", "Time on a CPU, summed over its threads.")
 THREADS_WAITING = _per_cgroup(
@@ -179,9 +188,17 @@ OVERLAP = _declare(
 
 # Diagnosis
 
-FINDINGS = _declare("findings", "A finding of the latest diagnosis. Always 1.", "rule", "severity", *_HOLDER)
+_BLAME = ("culprit", "caused_by")
+FINDINGS = _declare(
+    "findings", "A finding of the latest diagnosis. Always 1.", "rule", "severity", *_HOLDER, optional=_BLAME
+)
 CGROUP_FINDINGS = _declare(
-    "cgroup_findings", "A finding about a cgroup outside Kubernetes. Always 1.", "rule", "severity", "cgroup"
+    "cgroup_findings",
+    "A finding about a cgroup outside Kubernetes. Always 1.",
+    "rule",
+    "severity",
+    "cgroup",
+    optional=_BLAME,
 )
 NOT_MEASURABLE = _declare(
     "rule_unmeasured_subjects", "Workloads, the node counting as one, for which the rule could not be measured.", "rule"
@@ -203,6 +220,24 @@ BALANCING = {
         "pages_migrated": "Pages that NUMA balancing moved.",
     }.items()
 }
+PAGING = {
+    "allocstall": _declare("host_direct_reclaim_stalls_total", "Allocations that had to reclaim memory themselves."),
+    "pgscan_direct": _declare("host_direct_reclaim_pages_total", "Pages that those allocations scanned."),
+    "compact_stall": _declare("host_compaction_stalls_total", "Allocations that waited for memory to be compacted."),
+}
+SHOOTDOWNS = _declare("host_tlb_shootdowns_total", "TLB shootdowns, summed over CPUs. Only x86 counts them.")
+THERMAL_EVENTS = _declare("host_thermal_throttles_total", "Times that a CPU was slowed for heat, summed over CPUs.")
+FREQUENCY = _declare("host_cpu_frequency_hertz", "The mean frequency of the CPUs.")
+UNBALANCED_CPUS = _declare(
+    "host_unbalanced_cpus", "CPUs that isolcpus or a cpuset partition takes out of load balancing."
+)
+BPF_SCHEDULER = _declare(
+    "host_bpf_scheduler_info", "The BPF scheduler that runs. Always 1, and absent without one.", "name"
+)
+PINNED_INTERRUPTS = _declare("pinned_cpu_interrupts_total", "Devices' interrupts on a CPU that is pinned now.", "cpu")
+DEEP_WAKEUPS = _declare(
+    "pinned_cpu_deep_wakeups_total", "Wake-ups of such a CPU from idle states that take 100 µs or more to leave.", "cpu"
+)
 DEVICE = _declare(
     "device_info",
     "A GPU or NIC and its NUMA node, which is empty where unknown. Always 1.",

@@ -38,12 +38,18 @@ class Renderer:
         """The family's lines without its name, and with `%s` for each value."""
         known_labels, template = self._templates.get(family, (None, ""))
         if known_labels != labels:
-            pairs = ",".join(f'{name}="{{{family.labels.index(name)}}}"' for name in sorted(family.labels))
-            line = "\n{{" + pairs + "}} %s" if pairs else "\n %s"
+            line = _line(family)
             quoted = ([_escaped(value).replace('"', r"\"").replace("%", "%%") for value in row] for row in labels)
-            template = "".join(line.format(*row) for row in quoted)
+            template = "".join((_line(family, row) if family.optional else line).format(*row) for row in quoted)
         self._templates[family] = labels, template
         return template
+
+
+def _line(family: Family, row: Sequence[str] = ()) -> str:
+    """The format of a line, without the optional labels that are empty in `row`."""
+    left_out = {name for name, value in zip(family.labels, row, strict=False) if not value} & set(family.optional)
+    pairs = ",".join(f'{name}="{{{family.labels.index(name)}}}"' for name in sorted(set(family.labels) - left_out))
+    return "\n{{" + pairs + "}} %s" if pairs else "\n %s"
 
 
 def _escaped(text: str) -> str:

@@ -9,9 +9,10 @@ from operator import attrgetter
 
 from numaward.daemon.metrics import catalogue as families
 from numaward.daemon.metrics.catalogue import CgroupFamilies, Labels, Series
+from numaward.daemon.metrics.causes import cause_series
 from numaward.daemon.metrics.series import levels_of
 from numaward.daemon.monitor import Signals
-from numaward.diagnosis.rules.locality import local_nodes, remote_share
+from numaward.diagnosis.rules.locality import private_memory, remote_nodes, remote_share
 from numaward.model.findings import Diagnosis, Rule
 from numaward.model.idset import IdSet
 from numaward.model.observation import LimitAdvice, ThreadTotals
@@ -31,6 +32,8 @@ def monitor_series(sample: NodeSample, signals: Signals) -> Iterator[Series]:
     yield from _finding_series(signals.diagnosis)
     yield from _thread_series(sample, signals.threads)
     yield from _advice_series(sample, signals.limit_advice)
+    if signals.observation:
+        yield from cause_series(sample, signals.observation)
 
 
 def _finding_series(diagnosis: Diagnosis | None) -> Iterator[Series]:
@@ -40,10 +43,11 @@ def _finding_series(diagnosis: Diagnosis | None) -> Iterator[Series]:
     others: dict[tuple[str, ...], float] = {}
     for finding in diagnosis.findings:
         kind, subject = (finding.rule.value, finding.severity.value), finding.subject
+        blame = str(finding.culprit or ""), finding.caused_by.rule.value if finding.caused_by else ""
         if subject.cgroup and not subject.pod:
-            others[*kind, subject.cgroup] = 1
+            others[*kind, subject.cgroup, *blame] = 1
         else:
-            named[*kind, *(name or "" for name in (subject.namespace, subject.pod, subject.container))] = 1
+            named[*kind, *(name or "" for name in (subject.namespace, subject.pod, subject.container)), *blame] = 1
     yield Series.of(families.FINDINGS, named.items())
     yield Series.of(families.CGROUP_FINDINGS, others.items())
     unmeasured = Counter(verdict.rule for verdict in diagnosis.not_measurable)
@@ -67,11 +71,11 @@ def _advice_series(sample: NodeSample, advice: Mapping[str, LimitAdvice]) -> Ite
 
 
 def remote_memory_series(sample: NodeSample) -> Iterator[Series]:
-    near = functools.cache(functools.partial(local_nodes, sample.machine))
+    far = functools.cache(functools.partial(remote_nodes, sample.machine))
     shares = {}
     for group in workloads(sample) if len(sample.machine.numa_nodes) > 1 else ():
-        anon = group.memory.anon
-        if group.cpus and any(anon.values()) and (share := remote_share(anon, near(group.cpus))) is not None:
+        anon = private_memory(group.memory)
+        if group.cpus and any(anon.values()) and (share := remote_share(anon, far(group.cpus))) is not None:
             shares[group.path] = share
     return _by_level(sample, families.REMOTE_MEMORY, shares)
 

@@ -2,18 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from numaward.diagnosis import remedies
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, Unknown, graded, known, percent, reaches, size
-from numaward.model.findings import Advice, NodePresence, Severity
+from numaward.model.findings import Advice, NodePresence, Rule, Severity
 from numaward.model.idset import IdSet
-from numaward.model.machine import DeviceKind, Machine
+from numaward.model.machine import DeviceKind, Machine, NumaNodeKind
+from numaward.model.observation import KubeletChange
+from numaward.model.samples import NumaMemory
 
 _NODE_FILE = "/sys/devices/system/node/node{}/{}"
 _ONE_NODE = "the machine shows one NUMA node, and a virtual machine can hide more"
 _LITTLE_MEMORY = RuledOut("it has little anonymous memory")
 _NEAR_ITS_LIMIT = 0.9
+_KIND_NAMES = {
+    NumaNodeKind.GPU_MEMORY: "a GPU's memory",
+    NumaNodeKind.CXL: "CXL memory",
+    NumaNodeKind.PERSISTENT_MEMORY: "persistent memory",
+    NumaNodeKind.MEMORY_TIER: "a slower tier",
+}
 
 
 def local_nodes(machine: Machine, cpus: IdSet) -> IdSet:
@@ -28,39 +37,132 @@ def local_nodes(machine: Machine, cpus: IdSet) -> IdSet:
     return IdSet(nodes)
 
 
-def remote_share(held: Mapping[int, int], local: IdSet) -> float | None:
-    """The share of memory on other nodes, or None for a workload that may run on every node with memory."""
-    if all(node in local for node in held):
+def remote_nodes(machine: Machine, cpus: IdSet) -> IdSet:
+    """The nodes of other CPUs. A node without CPUs is far from everyone, and is judged apart."""
+    return machine.nodes_of(machine.online_cpus) - local_nodes(machine, cpus)
+
+
+def private_memory(memory: NumaMemory) -> Mapping[int, int]:
+    """Anonymous and shared memory, by node. Unlike the page cache, it cannot be dropped and read again nearby."""
+    if not any(memory.shared.values()):
+        return memory.anon
+    return {node: held + memory.shared.get(node, 0) for node, held in memory.anon.items()}
+
+
+def remote_share(held: Mapping[int, int], remote: IdSet) -> float | None:
+    """The share of memory on these nodes, or None for a workload that may run on every node with CPUs and memory."""
+    if not any(node in remote for node in held):
         return None
-    return _remote_bytes(held, local) / (sum(held.values()) or 1)
+    return _bytes_on(held, remote) / (sum(held.values()) or 1)
 
 
-def _remote_bytes(held: Mapping[int, int], local: IdSet) -> int:
-    return sum(amount for node, amount in held.items() if node not in local)
+def _bytes_on(held: Mapping[int, int], nodes: IdSet) -> int:
+    return sum(amount for node, amount in held.items() if node in nodes)
+
+
+def _is_notable(scene: Scene, held: Mapping[int, int], nodes: IdSet, total: int | None = None) -> bool:
+    there, thresholds = _bytes_on(held, nodes), scene.thresholds
+    return there >= thresholds.min_memory_bytes and reaches(
+        there / (total or sum(held.values())), thresholds.remote_ratio
+    )
 
 
 def remote_memory(case: Case) -> Outcome:
     scene, anon = case.scene, _anon(case)
-    local, total = local_nodes(scene.machine, case.cpus), sum(anon.values())
-    remote, share = _remote_bytes(anon, local), remote_share(anon, local)
+    local, away, total = (
+        local_nodes(scene.machine, case.cpus),
+        remote_nodes(scene.machine, case.cpus),
+        sum(anon.values()),
+    )
+    remote, share = _bytes_on(anon, away), remote_share(anon, away)
     if share is None:
-        return RuledOut("it may run on every node that has memory, so the rule does not apply")
-    if remote < scene.thresholds.min_memory_bytes or not reaches(share, scene.thresholds.remote_ratio):
-        return RuledOut("little of its anonymous memory is remote")
-    far = IdSet(node for node, held in anon.items() if held and node not in local)
+        return RuledOut("it may run on every node that has CPUs, so the rule does not apply")
+    if not _is_notable(scene, anon, away):
+        if isinstance(remote_huge_pages(case), Found):
+            raise Unknown(f"what is remote is its huge pages, which {Rule.REMOTE_HUGE_PAGES} judges")
+        cache = case.group.memory.file
+        if _is_notable(scene, cache, away, sum(case.group.memory.anon.values()) + sum(cache.values())):
+            raise Unknown("much of its page cache is remote, and how often it reads that cannot be seen")
+        return RuledOut("little of its memory is remote")
+    far = IdSet(node for node, held in anon.items() if held and node in away)
+    kind = "anonymous and shared" if any(case.group.memory.shared.values()) else "anonymous"
     summary = (
-        f"{percent(share)} of its anonymous memory ({size(remote)} of {size(total)}) lies on NUMA node "
+        f"{percent(share)} of its {kind} memory ({size(remote)} of {size(total)}) lies on NUMA node "
         f"{far}, and its CPUs are on node {scene.machine.nodes_of(case.cpus)}"
     )
     evidence: dict[str, float | str] = {"remote_ratio": share, "remote_bytes": remote}
     evidence |= {"local_bytes": total - remote, "cpus": str(case.cpus)}
     if case.group.memory.file:
-        evidence["remote_page_cache_bytes"] = _remote_bytes(case.group.memory.file, local)
+        evidence["remote_page_cache_bytes"] = _bytes_on(case.group.memory.file, away)
     if distance := (scene.machine.numa_nodes[local.lowest].distances or {}).get(far.lowest) if local else None:
         evidence["distance"] = distance
     severity = graded(share, scene.thresholds.remote_severe_ratio)
     sources = (case.file("memory", "memory.numa_stat"), case.cpuset_file)
     return Found(severity, remote, summary, evidence, sources, _keep_local(case, local), _numa_map(case))
+
+
+def remote_huge_pages(case: Case) -> Outcome:
+    scene = _several_nodes(case.scene)
+    away = remote_nodes(scene.machine, case.cpus)
+    if not away:
+        return RuledOut("it may run on every node that has CPUs, so the rule does not apply")
+    if (held := scene.window.after.huge_pages.get(case.group.path)) is None:
+        pools = (scene.machine.huge_pages, *(node.huge_pages for node in scene.machine.numa_nodes.values()))
+        if any(count for pool in pools for count in pool.values()):
+            raise Unknown("the node has huge pages, and its hugetlb.*.numa_stat cannot be read")
+        return RuledOut("the node has no huge pages")
+    if not _is_notable(scene, held, away):
+        return RuledOut("few of its huge pages are remote" if any(held.values()) else "it uses no huge pages")
+    remote, total, local = _bytes_on(held, away), sum(held.values()), local_nodes(scene.machine, case.cpus)
+    far = IdSet(node for node, amount in held.items() if amount and node in away)
+    summary = (
+        f"{percent(remote / total)} of its huge pages ({size(remote)} of {size(total)}) lie on NUMA node {far}, "
+        f"and its CPUs are on node {local}"
+    )
+    evidence: dict[str, float | str] = {"remote_ratio": remote / total, "remote_bytes": remote, "cpus": str(case.cpus)}
+    advice = _keep_local(case, local)
+    pool = sum(each * count for node in local for each, count in scene.machine.numa_nodes[node].huge_pages.items())
+    if pool < total:
+        advice = replace(advice, text=f"Reserve more huge pages on node {local}, which has {size(pool)}. {advice.text}")
+    severity, sources = (
+        graded(remote / total, scene.thresholds.remote_severe_ratio),
+        (case.file("memory", "hugetlb.*.numa_stat"),),
+    )
+    return Found(severity, remote, summary, evidence, sources, advice, _numa_map(case, held=held))
+
+
+def cpuless_memory(case: Case) -> Outcome:
+    """Memory on a node without CPUs, such as CXL or a GPU's. No pinning brings a thread closer to it."""
+    scene = _several_nodes(case.scene)
+    if not (cpuless := _cpuless_nodes(case)):
+        return RuledOut("every NUMA node with memory has CPUs")
+    if not _is_notable(scene, held := _anon(case), cpuless):
+        return RuledOut("little of its memory is on a node without CPUs")
+    there, total = _bytes_on(held, cpuless), sum(held.values())
+    nodes = IdSet(node for node in cpuless if held.get(node))
+    kinds = {scene.machine.numa_nodes[node].kind for node in nodes}
+    of_gpus = kinds == {NumaNodeKind.GPU_MEMORY}
+    kind = "which has no CPUs" + "".join(f" ({name})" for each, name in _KIND_NAMES.items() if each in kinds)
+    summary = (
+        f"{percent(there / total)} of its memory ({size(there)} of {size(total)}) lies on NUMA node {nodes}, {kind}"
+    )
+    fast = local_nodes(scene.machine, case.cpus)
+    text = f"If that is not intended, bind its memory to node {fast}. Where its threads run makes no difference."
+    lines = (
+        (f"numactl --membind={fast} COMMAND",) if case.pod else ("# in its systemd unit", f"AllowedMemoryNodes={fast}")
+    )
+    advice = Advice(text, lines, "it restarts, and can run out of memory while the slow tier has room")
+    # A GPU's driver puts memory there on purpose, and with tiering the kernel keeps only cold pages there.
+    intended = of_gpus or scene.sample.balancing.tiering or (case.group.mems or fast) <= cpuless
+    evidence: dict[str, float | str] = {
+        "numa_nodes": str(nodes),
+        "cpuless_ratio": there / total,
+        "cpuless_bytes": there,
+    }
+    sources = (case.file("memory", "memory.numa_stat"),)
+    return Found(
+        Severity.INFO if intended else Severity.WARNING, there, summary, evidence, sources, advice, _numa_map(case)
+    )
 
 
 def spread_across_numa(case: Case) -> Outcome:
@@ -70,6 +172,8 @@ def spread_across_numa(case: Case) -> Outcome:
         return RuledOut("it is pinned, or confined to one node")
     if total < thresholds.min_memory_bytes:
         return _LITTLE_MEMORY
+    if _is_notable(scene, anon, _cpuless_nodes(case)):
+        raise Unknown("much of its memory is on a node without CPUs, so it may not fit the DRAM of one node")
     if reaches(memory_share := max(anon.values()) / total, thresholds.spread_ratio):
         return RuledOut("its memory lies mostly on one node")
     ran = known(case.threads.run_by_cpu or None, "its threads' last CPUs cannot be read")
@@ -123,7 +227,8 @@ def bound_memory_short(case: Case) -> Outcome:
         *(_NODE_FILE.format(node, "meminfo") for node in mems),
     )
     text = f"Move other work off that node{_largest_on(scene, mems.lowest, case)}, or stop binding memory."
-    lines = ("# kubelet", "memoryManagerPolicy: None") if case.pod else ("# in its systemd unit", "AllowedMemoryNodes=")
+    lines = remedies.kubelet_lines(scene, KubeletChange.UNBIND_MEMORY)
+    lines = lines if case.pod else ("# in its systemd unit", "AllowedMemoryNodes=")
     advice = Advice(text, lines, "unbound memory can end up remote" + f"; {remedies.DRAIN}" * bool(case.pod))
     if case.pod and scene.placement.static_memory is False:
         text += " The kubelet does not bind it: look for an NRI plugin or a script that writes cpuset.mems."
@@ -163,8 +268,11 @@ def remote_device(case: Case) -> Outcome:
         text = "Recreate the pod, and check that the device plugin reports each device's NUMA node."
         advice = Advice(text, (), "the pod restarts")
     else:
-        text = "Have the kubelet align CPUs with devices, which it does for pinned containers, and recreate the pod."
-        advice = Advice(text, ("# kubelet", "topologyManagerPolicy: single-numa-node"), remedies.KUBELET_RESTART)
+        text = (
+            "Have the kubelet align pinned containers with their devices (topologyManagerPolicy: single-numa-node), "
+            "and recreate the pod."
+        )
+        advice = Advice(text, remedies.kubelet_lines(scene, KubeletChange.PIN), remedies.KUBELET_RESTART)
     evidence = {"devices": names, "device_nodes": str(nodes), "cpu_nodes": str(near)}
     sources = (scene.placement.source, case.cpuset_file)
     return Found(Severity.WARNING, len(far), summary, evidence, sources, advice, _numa_map(case))
@@ -201,7 +309,7 @@ def _full_node(scene: Scene, node: int, ratio: float, rate: float) -> Found:
     lines: tuple[str, ...] = ()
     if scene.sample.pods and not scene.placement.static_memory:
         text += " The Static memory manager prevents this."
-        lines = ("# kubelet; it also needs reservedMemory", "memoryManagerPolicy: Static")
+        lines = remedies.kubelet_lines(scene, KubeletChange.BIND_MEMORY)
     sources = (_NODE_FILE.format(node, "numastat"), _NODE_FILE.format(node, "meminfo"))
     used = {
         each: figures.total_bytes and figures.total_bytes - (figures.free_bytes or 0)
@@ -222,15 +330,18 @@ def _full_node(scene: Scene, node: int, ratio: float, rate: float) -> Found:
 
 def _keep_local(case: Case, local: IdSet) -> Advice:
     if case.pod is None:
-        lines = ("# in its systemd unit", f"AllowedMemoryNodes={local}")
+        lines: tuple[str, ...] = ("# in its systemd unit", f"AllowedMemoryNodes={local}")
         return Advice("Bind its memory, and restart it.", lines, "it can run out of memory while other nodes have room")
     if not case.exclusive:
         return remedies.pin(case)
     recreate = "recreate the pod, since pages do not follow its CPUs. Check that it does not bind memory itself"
     if case.scene.placement.static_memory:
         return Advice(f"The memory manager is on, so {recreate}.", (), "the pod restarts")
-    lines = ("# kubelet; it also needs reservedMemory", "memoryManagerPolicy: Static")
-    return Advice(f"Turn on the Static memory manager, and {recreate}.", lines, remedies.DRAIN)
+    if case.scene.placement.by_nri:
+        lines = ("# the chart's values", "enforcement: {bindMemory: true}")
+        return Advice(f"Have the agent bind memory too, and {recreate}.", lines, "the pod restarts")
+    text = f"Turn on the Static memory manager (memoryManagerPolicy, with reservedMemory), and {recreate}."
+    return Advice(text, remedies.kubelet_lines(case.scene, KubeletChange.BIND_MEMORY), remedies.DRAIN)
 
 
 def _largest_on(scene: Scene, node: int, apart_from: Case | None = None) -> str:
@@ -245,16 +356,25 @@ def _several_nodes(scene: Scene) -> Scene:
 
 def _anon(case: Case) -> Mapping[int, int]:
     _several_nodes(case.scene)
-    return known(case.group.memory.anon or None, "its memory.numa_stat cannot be read")
+    return known(private_memory(case.group.memory) or None, "its memory.numa_stat cannot be read")
 
 
-def _numa_map(case: Case, ran_on: IdSet | None = None) -> tuple[NodePresence, ...]:
+def _cpuless_nodes(case: Case) -> IdSet:
+    machine = case.scene.machine
+    cpuless = IdSet(node.id for node in machine.numa_nodes.values() if not node.cpus and node.memory_bytes != 0)
+    return cpuless and cpuless - local_nodes(machine, case.cpus)
+
+
+def _numa_map(
+    case: Case, ran_on: IdSet | None = None, held: Mapping[int, int] | None = None
+) -> tuple[NodePresence, ...]:
+    held = held or private_memory(case.group.memory)
     devices = case.assignment.devices if case.assignment else ()
     return tuple(
         NodePresence(
             node.id,
             node.cpus & (ran_on or case.cpus),
-            case.group.memory.anon.get(node.id),
+            held.get(node.id),
             tuple(device.id for device in devices if node.id in device.numa_nodes),
         )
         for node in case.scene.machine.numa_nodes.values()

@@ -1,23 +1,23 @@
-"""The rules about getting a CPU, and keeping it: waiting, migration, affinity, and time lost to the host."""
+"""The rules about getting a CPU, and keeping it: waiting, affinity, load balancing and migration."""
 
 import math
-from typing import NamedTuple
 
 from numaward.diagnosis import remedies
-from numaward.diagnosis.cases import Case, Scene
-from numaward.diagnosis.rules.throttling import worst_above
+from numaward.diagnosis.cases import Case, Scene, User
 from numaward.diagnosis.verdicts import (
     Found,
     Outcome,
     RuledOut,
     Unknown,
+    cores,
     duration,
     graded,
     known,
     percent,
     reaches,
 )
-from numaward.model.findings import Advice, Severity
+from numaward.diagnosis.waiting import Waiting, heaviest, waiting_of
+from numaward.model.findings import Advice, Severity, Subject
 from numaward.model.idset import IdSet
 from numaward.model.quantity import Quantity
 
@@ -29,27 +29,18 @@ _UNCROWDED = Advice(
     (),
     "none",
 )
-_IDLE_CORES = 0.01
 _MOST_NAMED = 3
-
-
-class Waiting(NamedTuple):
-    run: float
-    wait: float
-    unexplained: float  # the part of `wait` that throttling cannot account for
-    source: str
-
-    @property
-    def ratio(self) -> float:
-        return self.unexplained / (self.unexplained + self.run) if self.run else 0
+_SPARE_BELOW = 0.5  # a CPU that was less busy than this had room
+_OVER_ITS_LIMIT = 1.1
+_TARGET_LOAD = 0.7  # of the CPUs, once a noisy neighbour is limited
 
 
 def cpu_contention(case: Case) -> Outcome:
-    thresholds, waiting = case.scene.thresholds, waiting_of(case)
-    if waiting.run < thresholds.min_run_seconds:
-        return _HARDLY_RAN
-    if not reaches(waiting.ratio, thresholds.wait_ratio):
-        throttled = reaches(waiting.wait / (waiting.wait + waiting.run), thresholds.wait_ratio)
+    scene, thresholds, waiting = case.scene, case.scene.thresholds, waiting_of(case)
+    if not _suffered(case, waiting):
+        throttled = waiting.run and reaches(waiting.wait / (waiting.wait + waiting.run), thresholds.wait_ratio)
+        if waiting.run < thresholds.min_run_seconds:
+            return _HARDLY_RAN
         return RuledOut("throttling explains its waiting" if throttled else "it seldom waited for a CPU")
     summary = (
         f"it waited for a CPU {percent(waiting.ratio)} of the time that it could run "
@@ -62,16 +53,88 @@ def cpu_contention(case: Case) -> Outcome:
         "cpus": str(case.reach),
     }
     try:
-        busy = evidence["cpus_busy_ratio"] = case.scene.busy(case.reach)
+        busy, at_home = scene.busy(case.reach), scene.busy(case.home_cpus)
+        evidence["cpus_busy_ratio"] = busy
         summary += f", and its CPUs were {percent(busy)} busy"
     except Unknown:
-        busy = 0
-    crowded = reaches(busy, thresholds.busy_ratio)
-    if rivals := _neighbours(case):
-        evidence["busiest_neighbours"] = ",".join(f"{rival.subject}({used:.2f})" for used, rival in rivals)
-    severity = graded(waiting.ratio, thresholds.wait_severe_ratio) if crowded else Severity.INFO
-    advice = _more_cpu(case, waiting, busy, rivals) if crowded else _UNCROWDED
-    return Found(severity, waiting.ratio, summary, evidence, (waiting.source, _STAT), advice)
+        busy = at_home = 0
+    users = scene.users_of(case.reach)
+    if rivals := [each for each in users[: _MOST_NAMED + 1] if each.subject != case.subject][:_MOST_NAMED]:
+        evidence["busiest_neighbours"] = ",".join(f"{rival.subject}({rival.cores:.2f})" for rival in rivals)
+    severity, sources = graded(waiting.ratio, thresholds.wait_severe_ratio), (waiting.source, _STAT)
+    if not reaches(busy, thresholds.busy_ratio):
+        if not (reaches(at_home, thresholds.pool_busy_ratio) and reaches(waiting.ratio, thresholds.wait_severe_ratio)):
+            return Found(Severity.INFO, waiting.ratio, summary, evidence, sources, _UNCROWDED)
+        summary += f", but it ran on {case.home_cpus}, at {percent(at_home)}"
+        text = "Its threads queue on a few CPUs while others are idle. Look for threads that are bound to the same CPU."
+        advice = Advice(text, ("grep Cpus_allowed_list /proc/PID/task/*/status",), "none")
+        return Found(severity, waiting.ratio, summary, evidence, sources, advice)
+    culprit = heaviest(users, busy * len(case.reach))
+    if culprit and not _is_own(culprit.subject, case):
+        summary += f"; the noisy neighbour {culprit.subject} used {cores(culprit.cores)} of them"
+        advice = _restrain(case, culprit, busy)
+        return Found(severity, waiting.ratio, summary, evidence, sources, advice, culprit=culprit.subject)
+    if culprit and any(_is_victim(other, case) for other in scene.cases):
+        return RuledOut("it is the noisy neighbour: it fills the CPUs that others wait for")
+    return Found(severity, waiting.ratio, summary, evidence, sources, _more_cpu(case, waiting, busy, users))
+
+
+def threads_stacked(case: Case) -> Outcome:
+    """Threads that queue on one CPU while another of theirs is idle, because the kernel moves none between them."""
+    scene, thresholds = case.scene, case.scene.thresholds
+    unbalanced = case.cpus & scene.window.after.unbalanced_cpus
+    if not unbalanced or len(case.cpus) == 1:
+        return RuledOut("the kernel balances its CPUs")
+    waiting = waiting_of(case)
+    if not _suffered(case, waiting):
+        return RuledOut("it seldom waited for a CPU")
+    loads = {cpu: scene.busy(IdSet([cpu])) for cpu in case.cpus}
+    full = IdSet(cpu for cpu in case.home_cpus if reaches(loads.get(cpu, 0), thresholds.busy_ratio))
+    spare = IdSet(cpu for cpu, load in loads.items() if load < _SPARE_BELOW)
+    # Isolated CPUs beside a balanced cpuset are idle by design.
+    if not (spare and full and (full & unbalanced or (case.exclusive and spare & unbalanced))):
+        return RuledOut("it did not queue on an isolated CPU while another was idle")
+    at_boot = bool(unbalanced & scene.machine.isolated_cpus)
+    how = "isolcpus" if at_boot else "a cpuset partition"
+    summary = (
+        f"its threads are stacked on CPUs {full} and waited {percent(waiting.ratio)} of the time, while {spare} had "
+        f"room: the kernel does not balance the isolated CPUs {unbalanced} ({how})"
+    )
+    evidence: dict[str, float | str] = {
+        "isolated_cpus": str(unbalanced),
+        "busy_cpus": str(full),
+        "idle_cpus": str(spare),
+    }
+    undo = "take `domain` out of isolcpus" if at_boot else "let its cpuset be balanced (cpu-load-balancing.crio.io)"
+    text = f"Bind each of its threads to a CPU of its own, or else {undo}."
+    lines = ("env:", "  - {name: OMP_PROC_BIND, value: spread}  # OpenMP; others call sched_setaffinity")
+    advice = Advice(text, lines, "the pod restarts" + ", or the node does" * at_boot)
+    source = "/sys/devices/system/cpu/isolated" if at_boot else case.file("cpuset", "cpuset.cpus.partition")
+    severity = graded(waiting.ratio, thresholds.wait_severe_ratio)
+    return Found(
+        severity,
+        waiting.ratio,
+        summary,
+        evidence | {"wait_ratio": waiting.ratio},
+        (source, waiting.source, _STAT),
+        advice,
+    )
+
+
+def bpf_scheduler(scene: Scene) -> Outcome:
+    name = known(scene.window.after.bpf_scheduler, "sys/kernel/sched_ext cannot be seen")
+    if not name:
+        return RuledOut("the kernel's own scheduler runs")
+    summary = f"the BPF scheduler {name} runs (sched_ext), and CPU limits and requests may do nothing under it"
+    over = [c for used, c in scene.users if c.group.quota and used > _OVER_ITS_LIMIT * c.group.quota.cores]
+    if over and over[0].group.quota:
+        used, limit = over[0].used_cores or 0, over[0].group.quota.cores
+        summary += f": {over[0].subject} used {cores(used)} under a limit of {limit:g}"
+    text = "Check that this scheduler honours cpu.max and cpu.weight. If it does not, stop it."
+    advice = Advice(text, ("systemctl stop scx scx_loader  # or whatever loaded it",), "what it was loaded for is lost")
+    felt = over or any(_is_crowded(case) for case in scene.cases)
+    sources = ("/sys/kernel/sched_ext/state",)
+    return Found(Severity.WARNING if felt else Severity.INFO, 0, summary, {"scheduler": name}, sources, advice)
 
 
 def narrow_affinity(case: Case) -> Outcome:
@@ -121,72 +184,63 @@ def cpu_migration(case: Case) -> Outcome:
     return Found(Severity.WARNING, moves / run, summary, evidence, (_THREAD_FILE + "sched",), remedies.pin(case))
 
 
-def host_interference(case: Case) -> Outcome:
-    if case.used_cores is not None and case.used_cores < _IDLE_CORES and not case.exclusive:
-        return _HARDLY_RAN
-    return interference_on(case.scene, case.reach)
+def _suffered(case: Case, waiting: Waiting) -> bool:
+    """Whether it waited much. A workload that is starved runs little, so its waiting counts towards the minimum."""
+    thresholds = case.scene.thresholds
+    wanted = waiting.run + (waiting.unexplained if reaches(waiting.ratio, 0.5) else 0)
+    return wanted >= thresholds.min_run_seconds and reaches(waiting.ratio, thresholds.wait_ratio)
 
 
-def interference_on(scene: Scene, cpus: IdSet) -> Outcome:
-    shares, thresholds = scene.cpu_shares(cpus), scene.thresholds
-    interrupts = shares.irq + shares.softirq
-    evidence: dict[str, float | str] = {"cpus": str(cpus), "steal_ratio": shares.steal, "interrupt_ratio": interrupts}
-    if reaches(shares.steal, thresholds.steal_ratio):
-        summary = f"the hypervisor took {percent(shares.steal)} of the time of CPUs {cpus}"
-        text = "Move the work to another node, or to an instance type with dedicated CPUs."
-        advice = Advice(text, ("kubectl cordon NODE",) if scene.sample.pods else (), "a restart, or a dearer machine")
-        return Found(Severity.WARNING, shares.steal, summary, evidence, (_STAT,), advice)
-    if not reaches(interrupts, thresholds.interrupt_ratio):
-        return RuledOut("little time went to steal or interrupts")
-    sources = [_STAT]
-    if loudest := _loudest_interrupts(scene, cpus):
-        evidence["busiest_interrupts"] = ", ".join(loudest)
-        sources.append("/proc/interrupts")
-    if scene.machine.online_cpus - cpus:
-        lines = ("# irqbalance's environment", f"IRQBALANCE_BANNED_CPULIST={cpus}")
-        advice = Advice("Steer the interrupts to other CPUs, or move the pod.", lines, "those CPUs take the load")
+def _is_crowded(case: Case) -> bool:
+    try:
+        return _suffered(case, waiting_of(case)) and reaches(
+            case.scene.busy(case.reach), case.scene.thresholds.busy_ratio
+        )
+    except Unknown:
+        return False
+
+
+def _is_victim(case: Case, suspect: Case) -> bool:
+    if case is suspect or not case.reach & suspect.reach or not _is_crowded(case):
+        return False
+    culprit = heaviest(case.scene.users_of(case.reach), case.scene.busy(case.reach) * len(case.reach))
+    return bool(culprit and culprit.subject == suspect.subject and not _is_own(suspect.subject, case))
+
+
+def _is_own(user: Subject, case: Case) -> bool:
+    """Whether it is the workload itself or a cgroup within it."""
+    return f"{user.cgroup}/".startswith(f"{case.subject.cgroup}/")
+
+
+def _restrain(case: Case, culprit: User, busy: float) -> Advice:
+    """The advice about a noisy neighbour. It is the same for all of its victims, so that they read as one story."""
+    cpus = len(case.reach)
+    room = _TARGET_LOAD * cpus - (busy * cpus - culprit.cores)
+    limit = remedies.round_down(max(room, culprit.cores / 4))
+    text = (
+        f"Give {culprit.subject} a CPU limit that leaves room for the others, or move it. "
+        "Higher requests for those that wait help too."
+    )
+    if culprit.subject.pod:
+        lines: tuple[str, ...] = (f"# in {culprit.subject}; its request may be no higher", "resources:")
+        lines += (f'  limits: {{cpu: "{Quantity(round(limit * 1000))}"}}',)
     else:
-        advice = Advice("Move it, or the traffic that raises the interrupts, to another node.", (), "a restart")
-    summary = f"interrupts took {percent(interrupts)} of the time of CPUs {cpus}"
-    return Found(Severity.WARNING, interrupts, summary, evidence, tuple(sources), advice)
+        lines = remedies.quota_lines(culprit.subject.cgroup or "", limit)
+    return Advice(text, lines, f"{culprit.subject} gets slower")
 
 
-def waiting_of(case: Case) -> Waiting:
-    """The time run and waited, from threads' schedstat or else cgroup pressure. Both count throttling as waiting."""
-    scene, threads = case.scene, case.activity
-    if threads and threads.run_ns is not None and threads.wait_ns is not None:
-        run, wait, source = threads.run_ns / 1e9, threads.wait_ns / 1e9, _THREAD_FILE + "schedstat"
-        span = threads.seconds * max(1, threads.busy_threads)
-    else:
-        missing = f"{case.no_threads}, and there is no cpu.pressure"
-        wait = known(scene.growth(case.group, "cpu_pressure.waiting_us"), missing) / 1e6
-        run, source, span = scene.used_seconds(case.group), case.file("pressure", "cpu.pressure"), scene.seconds
-    # At worst, every busy thread waited through the whole of each throttled period.
-    levels = scene.throttled(case.group) if case.group.quota else None, worst_above(case)
-    throttled = span * min(1, sum(level.of_wall for level in levels if level))
-    return Waiting(run, wait, max(0, wait - throttled), source)
-
-
-def _neighbours(case: Case) -> list[tuple[float, Case]]:
-    rivals: list[tuple[float, Case]] = []
-    for used, other in case.scene.users:
-        if used < 5 * _IDLE_CORES or len(rivals) == _MOST_NAMED:
-            break
-        nested = other.group in case.ancestors or case.group in other.ancestors
-        if other is not case and not nested and other.reach & case.reach:
-            rivals.append((used, other))
-    return rivals
-
-
-def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[float, Case]]) -> Advice:
+def _more_cpu(case: Case, waiting: Waiting, busy: float, users: list[User]) -> Advice:
     used = case.used_cores or waiting.run / case.scene.seconds
-    wanted = remedies.round_up(used / (1 - waiting.ratio))
+    wanted = remedies.round_up(used / max(0.01, 1 - waiting.ratio))
     if case.exclusive or used >= 0.9 * busy * len(case.reach) > 0:
+        if pool := remedies.smaller_pool(case, len(case.reach)):
+            return pool
         text = "Its own threads fill its CPUs: run fewer of them, or give it more CPUs or replicas."
         lines = remedies.limit_lines(case, case.group.path, math.ceil(wanted))
         lines = lines if case.exclusive and remedies.fits(case, math.ceil(wanted)) else ()
         return Advice(text, lines, "less work at once, or more of the cluster")
-    others = f"; or move its busiest neighbour, {rivals[0][1].subject}" if rivals else ""
+    seen = sum(each.cores for each in users) >= busy * len(case.reach) / 2
+    others = "; or move some work off this node" if seen else ". Most of the load was not seen in any pod"
     if case.pod is None:
         lines = ("# in its systemd unit", "CPUWeight=500")
         return Advice(f"Raise its CPU weight{others}.", lines, "its neighbours wait instead")
@@ -201,13 +255,3 @@ def _more_cpu(case: Case, waiting: Waiting, busy: float, rivals: list[tuple[floa
         return Advice(text, (), "more of the cluster")
     text = f"Raise its CPU request, which sets its share of busy CPUs, to at least what it needs{others}."
     return Advice(text, lines, "it reserves more of the node, and may be scheduled elsewhere")
-
-
-def _loudest_interrupts(scene: Scene, cpus: IdSet) -> list[str]:
-    earlier = scene.before.interrupts
-    raised = {
-        name: sum(count - earlier[name].get(cpu, 0) for cpu, count in counts.items() if cpu in cpus)
-        for name, counts in scene.window.after.interrupts.items()
-        if name in earlier
-    }
-    return [name for name in sorted(raised, key=lambda name: -raised[name])[:_MOST_NAMED] if raised[name] > 0]

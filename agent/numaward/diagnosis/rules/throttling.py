@@ -1,9 +1,10 @@
 """The rules about CFS quotas: a container's own, and those above it."""
 
 import re
+from dataclasses import replace
 
 from numaward.diagnosis.cases import Case, Throttled
-from numaward.diagnosis.remedies import limit_lines, quota_lines, round_up
+from numaward.diagnosis.remedies import limit_lines, quota_lines, round_up, smaller_pool
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, cores, duration, graded, percent, reaches
 from numaward.model.findings import Advice, Evidence, Rule, Severity
 
@@ -147,6 +148,14 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
     measured, limit = case.scene.window.limit_advice.get(case.group.path), _higher_limit(case, level)
     if case.exclusive:
         return _lift_quota(case)
+    release, old_kernel = _release(case), ""
+    if rule is Rule.QUOTA_STRANDED and release and release < _SLICES_EXPIRED_BEFORE:
+        old_kernel = " Kernels before 5.4 can lose unused slices outright, so a newer one helps too."
+    # Below one CPU, even a single thread is throttled.
+    if (pool := smaller_pool(case, level.quota.cores)) and level.quota.cores >= 1:
+        return replace(pool, text=f"{pool.text} If it then falls behind, raise the limit, or add replicas.{old_kernel}")
+    if limit >= len(case.group.cpus or case.scene.machine.online_cpus):
+        return _remove_limit(case)
     step = "double it" if limit >= 2 * level.quota.cores else f"try {cores(limit)}"
     if measured and measured.low_cores and measured.high_cores:
         low, high = round_up(measured.low_cores), round_up(measured.high_cores)
@@ -162,25 +171,34 @@ def _raise_limit(case: Case, level: Throttled, rule: Rule) -> Advice:
         text += (
             f" Or size its thread pools to the limit{' and the CPUs that it runs on' * (rule is Rule.QUOTA_STRANDED)}."
         )
-    release = _release(case)
-    if rule is Rule.QUOTA_STRANDED and release and release < _SLICES_EXPIRED_BEFORE:
-        text += " Kernels before 5.4 can lose unused slices outright, so a newer one helps too."
+    text += old_kernel
     if rule is Rule.BURSTS_THROTTLED and level.quota.burst_us == 0 and case.pod is None:
         text += " This kernel also has CFS burst."
     price = "its neighbours get less CPU when it bursts"
     if case.guaranteed:
         price = "it reserves more of the node; dropping the limit instead would end its Guaranteed class"
-    return Advice(text, limit_lines(case, level.path, limit), price)
+    return Advice(text, limit_lines(case, level.path, limit) + (pool.change if pool else ()), price)
+
+
+def _remove_limit(case: Case) -> Advice:
+    text = "Remove the limit: only one as large as all of its CPUs would end the throttling. Or run fewer threads."
+    if case.pod is None:
+        return Advice(text, ("# in its systemd unit", "CPUQuota="), "its neighbours get less CPU when it bursts")
+    price = "its neighbours get less CPU when it bursts" + ", and it is no longer Guaranteed" * case.guaranteed
+    return Advice(text, ("resources:", "  limits: {cpu: null}"), price)
 
 
 def _higher_limit(case: Case, level: Throttled) -> float:
-    """The limit to advise, capped by the number of CPUs, above which no limit can bind."""
+    """The limit to advise, capped by the number of its CPUs and of its busy threads, above which no limit binds."""
     own = level.quota == case.group.quota  # a parent's larger quota serves others too, and has its own samples
     measured = case.scene.window.limit_advice.get(case.group.path if own else level.path)
     wanted = measured.high_cores if measured and measured.high_cores else 2 * level.quota.cores
-    return min(
-        round_up(wanted), max(len(case.group.cpus or case.scene.machine.online_cpus), round_up(1.1 * level.quota.cores))
-    )
+    most = len(case.group.cpus or case.scene.machine.online_cpus)
+    threads = case.activity
+    # Short-lived processes are not seen, so the threads that were must account for what it used.
+    if own and threads and threads.busy_threads > max(level.quota.cores, case.used_cores or 0):
+        most = min(most, threads.busy_threads)
+    return min(round_up(wanted), max(most, round_up(1.1 * level.quota.cores) if most <= level.quota.cores else 0))
 
 
 def _lift_quota(case: Case) -> Advice:

@@ -22,7 +22,7 @@ _ROUNDS_TRUSTED = 10  # a process seldom changes cgroup once its runtime has pla
 Folders = Mapping[str, str]  # by each thread's id, what comes before that id in the path of its folder
 
 
-class _Membership(NamedTuple):
+class Membership(NamedTuple):
     """A process's cgroup, as the reader's cgroup namespace shows it."""
 
     names: tuple[str, ...]
@@ -41,7 +41,7 @@ class ThreadFinder:
     """Finds cgroups' threads, for one caller at a time. Call `next_round` whenever time has passed."""
 
     def __init__(self) -> None:
-        self._memberships: dict[str, tuple[_Membership | None, bool]] = {}  # by pid, with whether two looks have agreed
+        self._memberships: dict[str, tuple[Membership | None, bool]] = {}  # by pid, with whether two looks have agreed
         self._by_name: dict[str, list[str]] | None = None  # pids, under each name in their cgroup's path
         self._scans = 0
 
@@ -60,7 +60,7 @@ class ThreadFinder:
             self._by_name = self._scan(root)
         threads: dict[str, str] = {}
         for pid in self._by_name.get(group[-1], ()):
-            if (cgroup := _read_membership(root, pid)) and cgroup.lies_in(group):  # its id may have been reused
+            if (cgroup := read_membership(root, pid)) and cgroup.lies_in(group):  # its id may have been reused
                 threads |= _threads_of(root, pid)
         return threads
 
@@ -70,7 +70,7 @@ class ThreadFinder:
         for pid in sorted(filter(_is_id, root.names("proc"))):
             known, settled = self._memberships.get(pid, (None, False))
             trusted = settled and (int(pid) + self._scans) % _ROUNDS_TRUSTED
-            cgroup = known if trusted else _read_membership(root, pid)
+            cgroup = known if trusted else read_membership(root, pid)
             memberships[pid] = cgroup, cgroup is not None and cgroup == known
             for name in set(cgroup.names) if cgroup else ():
                 by_name[name].append(pid)
@@ -98,7 +98,7 @@ def _listed(root: Root, mounts: CgroupMounts, path: str, group: tuple[str, ...],
     for member in (*pids, *tids):
         if member in threads or not _is_id(member):
             continue
-        if (cgroup := _read_membership(root, member)) and not cgroup.lies_in(group):
+        if (cgroup := read_membership(root, member)) and not cgroup.lies_in(group):
             outsiders = True
         else:
             threads |= _threads_of(root, member)
@@ -113,12 +113,12 @@ def _threads_of(root: Root, pid: str) -> dict[str, str]:
     return dict.fromkeys(sorted(root.names(f"proc/{pid}/task")), f"proc/{pid}/task/")
 
 
-def _read_membership(root: Root, pid: str) -> _Membership | None:
+def read_membership(root: Root, pid: str) -> Membership | None:
     text = root.read(f"proc/{pid}/cgroup") or ""
     line = _V1_LINE.search(text) or _V2_LINE.search(text)
     if not line:
         return None
-    return _Membership(tuple(name for name in line[1].split("/") if name not in ("", "..")), line[1].startswith("/.."))
+    return Membership(tuple(name for name in line[1].split("/") if name not in ("", "..")), line[1].startswith("/.."))
 
 
 def _is_id(name: str) -> bool:

@@ -28,3 +28,14 @@ def read_interrupts(root: Root) -> dict[str, dict[int, int]]:
             pairs = zip(cpus, counts, strict=True)
             interrupts[name] = {cpu: count for cpu, text in pairs if text != "0" and (count := parse_number(text))}
     return interrupts
+
+
+def read_softirqs(root: Root) -> dict[str, dict[int, int]]:
+    """Counts by a name such as `NET_RX`, then by CPU."""
+    heading, *lines = (root.read("proc/softirqs") or "").split("\n")
+    cpus = [int(cpu) for cpu in _HEADING.findall(heading)]
+    rows = (line.partition(":") for line in lines if ":" in line)
+    return {
+        name.strip(): {cpu: parse_number(text) or 0 for cpu, text in zip(cpus, counts.split(), strict=False)}
+        for name, _, counts in rows
+    }

@@ -15,7 +15,7 @@ from numaward.placement.explain.trials import Trials, changes_between, resources
 from numaward.placement.policy import PodLevel, Policy
 from numaward.placement.state import NodeState
 
-_STARTING_VALUES = {CPU: Quantity(100), MEMORY: Quantity.of(256 << 20)}  # for a container that sets nothing
+_PLACEHOLDERS = {CPU: Quantity(500), MEMORY: Quantity.of(256 << 20)}  # also the least that a new limit gets
 _NOUNS = {CPU: "CPU", MEMORY: "memory"}
 
 
@@ -66,7 +66,7 @@ def pinning_fixes(node: NodeState, pod: Pod, trials: Trials) -> Iterator[Fix]:
             steps.insert(0, f"turn on the static CPU manager{reserving}")
             drain = "the node must be drained and its CPU checkpoint removed (check with `numaward preflight`)"
             prices.insert(0, drain if node.setup.owner is Owner.KUBELET else restart_price(node.setup))
-        summary = ", and ".join(steps)
+        summary = ", and ".join(steps) + _placeholders(pod, edited)
         kind = FixKind.SETTINGS if setting_changes else FixKind.MANIFEST
         changes = (*setting_changes, *changes_between(pod, edited))
         yield Fix(kind, summary[:1].upper() + summary[1:], "; ".join(prices), placed.containers, changes)
@@ -98,11 +98,14 @@ def _guaranteed(pod: Pod, pick: Callable[[list[Quantity]], Quantity], step: int)
     """The pod with requests equal to limits everywhere, and with whole CPUs where pinning is the aim."""
     edited, aims = replace(pod, resources=None), _meant_for_pinning(pod)
     for container in pod.containers:
-        for resource, start in _STARTING_VALUES.items():
+        for resource, start in _PLACEHOLDERS.items():
             sides = container.resources.requests, container.resources.limits
             if pod.resources and container in aims[:1] and not any(side.get(resource) for side in sides):
                 sides = _left_over(pod, pod.resources.requests), _left_over(pod, pod.resources.limits)
             size = pick([side[resource] for side in sides if side.get(resource)] or [start])
+            if container not in aims and size != (limit := container.resources.limits.get(resource)):
+                # A request says what it usually needs. As a limit, a small one would throttle or kill it.
+                size = max(size, min(limit or start, start))
             if resource == CPU and (container in aims or size.is_whole):
                 size = Quantity.of(-(-size.units // step) * step)
             edited = with_amount(edited, container.name, resource, size, limit_too=True)
@@ -123,6 +126,20 @@ def _steps(pod: Pod, edited: Pod, lowering: bool) -> list[str]:
         if _cpu(old) and _cpu(new).is_whole and _cpu(new) not in (_cpu(old), old.resources.limits.get(CPU)):
             steps.append(f"round the CPUs of {new.name} up to {_cpu(new)}")
     return steps
+
+
+def _placeholders(pod: Pod, edited: Pod) -> str:
+    """A remark on the amounts that the fix had to invent, if there are any."""
+    invented = [
+        f"{size} of {noun} for {new.name}"
+        for old, new in zip(pod.containers, edited.containers, strict=True)
+        for resource, noun in _NOUNS.items()
+        if (size := new.resources.limits[resource])
+        not in (old.resources.requests.get(resource), old.resources.limits.get(resource))
+        if not (resource == CPU and _cpu(old) and size.is_whole)
+        if not (pod.resources and size > _PLACEHOLDERS[resource])
+    ]
+    return f". Put real needs in place of these placeholders: {some(invented)}" if invented else ""
 
 
 def _prices(pod: Pod, edited: Pod) -> list[str]:

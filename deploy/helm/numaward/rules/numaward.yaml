@@ -47,7 +47,7 @@ groups:
       or 0 * cluster:numaward_agents:count
   - record: cluster:numaward_pods_with_findings:count
     expr: |-
-      count by (cluster) (group by (cluster, node, namespace, pod) (numaward_findings{severity!="info", rule!~"numa-node-full|shared-pool-squeezed|host-interference"}))
+      count by (cluster) (group by (cluster, node, namespace, pod) (numaward_findings{severity!="info", rule!~"numa-node-full|shared-pool-squeezed|host-interference|direct-reclaim|compaction-stalls|numa-balancing|tlb-shootdowns|bpf-scheduler|thermal-throttling|low-frequency"}))
       or 0 * cluster:numaward_agents:count
   - record: cluster_rule:numaward_findings:count
     expr: count by (cluster, rule) (numaward_findings{severity!="info"})
@@ -60,7 +60,7 @@ groups:
   - record: workload_rule:numaward_pods_with_findings:top
     expr: |-
       topk by (cluster) (25, count by (cluster, namespace, workload, rule) (
-      (group by (cluster, node, namespace, pod, rule) (numaward_findings{severity!="info", rule!~"numa-node-full|shared-pool-squeezed|host-interference"}))
+      (group by (cluster, node, namespace, pod, rule) (numaward_findings{severity!="info", rule!~"numa-node-full|shared-pool-squeezed|host-interference|direct-reclaim|compaction-stalls|numa-balancing|tlb-shootdowns|bpf-scheduler|thermal-throttling|low-frequency"}))
       * on (cluster, node, namespace, pod) group_left (workload)
       topk by (cluster, node, namespace, pod) (1, pod:numaward_workload:info)))
   - record: workload:numaward_throttled_ratio:top
@@ -76,7 +76,7 @@ groups:
 - name: numaward.alerts
   rules:
   - alert: NumawardPodThrottled
-    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", rule=~"limit-too-low|quota-stranded|bursts-throttled|throttled-by-parent|pinned-with-quota"}[3m]))
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"limit-too-low|quota-stranded|bursts-throttled|throttled-by-parent|pinned-with-quota"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -88,7 +88,7 @@ groups:
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodthrottled
   - alert: NumawardPodWaitingForCPU
-    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", rule=~"cpu-contention|narrow-affinity"}[3m]))
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"cpu-contention|narrow-affinity|threads-stacked", culprit=""}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -99,8 +99,20 @@ groups:
         kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodwaitingforcpu
+  - alert: NumawardNoisyNeighbour
+    expr: max by (cluster, node, culprit, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"cpu-contention", culprit!=""}[3m]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: One workload fills the CPUs that others wait for.
+      description: '{{ $labels.culprit }} fills the CPUs of {{ $labels.node }}, and other pods wait for them.'
+      command: |-
+        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardnoisyneighbour
   - alert: NumawardPinningBroken
-    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", rule=~"pin-not-applied|core-shared"}[3m]))
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"pin-not-applied|core-shared|tasks-on-pinned|interrupts-on-pinned"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -112,7 +124,7 @@ groups:
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpinningbroken
   - alert: NumawardPodMisaligned
-    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", rule=~"remote-memory|remote-device"}[3m]))
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"remote-memory|remote-huge-pages|cpuless-memory|remote-device"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -123,8 +135,20 @@ groups:
         kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodmisaligned
+  - alert: NumawardPodStalledOnMemory
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"memory-limit-stalls|memory-stalls"}[3m]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A pod stalls on memory.
+      description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} stalls on memory: {{ $labels.rule }}.'
+      command: |-
+        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+      dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
+      runbook_url: docs/runbook.md#numawardpodstalledonmemory
   - alert: NumawardBoundMemoryShort
-    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", rule=~"bound-memory-short"}[3m]))
+    expr: max by (cluster, node, namespace, pod, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"bound-memory-short"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -136,7 +160,7 @@ groups:
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardboundmemoryshort
   - alert: NumawardNumaNodeFull
-    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", rule=~"numa-node-full"}[3m]))
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"numa-node-full"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -148,7 +172,7 @@ groups:
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardnumanodefull
   - alert: NumawardSharedPoolSqueezed
-    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", rule=~"shared-pool-squeezed"}[3m]))
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"shared-pool-squeezed"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -160,7 +184,7 @@ groups:
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardsharedpoolsqueezed
   - alert: NumawardHostInterference
-    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", rule=~"host-interference"}[3m]))
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"host-interference"}[3m]))
     for: 15m
     labels:
       severity: warning
@@ -171,6 +195,42 @@ groups:
         kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardhostinterference
+  - alert: NumawardMemoryManagementCostly
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"direct-reclaim|compaction-stalls|numa-balancing|tlb-shootdowns"}[3m]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A node loses time to managing memory.
+      description: '{{ $labels.node }} loses time to managing memory: {{ $labels.rule }}.'
+      command: |-
+        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardmemorymanagementcostly
+  - alert: NumawardCPUsSlowed
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"thermal-throttling|low-frequency"}[3m]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A node has CPUs that run slower than they should.
+      description: '{{ $labels.node }} has CPUs that run slower than they should: {{ $labels.rule }}.'
+      command: |-
+        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardcpusslowed
+  - alert: NumawardBPFScheduler
+    expr: max by (cluster, node, rule) (max_over_time(numaward_findings{severity!="info", caused_by="", rule=~"bpf-scheduler"}[3m]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A node runs a BPF scheduler that may ignore limits and requests.
+      description: '{{ $labels.node }} runs a BPF scheduler that may ignore limits and requests.'
+      command: |-
+        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+      dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
+      runbook_url: docs/runbook.md#numawardbpfscheduler
   - alert: NumawardRejectionsWhileFragmented
     expr: |-
       node_resource:numaward_largest_aligned_pod:max
