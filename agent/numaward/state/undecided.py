@@ -36,8 +36,8 @@ def settled(decision: Decision, node: NodeState, pod: Pod) -> Decision:
     if unmodelled and pod.resources and decision.admitted:
         as_one = Pod(pod.ref, (Container("pod", pod.resources),), overhead=pod.overhead)
         if not (whole := admit(node, as_one).decision).admitted:
-            doubt = f"it may be admitted, but is rejected ({whole.reason}) if its whole budget is aligned"
-            return _undecided(decision, doubt, unmodelled, node.shared_cpus)
+            risk = f"it may be admitted, but is rejected ({whole.reason}) if its whole budget is aligned"
+            return _undecided(decision, risk, unmodelled, node.shared_cpus)
     gaps = [gap for gap in decision.unchecked if gap.unknowns]
     # Each gap is tried alone first, so that the message names only what matters.
     for blamed in [*([gap] for gap in gaps), *([gaps] if gaps[1:] else [])]:

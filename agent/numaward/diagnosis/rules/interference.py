@@ -85,7 +85,9 @@ def tasks_on_pinned(case: Case) -> Outcome:
     foreign = (shares.user + shares.nice + shares.system) * len(own) - used
     if not reaches(foreign - _TICK_ERROR * used, thresholds.foreign_task_ratio):
         return RuledOut("little else ran on its CPUs")
-    intruders = [each for each in scene.users_of(own) if each.subject != case.subject and each.cores >= foreign / 4]
+    # Without its threads, a workload is only known to be allowed there.
+    unseen = {other.subject for _, other in scene.users if other is case or not other.activity}
+    intruders = [each for each in scene.users_of(own) if each.subject not in unseen and each.cores >= foreign / 4]
     try:
         waited = waiting_of(case).ratio
     except Unknown:
