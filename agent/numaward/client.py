@@ -14,6 +14,7 @@ import math
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ from numaward.paths import find_socket, grpc_target
 from numaward.v1 import agent_pb2 as pb
 from numaward.v1.agent_pb2_grpc import AgentServiceStub
 from numaward.wire.specs import encode_spec
-from numaward.wire.times import duration
+from numaward.wire.times import duration, timestamp
 
 __all__ = ["AgentError", "Client", "Unreachable"]
 
@@ -168,9 +169,29 @@ class Client:
         with self._translated():
             return self._stub.Diagnose(request, timeout=self._timeout + max(window or 0, 0))
 
-    def findings(self, target: str | None = None, *, since: float | None = None) -> pb.ListFindingsResponse:
-        """The episodes of the last `since` seconds, or all that the agent keeps. The pod need not exist any more."""
-        request = pb.ListFindingsRequest(target=target, since=None if since is None else duration(since))
+    def findings(
+        self,
+        target: str | None = None,
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        since_time: datetime | None = None,
+        until_time: datetime | None = None,
+        by_time: bool = False,
+    ) -> pb.ListFindingsResponse:
+        """The episodes of a range of time, or all that the agent keeps. The pod need not exist any more.
+
+        `since` and `until` are in seconds before now; `since_time` and `until_time` give dates in their place. The
+        answer's `target_problem` is set if the target names no pod, running or remembered.
+        """
+        request = pb.ListFindingsRequest(
+            target=target,
+            since=None if since is None else duration(since),
+            until=None if until is None else duration(until),
+            since_time=None if since_time is None else timestamp(since_time.timestamp()),
+            until_time=None if until_time is None else timestamp(until_time.timestamp()),
+            by_time=by_time,
+        )
         with self._translated():
             return self._stub.ListFindings(request, timeout=self._timeout)
 

@@ -13,6 +13,7 @@ from numaward.host.root import DirectoryRoot
 from numaward.host.snapshot import earlier_root, stored_gpus, taken_at
 from numaward.host.topology import read_machine
 from numaward.model.errors import InputError
+from numaward.model.history import Query
 from numaward.model.kubelet import FOLDER, SOCKET
 from numaward.model.observation import LimitAdvice
 from numaward.model.settings import DEFAULT_POLICY
@@ -178,8 +179,8 @@ def test_format_1_opens_whole(unpacked):
         assert stored_policy(root) == DEFAULT_POLICY
         assert [each.id for each in stored_allocations(root)] == ["f1", "b2", "a3"]
         assert [each.id for each in stored_listing(root).allocations] == ["f1", "b2", "a3"]
-        assert [episode.finding for episode in SnapshotNode(root).history(None, 3600)[0]] == [finding()]
-        assert SnapshotNode(root).history(None, 600) == ([], None)
+        assert [episode.finding for episode in SnapshotNode(root).episodes()] == [finding()]
+        assert SnapshotNode(root).history(Query(since=SnapshotNode(root).now() - 600)).episodes == ()
 
 
 @pytest.mark.parametrize("kept", [0, 20, 5000, -40, -1])

@@ -1,12 +1,14 @@
 import gzip
 import json
 import time
+from dataclasses import replace
 
 import pytest
 
 from numaward.host.root import MemoryRoot
 from numaward.model.errors import InputError
-from numaward.model.history import Episode
+from numaward.model.findings import Severity
+from numaward.model.history import Episode, Phase, Query, without_phases
 from numaward.nodes.local import LocalOptions, RootNode
 from numaward.store.history import FILE_NAME, History, read_history
 from tests.support.findings import diagnosis, finding
@@ -14,6 +16,10 @@ from tests.support.needs import REPOSITORY
 
 FORMAT_1 = REPOSITORY / "tests/data/history/format-1.json"
 ROOT = MemoryRoot({})
+OLD = replace(finding(), culprit=None, caused_by=None)
+MIGRATED = Episode(
+    (*without_phases(OLD, 970, 1000).phases, Phase(finding(severity=Severity.SEVERE), 1000, 1030, 1030)), 970, 1030
+)
 
 
 def test_it_outlives_a_restart_and_the_episode_goes_on(tmp_path):
@@ -21,7 +27,7 @@ def test_it_outlives_a_restart_and_the_episode_goes_on(tmp_path):
         history = History(tmp_path, clock=lambda now=now: now)
         history.record(diagnosis(finding()))
         history.close()
-    assert History(tmp_path).since(0) == (Episode(finding(), 970, 1060),)
+    assert History(tmp_path).episodes == (Episode((Phase(finding(), 970, 1060, 1060),), 970, 1060),)
 
 
 def test_an_hour_of_one_finding_takes_few_writes_and_a_new_one_is_saved_at_once(tmp_path):
@@ -36,7 +42,7 @@ def test_an_hour_of_one_finding_takes_few_writes_and_a_new_one_is_saved_at_once(
 
 
 def stored_episodes(root, state_dir, seconds):
-    return RootNode(root, LocalOptions(state_dir=state_dir)).history(None, seconds)[0]
+    return RootNode(root, LocalOptions(state_dir=state_dir)).history(Query(since=time.time() - seconds)).episodes
 
 
 def test_a_healthy_node_has_an_empty_history_and_an_agent_that_never_measured_has_none(tmp_path):
@@ -45,7 +51,7 @@ def test_a_healthy_node_has_an_empty_history_and_an_agent_that_never_measured_ha
     with pytest.raises(InputError, match="there is no history here"):
         stored_episodes(ROOT, tmp_path, 60)
     history.record(diagnosis())
-    assert stored_episodes(ROOT, tmp_path, 60) == []
+    assert stored_episodes(ROOT, tmp_path, 60) == ()
 
 
 def test_the_state_folder_is_counted_back_from_now(tmp_path):
@@ -63,9 +69,10 @@ def test_the_state_folder_is_counted_back_from_now(tmp_path):
         (gzip.compress(b'{"format": 1, "episodes": []}')[:-6], "damaged"),
         (gzip.compress(b"[]"), "damaged"),
         (gzip.compress(b'{"format": 1, "episodes": [{"finding": {"rule": "remote-memory"}}]}'), "damaged"),
-        (gzip.compress(b'{"format": 2}'), "format 2"),
+        (gzip.compress(b'{"format": 2, "episodes": [{"phases": []}]}'), "damaged"),
+        (gzip.compress(b'{"format": 3}'), "format 3"),
     ],
-    ids=["empty", "foreign", "cut", "other-json", "fields-missing", "newer"],
+    ids=["empty", "foreign", "cut", "other-json", "fields-missing", "no-phases", "newer"],
 )
 def test_an_unusable_file_is_left_alone_and_the_history_goes_on_in_memory(tmp_path, content, cause):
     (tmp_path / FILE_NAME).write_bytes(content)
@@ -74,7 +81,7 @@ def test_an_unusable_file_is_left_alone_and_the_history_goes_on_in_memory(tmp_pa
     history.record(diagnosis(finding()))
     history.close()
     assert cause in history.problem
-    assert (errors, len(history.since(0))) == (["history"], 1)
+    assert (errors, len(history.episodes)) == (["history"], 1)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
 
 
@@ -91,7 +98,7 @@ def test_a_failed_write_is_reported_and_tried_again(tmp_path):
 
 def test_format_1_opens_whole(tmp_path):
     (tmp_path / FILE_NAME).write_bytes(gzip.compress(FORMAT_1.read_bytes()))
-    assert read_history(tmp_path) == (Episode(finding(), 970, 1000),)
+    assert read_history(tmp_path) == (without_phases(OLD, 970, 1000),)
 
 
 def test_what_a_later_release_adds_to_format_1_is_passed_over(tmp_path):
@@ -99,4 +106,15 @@ def test_what_a_later_release_adds_to_format_1_is_passed_over(tmp_path):
     document["episodes"][0]["novelty"] = 1
     document["episodes"].append({"finding": {"rule": "novel-rule"}})
     (tmp_path / FILE_NAME).write_bytes(gzip.compress(json.dumps(document).encode()))
-    assert read_history(tmp_path) == (Episode(finding(), 970, 1000),)
+    assert read_history(tmp_path) == (without_phases(OLD, 970, 1000),)
+
+
+def test_an_episode_of_format_1_goes_on_in_a_phase_of_its_own(tmp_path):
+    (tmp_path / FILE_NAME).write_bytes(gzip.compress(FORMAT_1.read_bytes()))
+    History(tmp_path, clock=lambda: 1030).record(diagnosis(finding(severity=Severity.SEVERE)))
+    assert read_history(tmp_path) == (MIGRATED,)
+
+
+def test_format_2_opens_whole(tmp_path):
+    (tmp_path / FILE_NAME).write_bytes(gzip.compress(FORMAT_1.with_name("format-2.json").read_bytes()))
+    assert read_history(tmp_path) == (MIGRATED,)

@@ -16,6 +16,7 @@ from numaward.daemon.api.http import HttpServer
 from numaward.daemon.api.service import AgentService
 from numaward.daemon.enforcer.loop import ReconcileLoop
 from numaward.daemon.enforcer.settings import EnforcementSettings, check_allowed
+from numaward.daemon.episode_log import log_episode
 from numaward.daemon.machine_watch import MachineWatcher
 from numaward.daemon.metrics.compact import COMPACT
 from numaward.daemon.metrics.exporter import Exporter
@@ -23,6 +24,7 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
 from numaward.daemon.process import tune_process
+from numaward.diagnosis.targets import running_in
 from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import Root
 from numaward.host.snapshot import earlier_root
@@ -99,7 +101,7 @@ class Agent:
         self._watcher = MachineWatcher(config.root, self._machine_changed, metrics.count_error)
         self._pools = PoolFigures()
         only = COMPACT if config.compact_metrics else None
-        collector = Collector(config.root, self.machine)
+        collector = self._collector = Collector(config.root, self.machine)
         self._exporter = Exporter(collector, metrics, lambda: self._pools.of(self.state, self.machine()), only)
         _check(config, self.machine())
         recorded = _recorded_window(config)
@@ -121,7 +123,7 @@ class Agent:
             kubelet_version=config.kubelet_version,
         )
         undo.callback(self._allocator.stop)
-        self._history = History(config.state_dir, metrics.count_error)  # under the ledger's lock on the folder
+        self._history = History(config.state_dir, metrics.count_error, on_event=log_episode)  # under the ledger's lock
         undo.callback(self._history.close)
         self._monitor = Monitor(
             config.root,
@@ -179,6 +181,7 @@ class Agent:
                 monitor=self._monitor,
                 history=self._history,
                 warnings=lambda: self._watcher.warnings,
+                running=lambda: running_in(self._collector.sample(max_age=1)),
             )
             server.start(service)
         self._exporter.scrape_in_parts()

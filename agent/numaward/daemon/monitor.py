@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from numaward.diagnosis.diagnose import diagnose
 from numaward.host.root import Root
@@ -40,6 +40,7 @@ class Signals:
     threads: Mapping[str, ThreadTotals] = field(default_factory=dict)
     limit_advice: Mapping[str, LimitAdvice] = field(default_factory=dict)
     observation: Observation | None = None
+    made_at: float = field(default_factory=time.monotonic, compare=False)
 
 
 class Monitor:
@@ -73,7 +74,10 @@ class Monitor:
     @property
     def latest(self) -> Diagnosis | None:
         """The last round's diagnosis. None until the first window has ended, and after a round that failed."""
-        return self.signals.diagnosis
+        signals = self.signals
+        if signals.diagnosis and self._root.live:
+            return replace(signals.diagnosis, age_seconds=time.monotonic() - signals.made_at)
+        return signals.diagnosis
 
     def start(self) -> None:
         """Does the first round before it returns, so that the first scrape has the threads' counters."""

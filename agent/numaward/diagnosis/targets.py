@@ -1,11 +1,12 @@
 """What a user's target names: a container, a pod, a workload, a namespace or a cgroup."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from numaward.model.errors import InputError
 from numaward.model.findings import NODE, Subject
+from numaward.model.samples import NodeSample
 from numaward.model.text import clean
 
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names
@@ -27,6 +28,16 @@ def named_by(subjects: Iterable[Subject], target: str) -> set[Subject]:
 
     found = set(filter(exactly, candidates))
     return found or {each for each in candidates if each.namespace == target or as_workload(each)}
+
+
+def running_in(sample: NodeSample) -> Iterator[Subject]:
+    """Everything on the node that a target can name."""
+    for pod in sample.pods:
+        namespace, name = pod.ref.namespace, pod.ref.name
+        yield Subject(namespace, name, None, pod.cgroup.path if pod.cgroup else None)
+        yield from (Subject(namespace, name, each) for each in pod.without_cgroup)
+        yield from (Subject(namespace, name, each.name, each.cgroup.path) for each in pod.containers)
+    yield from (Subject(cgroup=each.path) for each in sample.limited_groups)
 
 
 def unknown_target(target: str, subjects: Iterable[Subject], where: str) -> InputError:

@@ -126,3 +126,4 @@ class Diagnosis:
     findings: tuple[Finding, ...]  # ranked, with each cause before its effects
     ruled_out: tuple[Verdict, ...]
     not_measurable: tuple[Verdict, ...]
+    age_seconds: float | None = None  # since the window ended, if it was not measured for this caller

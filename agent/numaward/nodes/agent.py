@@ -1,23 +1,29 @@
 """A node whose running agent answers."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from typing import Any
 
-from numaward.client import Client
+from grpc import StatusCode
+
+from numaward.client import AgentError, Client
+from numaward.diagnosis.recall import Recalled
 from numaward.kubernetes.manifests.objects import WorkloadManifest
 from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
-from numaward.model.history import Episode
+from numaward.model.history import Query, during
 from numaward.model.pod import ContainerKind, Pod, PodRef, PodStatus
-from numaward.nodes.node import Wait
+from numaward.nodes.node import WINDOW_SECONDS, Wait
 from numaward.report.values import amounts_json, resources_json
 from numaward.wire.allocations import decode_listing
 from numaward.wire.explanations import decode_explanation
 from numaward.wire.findings import decode_diagnosis, decode_episodes
 from numaward.wire.specs import MAX_DEPTH
+from numaward.wire.times import unix_time_of
 
 
 class AgentNode:
@@ -28,15 +34,31 @@ class AgentNode:
         manifest, others = manifest_of(workload), manifests_of(running)
         return decode_explanation(self._client.explain(manifest, running=others, node_name=node_name or None))
 
-    def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
+    def diagnose(self, target: str | None, seconds: float | None, wait: Wait) -> Diagnosis:
+        if seconds is None:
+            try:
+                return decode_diagnosis(self._client.diagnose(target))
+            except AgentError as error:
+                # A pod that began after the agent's latest window runs all the same, and is measured afresh.
+                if error.code is not StatusCode.NOT_FOUND or self._client.findings(target, since=1).target_problem:
+                    raise
+            seconds = WINDOW_SECONDS
         with ThreadPoolExecutor(1) as caller:
             answer = caller.submit(self._client.diagnose, target, window=seconds)
             wait(seconds, answer.done)
             return decode_diagnosis(answer.result())
 
-    def history(self, target: str | None, seconds: float) -> tuple[Sequence[Episode], str | None]:
-        answer = self._client.findings(target, since=seconds)
-        return decode_episodes(answer), answer.history_problem or None
+    def now(self) -> float:
+        answer = self._client.findings(until_time=datetime.fromtimestamp(0, UTC))
+        return unix_time_of(answer.now) if answer.HasField("now") else time.time()
+
+    def history(self, query: Query) -> Recalled:
+        since, until = (
+            datetime.fromtimestamp(each, UTC) if math.isfinite(each) else None for each in (query.since, query.until)
+        )
+        answer = self._client.findings(query.target, since_time=since, until_time=until)
+        episodes = during(decode_episodes(answer), query)  # an older agent ignores the dates
+        return Recalled(episodes, answer.history_problem or None, answer.target_problem or None)
 
     def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
         for state in self._client.watch() if watch else [self._client.allocations()]:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from numaward.diagnosis.diagnose import about, concerns, diagnose
+from numaward.diagnosis.diagnose import about, diagnose
+from numaward.diagnosis.recall import Recalled, recall
+from numaward.diagnosis.targets import running_in
 from numaward.host import snapshot
 from numaward.host.archive import open_root
 from numaward.host.nvml.client import GpuReport, Nvml
@@ -19,12 +21,12 @@ from numaward.model.allocation import Listing
 from numaward.model.errors import InputError
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
-from numaward.model.history import Episode, seen_since
+from numaward.model.history import Episode, Query
 from numaward.model.observation import Window
 from numaward.model.pod import Pod
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
-from numaward.nodes.node import Wait
+from numaward.nodes.node import WINDOW_SECONDS, Wait
 from numaward.paths import default_state_dir
 from numaward.placement.explain.account import of_invalid_pod
 from numaward.placement.state import NodeState
@@ -85,13 +87,14 @@ class RootNode:
             )
         return explanation
 
-    def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
-        return about(diagnose(self.window(seconds, wait), self.options.thresholds), target)
+    def diagnose(self, target: str | None, seconds: float | None, wait: Wait) -> Diagnosis:
+        return about(diagnose(self.window(seconds or WINDOW_SECONDS, wait), self.options.thresholds), target)
 
-    def history(self, target: str | None, seconds: float) -> tuple[Sequence[Episode], str | None]:
-        episodes, now = self._episodes()
-        recent = seen_since(episodes, now - seconds)
-        return [each for each in recent if concerns(each.finding.subject, target)], None
+    def now(self) -> float:
+        return time.time()
+
+    def history(self, query: Query) -> Recalled:
+        return recall(self.episodes(), query, lambda: running_in(Sampler(self.root).sample(self.read().machine)))
 
     def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
         raise InputError(
@@ -129,8 +132,8 @@ class RootNode:
     def _gpus(self) -> GpuReport:
         return Nvml(_NVML_DEADLINE_SECONDS).ask() if self.root.live else GpuReport()
 
-    def _episodes(self) -> tuple[Sequence[Episode], float]:
-        """The whole history, and the Unix time that counts as now."""
+    def episodes(self) -> Sequence[Episode]:
+        """The whole history. Raises InputError."""
         if self.options.state_dir is None and not self.root.live:
             raise InputError(
                 f"{self.root.name}: it is no snapshot, so it holds no history; name the agent's --state-dir"
@@ -140,7 +143,7 @@ class RootNode:
             raise InputError(
                 f"{folder}: there is no history here; `numaward serve` keeps one, so name its --socket or --state-dir"
             )
-        return episodes, time.time()
+        return episodes
 
 
 class SnapshotNode(RootNode):
@@ -156,5 +159,8 @@ class SnapshotNode(RootNode):
     def _gpus(self) -> GpuReport:
         return snapshot.stored_gpus(self.root)
 
-    def _episodes(self) -> tuple[Sequence[Episode], float]:
-        return snapshot_episodes(self.root), snapshot.taken_at(self.root) or 0
+    def now(self) -> float:
+        return snapshot.taken_at(self.root) or 0
+
+    def episodes(self) -> Sequence[Episode]:
+        return snapshot_episodes(self.root)

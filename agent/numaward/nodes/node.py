@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
+from numaward.diagnosis.recall import Recalled
 from numaward.kubernetes.manifests.objects import WorkloadManifest
 from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
-from numaward.model.history import Episode
+from numaward.model.history import Query
 from numaward.model.pod import Pod
+
+WINDOW_SECONDS = 5.0
 
 
 class Wait(Protocol):
@@ -22,11 +25,17 @@ class Node(Protocol):
     def explain(self, workload: WorkloadManifest, running: Sequence[Pod] | None, node_name: str = "") -> Explanation:
         """Why the workload's pod is rejected or unpinned. `running` is the node's pods, for their requests."""
 
-    def diagnose(self, target: str | None, seconds: float, wait: Wait) -> Diagnosis:
-        """The findings about a pod, or the whole node. A running node is watched for `seconds`."""
+    def diagnose(self, target: str | None, seconds: float | None, wait: Wait) -> Diagnosis:
+        """The findings about a pod, or the whole node.
 
-    def history(self, target: str | None, seconds: float) -> tuple[Sequence[Episode], str | None]:
-        """The episodes of the last `seconds`, and why some may be missing."""
+        A running node is watched for `seconds`. Without them an agent gives its latest, and others take the default.
+        """
+
+    def now(self) -> float:
+        """The Unix time from which spans count back, which for a snapshot is when it was taken."""
+
+    def history(self, query: Query) -> Recalled:
+        """The episodes that the query asks for."""
 
     def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
         """What the agent holds, with the Unix time of that. With `watch`, again after every change."""

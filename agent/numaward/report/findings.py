@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from numaward.model.findings import Diagnosis, Finding, Subject, Verdict
-from numaward.model.history import Episode
+from numaward.model.history import Episode, Event, Phase
 from numaward.report.values import rfc3339
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
     return {
         "window_seconds": diagnosis.window_seconds and round(diagnosis.window_seconds, 3),
+        "age_seconds": diagnosis.age_seconds and round(diagnosis.age_seconds, 3),
         "findings": [finding_json(finding) for finding in diagnosis.findings],
         "not_measurable": [_verdict_json(verdict) for verdict in diagnosis.not_measurable],
         "ruled_out": [_verdict_json(verdict) for verdict in diagnosis.ruled_out],
@@ -18,10 +19,33 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
 
 def history_json(episodes: Iterable[Episode]) -> dict[str, object]:
     findings = [
-        finding_json(each.finding) | {"first_seen": rfc3339(each.first_seen), "last_seen": rfc3339(each.last_seen)}
+        _phase_json(each, each.worst) | {"ended": each.ended, "phases": list(map(_outline_json, each.phases))}
         for each in episodes
     ]
-    return {"window_seconds": None, "findings": findings, "not_measurable": [], "ruled_out": []}
+    return {"window_seconds": None, "age_seconds": None, "findings": findings, "not_measurable": [], "ruled_out": []}
+
+
+def event_json(event: Event, episode: Episode, now: float) -> dict[str, object]:
+    """A line of the agent's log. An end is told with the episode's worst finding, and the others with its latest."""
+    phase = episode.worst if event is Event.ENDED else episode.phases[-1]
+    return {"time": rfc3339(now), "event": f"episode_{event}", **_phase_json(episode, phase)}
+
+
+def _phase_json(episode: Episode, phase: Phase) -> dict[str, object]:
+    return finding_json(phase.finding) | {
+        "first_seen": rfc3339(episode.first_seen),
+        "last_seen": rfc3339(episode.last_seen),
+        "measured_at": None if phase.measured_at is None else rfc3339(phase.measured_at),
+    }
+
+
+def _outline_json(phase: Phase) -> dict[str, object]:
+    return {
+        "severity": phase.finding.severity,
+        "bound": phase.bound,
+        "first_seen": rfc3339(phase.first_seen),
+        "last_seen": rfc3339(phase.last_seen),
+    }
 
 
 def finding_json(finding: Finding) -> dict[str, object]:

@@ -14,17 +14,19 @@ from typing import Any
 from numaward.host import snapshot
 from numaward.host.root import Root
 from numaward.model.errors import InputError
-from numaward.model.findings import Diagnosis, Rule
-from numaward.model.history import Episode, extended, seen_since
+from numaward.model.findings import Diagnosis, Finding, Rule
+from numaward.model.history import MAX_GAP_SECONDS, Episode, Event, Phase, extended, without_phases
 from numaward.store.atomic import replace_file
 from numaward.store.codec import from_json, to_json
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "history.json.gz"
 SNAPSHOT_PART = "history"
 
-_NEWS_SECONDS = 60  # between writes, when an episode has begun or grown graver
+_NEWS_SECONDS = 60  # between writes, when an episode has begun, ended or entered another phase
 _PROGRESS_SECONDS = 600  # when episodes only go on
+
+_RULES = frozenset(Rule)
 
 _log = logging.getLogger(__name__)
 
@@ -37,10 +39,11 @@ class History:
         state_dir: Path,
         on_error: Callable[[str], None] = lambda source: None,
         clock: Callable[[], float] = time.time,
+        on_event: Callable[[Event, Episode], None] = lambda event, episode: None,
     ) -> None:
         self.problem: str | None = None
         self._path = state_dir.absolute() / FILE_NAME
-        self._on_error = on_error
+        self._on_error, self._on_event = on_error, on_event
         self._clock = clock
         self._lock = threading.Lock()
         self._may_write = True
@@ -58,13 +61,16 @@ class History:
         """Add a window that has just ended."""
         with self._lock:
             now, self._recorded = self._clock(), True
-            self._episodes = extended(self._episodes, diagnosis, now)
+            self._episodes, events = extended(self._episodes, diagnosis, now)
             pause = _NEWS_SECONDS if _outline(self._episodes) != _outline(self._written or ()) else _PROGRESS_SECONDS
             if abs(now - self._tried_at) >= pause:  # the clock may have been set back
                 self._write()
+        for event, episode in events:
+            self._on_event(event, episode)
 
-    def since(self, unix_time: float) -> tuple[Episode, ...]:
-        return seen_since(self._episodes, unix_time)
+    @property
+    def episodes(self) -> tuple[Episode, ...]:
+        return self._episodes
 
     def close(self) -> None:
         with self._lock:
@@ -128,11 +134,42 @@ def _episodes_in(document: Any, place: str) -> tuple[Episode, ...]:
             f"{place}: the history has format {document['format']}, and this numaward reads up to {FORMAT}; "
             "run the newer numaward that wrote it"
         )
-    rules = set(Rule)
-    known = [each for each in document["episodes"] if each["finding"]["rule"] in rules]
-    times = ("first_seen", "last_seen")
-    return tuple(from_json(Episode, each | {key: snapshot.unix_time(each[key]) for key in times}) for each in known)
+    if document["format"] == 1:
+        return _from_format_1([each for each in document["episodes"] if each["finding"]["rule"] in _RULES])
+    known = [each for each in document["episodes"] if _of_known_rule(each)]
+    episodes = tuple(from_json(Episode, each | {"phases": list(map(_readable, each["phases"]))}) for each in known)
+    for episode in episodes:
+        spans: tuple[Episode | Phase, ...] = (episode, *episode.phases)
+        times = [moment for each in spans for moment in (each.first_seen, each.last_seen)]
+        for moment in (*times, *(each.measured_at or 0 for each in episode.phases)):
+            snapshot.unix_time(moment)
+    return episodes
+
+
+def _of_known_rule(episode: Any) -> bool:
+    if not episode["phases"]:
+        raise ValueError("an episode has no phases")
+    return episode["phases"][0]["finding"]["rule"] in _RULES
+
+
+def _readable(phase: Any) -> Any:
+    """The stored phase, without a cause whose rule only a newer numaward has."""
+    finding = dict(phase["finding"])
+    if (cause := finding.get("caused_by")) and cause["rule"] not in _RULES:
+        del finding["caused_by"]
+    return phase | {"finding": finding}
+
+
+def _from_format_1(stored: list[Any]) -> tuple[Episode, ...]:
+    """Format 1 has an episode's worst finding and its two times. One that was not seen near the end has ended."""
+    spans = [(snapshot.unix_time(each["first_seen"]), snapshot.unix_time(each["last_seen"])) for each in stored]
+    recent = max((last for _, last in spans), default=0) - MAX_GAP_SECONDS
+    episodes = (
+        without_phases(from_json(Finding, each["finding"]), first, last, ended=last < recent)
+        for each, (first, last) in zip(stored, spans, strict=True)
+    )
+    return tuple(sorted(episodes, key=lambda each: each.last_seen))
 
 
 def _outline(episodes: tuple[Episode, ...]) -> list[object]:
-    return [(each.first_seen, each.finding.severity) for each in episodes]
+    return [(each.phases[-1].first_seen, each.ended) for each in episodes]

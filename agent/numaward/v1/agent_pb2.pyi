@@ -673,8 +673,8 @@ class DiagnoseRequest(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
     target: _builtins.str
-    """"namespace/pod", "namespace/pod/container", a pod's name alone, or a cgroup's path. The node's own findings
-    concern every target. Absent: the whole node.
+    """"namespace/pod", "namespace/pod/container", "namespace/workload", a namespace, a pod's or a workload's name
+    alone, or a cgroup's path. The node's own findings concern every target. Absent: the whole node.
     """
     @_builtins.property
     def window(self) -> _duration_pb2.Duration:
@@ -706,6 +706,7 @@ class DiagnoseResponse(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     RULED_OUT_FIELD_NUMBER: _builtins.int
     NOT_MEASURABLE_FIELD_NUMBER: _builtins.int
+    AGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def window(self) -> _duration_pb2.Duration:
         """How long was measured. Absent if there is one sample only."""
@@ -718,6 +719,10 @@ class DiagnoseResponse(_message.Message):
     def ruled_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verdict]: ...
     @_builtins.property
     def not_measurable(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verdict]: ...
+    @_builtins.property
+    def age(self) -> _duration_pb2.Duration:
+        """How long ago the window ended. Absent if it was measured for this call, or on a copy of a node."""
+
     def __init__(
         self,
         *,
@@ -725,10 +730,11 @@ class DiagnoseResponse(_message.Message):
         findings: _abc.Iterable[Global___Finding] | None = ...,
         ruled_out: _abc.Iterable[Global___Verdict] | None = ...,
         not_measurable: _abc.Iterable[Global___Verdict] | None = ...,
+        age: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "not_measurable", b"not_measurable", "ruled_out", b"ruled_out", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "findings", b"findings", "not_measurable", b"not_measurable", "ruled_out", b"ruled_out", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -740,21 +746,43 @@ class ListFindingsRequest(_message.Message):
 
     SINCE_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    SINCE_TIME_FIELD_NUMBER: _builtins.int
+    UNTIL_TIME_FIELD_NUMBER: _builtins.int
+    BY_TIME_FIELD_NUMBER: _builtins.int
     target: _builtins.str
-    """As in DiagnoseRequest."""
+    """As in DiagnoseRequest. It also gets the phases of others' episodes in which it is the culprit."""
+    by_time: _builtins.bool
+    """Order the episodes by when their worst phase began."""
     @_builtins.property
     def since(self) -> _duration_pb2.Duration:
         """How far to look back; on a snapshot, from when it was taken. Absent: all that is kept."""
+
+    @_builtins.property
+    def until(self) -> _duration_pb2.Duration:
+        """How long ago the range ends. Absent: it has no end."""
+
+    @_builtins.property
+    def since_time(self) -> _timestamp_pb2.Timestamp:
+        """In place of `since`."""
+
+    @_builtins.property
+    def until_time(self) -> _timestamp_pb2.Timestamp:
+        """In place of `until`."""
 
     def __init__(
         self,
         *,
         since: _duration_pb2.Duration | None = ...,
         target: _builtins.str | None = ...,
+        until: _duration_pb2.Duration | None = ...,
+        since_time: _timestamp_pb2.Timestamp | None = ...,
+        until_time: _timestamp_pb2.Timestamp | None = ...,
+        by_time: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "since", b"since", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "since", b"since", "since_time", b"since_time", "target", b"target", "until", b"until", "until_time", b"until_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "since", b"since", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "by_time", b"by_time", "since", b"since", "since_time", b"since_time", "target", b"target", "until", b"until", "until_time", b"until_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__target: _TypeAlias = _typing.Literal["target"]  # noqa: Y015
     _WhichOneofArgType__target: _TypeAlias = _typing.Literal["_target", b"_target"]  # noqa: Y015
@@ -768,25 +796,40 @@ class ListFindingsResponse(_message.Message):
 
     EPISODES_FIELD_NUMBER: _builtins.int
     HISTORY_PROBLEM_FIELD_NUMBER: _builtins.int
+    TARGET_PROBLEM_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
     history_problem: _builtins.str
     """Why the history cannot be read or saved. It may then reach back only to the agent's start."""
+    target_problem: _builtins.str
+    """Set if the target names no pod, running or remembered. It suggests the nearest names."""
     @_builtins.property
     def episodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Episode]:
-        """The gravest first, and among equals the latest."""
+        """The gravest first, and among equals the latest, unless `by_time` is set."""
+
+    @_builtins.property
+    def now(self) -> _timestamp_pb2.Timestamp:
+        """The time from which spans count back: the agent's clock, or when its snapshot was taken."""
 
     def __init__(
         self,
         *,
         episodes: _abc.Iterable[Global___Episode] | None = ...,
         history_problem: _builtins.str | None = ...,
+        target_problem: _builtins.str | None = ...,
+        now: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_history_problem", b"_history_problem", "history_problem", b"history_problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_history_problem", b"_history_problem", "_target_problem", b"_target_problem", "history_problem", b"history_problem", "now", b"now", "target_problem", b"target_problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_history_problem", b"_history_problem", "episodes", b"episodes", "history_problem", b"history_problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_history_problem", b"_history_problem", "_target_problem", b"_target_problem", "episodes", b"episodes", "history_problem", b"history_problem", "now", b"now", "target_problem", b"target_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__history_problem: _TypeAlias = _typing.Literal["history_problem"]  # noqa: Y015
     _WhichOneofArgType__history_problem: _TypeAlias = _typing.Literal["_history_problem", b"_history_problem"]  # noqa: Y015
+    _WhichOneofReturnType__target_problem: _TypeAlias = _typing.Literal["target_problem"]  # noqa: Y015
+    _WhichOneofArgType__target_problem: _TypeAlias = _typing.Literal["_target_problem", b"_target_problem"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__history_problem) -> _WhichOneofReturnType__history_problem | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__target_problem) -> _WhichOneofReturnType__target_problem | None: ...
 
 Global___ListFindingsResponse: _TypeAlias = ListFindingsResponse  # noqa: Y015
 
@@ -799,28 +842,90 @@ class Episode(_message.Message):
     FINDING_FIELD_NUMBER: _builtins.int
     FIRST_SEEN_FIELD_NUMBER: _builtins.int
     LAST_SEEN_FIELD_NUMBER: _builtins.int
+    MEASURED_AT_FIELD_NUMBER: _builtins.int
+    PHASES_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    ended: _builtins.bool
     @_builtins.property
     def finding(self) -> Global___Finding:
-        """At its worst."""
+        """At its worst within the range that was asked for."""
 
     @_builtins.property
-    def first_seen(self) -> _timestamp_pb2.Timestamp: ...
+    def first_seen(self) -> _timestamp_pb2.Timestamp:
+        """Of the whole episode, which may reach past the range."""
+
     @_builtins.property
     def last_seen(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def measured_at(self) -> _timestamp_pb2.Timestamp:
+        """When the figures of `finding` were taken. Absent if an older agent recorded them."""
+
+    @_builtins.property
+    def phases(self) -> _containers.RepeatedCompositeFieldContainer[Global___Phase]:
+        """Those that reach into the range, in order of time."""
+
     def __init__(
         self,
         *,
         finding: Global___Finding | None = ...,
         first_seen: _timestamp_pb2.Timestamp | None = ...,
         last_seen: _timestamp_pb2.Timestamp | None = ...,
+        measured_at: _timestamp_pb2.Timestamp | None = ...,
+        phases: _abc.Iterable[Global___Phase] | None = ...,
+        ended: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen", "measured_at", b"measured_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen", "measured_at", b"measured_at", "phases", b"phases"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Episode: _TypeAlias = Episode  # noqa: Y015
+
+@_typing.final
+class Phase(_message.Message):
+    """A part of an episode with one severity, culprit and cause."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    BOUND_FIELD_NUMBER: _builtins.int
+    FIRST_SEEN_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    MEASURED_AT_FIELD_NUMBER: _builtins.int
+    FINDING_FIELD_NUMBER: _builtins.int
+    severity: _builtins.str
+    bound: _builtins.str
+    """"exact"; "at_least" if short graver phases were merged into it; "at_most" if only the worst was recorded."""
+    @_builtins.property
+    def first_seen(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def last_seen(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def measured_at(self) -> _timestamp_pb2.Timestamp:
+        """When the figures of its finding were taken."""
+
+    @_builtins.property
+    def finding(self) -> Global___Finding:
+        """At its heaviest. Absent if it is the episode's own `finding`."""
+
+    def __init__(
+        self,
+        *,
+        severity: _builtins.str = ...,
+        bound: _builtins.str = ...,
+        first_seen: _timestamp_pb2.Timestamp | None = ...,
+        last_seen: _timestamp_pb2.Timestamp | None = ...,
+        measured_at: _timestamp_pb2.Timestamp | None = ...,
+        finding: Global___Finding | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen", "measured_at", b"measured_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "finding", b"finding", "first_seen", b"first_seen", "last_seen", b"last_seen", "measured_at", b"measured_at", "severity", b"severity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Phase: _TypeAlias = Phase  # noqa: Y015
 
 @_typing.final
 class Finding(_message.Message):

@@ -189,10 +189,10 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListFindings(self, request, context):
-        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
-        is no error.
+        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that names nothing
+        is no error, and sets `target_problem`.
 
-        INVALID_ARGUMENT: `since` is not positive.
+        INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

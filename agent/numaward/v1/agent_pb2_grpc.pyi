@@ -93,10 +93,10 @@ class AgentServiceStub:
     RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
     """
     ListFindings: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListFindingsRequest, _agent_pb2.ListFindingsResponse]
-    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
-    is no error.
+    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that names nothing
+    is no error, and sets `target_problem`.
 
-    INVALID_ARGUMENT: `since` is not positive.
+    INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
     """
 
 @_typing.type_check_only
@@ -160,10 +160,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     RESOURCE_EXHAUSTED: the socket has as many measurements in progress as it allows.
     """
     ListFindings: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListFindingsRequest, _agent_pb2.ListFindingsResponse]  # type: ignore[assignment]
-    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
-    is no error.
+    """The history of findings, which outlives a replaced pod and a restart of the agent. A target that names nothing
+    is no error, and sets `target_problem`.
 
-    INVALID_ARGUMENT: `since` is not positive.
+    INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -284,10 +284,10 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.ListFindingsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.ListFindingsResponse, _abc.Awaitable[_agent_pb2.ListFindingsResponse]]:
-        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that it does not name
-        is no error.
+        """The history of findings, which outlives a replaced pod and a restart of the agent. A target that names nothing
+        is no error, and sets `target_problem`.
 
-        INVALID_ARGUMENT: `since` is not positive.
+        INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,7 +1,6 @@
 """Diagnoses and episodes, to protobuf and back. Rules that only a newer agent knows are left out on the way back."""
 
-from collections.abc import Iterable
-
+from numaward.diagnosis.recall import Recalled
 from numaward.model.findings import (
     Advice,
     Diagnosis,
@@ -13,11 +12,11 @@ from numaward.model.findings import (
     Subject,
     Verdict,
 )
-from numaward.model.history import Episode
+from numaward.model.history import Bound, Episode, Phase, without_phases
 from numaward.model.idset import IdSet
 from numaward.model.text import clean
 from numaward.v1 import agent_pb2 as pb
-from numaward.wire.times import duration, seconds_of, timestamp
+from numaward.wire.times import duration, seconds_of, timestamp, unix_time_of
 
 _RULES = frozenset(Rule)
 
@@ -28,6 +27,7 @@ def encode_diagnosis(diagnosis: Diagnosis) -> pb.DiagnoseResponse:
         findings=map(_encode_finding, diagnosis.findings),
         ruled_out=map(_encode_verdict, diagnosis.ruled_out),
         not_measurable=map(_encode_verdict, diagnosis.not_measurable),
+        age=None if diagnosis.age_seconds is None else duration(diagnosis.age_seconds),
     )
 
 
@@ -37,31 +37,61 @@ def decode_diagnosis(message: pb.DiagnoseResponse) -> Diagnosis:
         tuple(_decode_finding(each) for each in message.findings if each.rule in _RULES),
         tuple(_decode_verdict(each) for each in message.ruled_out if each.rule in _RULES),
         tuple(_decode_verdict(each) for each in message.not_measurable if each.rule in _RULES),
+        seconds_of(message.age) if message.HasField("age") else None,
     )
 
 
-def encode_episodes(episodes: Iterable[Episode], problem: str | None = None) -> pb.ListFindingsResponse:
+def encode_recalled(recalled: Recalled, now: float) -> pb.ListFindingsResponse:
     return pb.ListFindingsResponse(
-        episodes=[
-            pb.Episode(
-                finding=_encode_finding(each.finding),
-                first_seen=timestamp(each.first_seen),
-                last_seen=timestamp(each.last_seen),
-            )
-            for each in episodes
-        ],
-        history_problem=problem and clean(problem),
+        episodes=map(_encode_episode, recalled.episodes),
+        history_problem=recalled.history_problem and clean(recalled.history_problem),
+        target_problem=recalled.target_problem and clean(recalled.target_problem),
+        now=timestamp(now),
     )
 
 
 def decode_episodes(message: pb.ListFindingsResponse) -> tuple[Episode, ...]:
-    return tuple(
-        Episode(
-            _decode_finding(each.finding), each.first_seen.ToMilliseconds() / 1e3, each.last_seen.ToMilliseconds() / 1e3
-        )
-        for each in message.episodes
-        if each.finding.rule in _RULES
+    return tuple(_decode_episode(each) for each in message.episodes if each.finding.rule in _RULES)
+
+
+def _encode_episode(episode: Episode) -> pb.Episode:
+    worst = episode.worst
+    return pb.Episode(
+        finding=_encode_finding(worst.finding),
+        first_seen=timestamp(episode.first_seen),
+        last_seen=timestamp(episode.last_seen),
+        measured_at=None if worst.measured_at is None else timestamp(worst.measured_at),
+        ended=episode.ended,
+        phases=[
+            pb.Phase(
+                severity=each.finding.severity,
+                bound=each.bound,
+                first_seen=timestamp(each.first_seen),
+                last_seen=timestamp(each.last_seen),
+                measured_at=None if each.measured_at is None else timestamp(each.measured_at),
+                finding=None if each is worst else _encode_finding(each.finding),
+            )
+            for each in episode.phases
+        ],
     )
+
+
+def _decode_episode(message: pb.Episode) -> Episode:
+    worst = _decode_finding(message.finding)
+    first_seen, last_seen = unix_time_of(message.first_seen), unix_time_of(message.last_seen)
+    phases = tuple(
+        Phase(
+            _decode_finding(each.finding) if each.HasField("finding") else worst,
+            unix_time_of(each.first_seen),
+            unix_time_of(each.last_seen),
+            unix_time_of(each.measured_at) if each.HasField("measured_at") else None,
+            Bound(each.bound),
+        )
+        for each in message.phases
+    )
+    if not phases:
+        return without_phases(worst, first_seen, last_seen, ended=True)
+    return Episode(phases, first_seen, last_seen, message.ended)
 
 
 def _encode_finding(finding: Finding) -> pb.Finding:

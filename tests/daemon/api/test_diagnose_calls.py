@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,10 +18,11 @@ from numaward.daemon.api.interceptor import MAX_MEASUREMENTS
 from numaward.daemon.api.service import AgentService
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.host.topology import read_machine
-from numaward.model.findings import NODE, Diagnosis, Rule, Verdict
+from numaward.model.findings import NODE, Diagnosis, Rule, Severity, Verdict
 from numaward.store.history import History
 from numaward.wire.findings import decode_diagnosis, decode_episodes
 from tests.support.agent import PATIENCE, wait_until
+from tests.support.commands import run, run_json
 from tests.support.findings import diagnosis, finding
 from tests.support.nodes import Node
 
@@ -51,7 +53,7 @@ def served():
         parts = {"writable": False, "monitor": monitor, "history": history}
         server.start(AgentService(root, lambda: read_machine(root), None, metrics, **parts))
         with Client(socket) as client:
-            yield SimpleNamespace(client=client, monitor=monitor, history=history)
+            yield SimpleNamespace(client=client, monitor=monitor, history=history, socket=socket)
         monitor.go_on.set()
         server.stop().wait()
 
@@ -109,3 +111,31 @@ def test_the_history_names_a_pod_that_has_gone(served):
     assert len(served.client.findings().episodes) == 2
     assert not served.client.findings(since=600).episodes
     assert not served.client.findings("shop/never").episodes
+    assert "did you mean shop/gone" in served.client.findings("shop/gon").target_problem
+    assert not served.client.findings("shop/gone", since=600).target_problem
+
+
+def test_a_range_takes_spans_and_dates(served):
+    served.history.record(diagnosis(finding()))
+    client, ago = served.client, lambda seconds: datetime.now(UTC) - timedelta(seconds=seconds)
+    assert [len(client.findings(until=each).episodes) for each in (600, 3600)] == [1, 0]
+    assert [len(client.findings(until_time=ago(each)).episodes) for each in (600, 3600)] == [1, 0]
+    assert [len(client.findings(since_time=ago(each)).episodes) for each in (600, 3600)] == [0, 1]
+    assert code_of(client.findings, since=60, until=600) is StatusCode.INVALID_ARGUMENT
+    assert code_of(client.findings, since=60, since_time=ago(60)) is StatusCode.INVALID_ARGUMENT
+
+
+def test_phases_arrive_whole(served):
+    for severity in Severity:
+        served.history.record(diagnosis(finding(severity=severity)))
+    (episode,) = decode_episodes(served.client.findings())
+    assert [each.finding for each in episode.phases] == [finding(severity=each) for each in Severity]
+
+
+def test_the_command_takes_the_latest_with_its_age_unless_given_a_window(served):
+    served.monitor.latest = replace(LATEST, age_seconds=12)
+    served.monitor.go_on.set()
+    assert run_json("diagnose", "--socket", served.socket)["age_seconds"] == 12
+    assert "ending 12" in run("diagnose", "--socket", served.socket).stdout
+    assert run_json("diagnose", "--socket", served.socket, "--window", "2s")["age_seconds"] is None
+    assert served.monitor.asked == [2]

@@ -184,7 +184,8 @@ def _state_dir(chosen: Path | None, root: Root) -> Path:
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
+        """The record as a line. A bare one has no time or level before it, so that the whole line is JSON."""
+        return printable(record.getMessage() if getattr(record, "bare", False) else super().format(record))
 
 
 def _hold_log(level: LogLevel) -> Callable[[], None]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from typing import TypeVar
 
 from rich.console import Group, RenderableType
@@ -13,6 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from numaward.cli.times import spelt
 from numaward.diagnosis.compare import Difference
 from numaward.diagnosis.verdicts import duration, percent, size
 from numaward.model.findings import (
@@ -26,7 +27,7 @@ from numaward.model.findings import (
     Severity,
     Verdict,
 )
-from numaward.model.history import Episode
+from numaward.model.history import Bound, Episode, Phase, Query
 from numaward.model.wording import counted, some
 
 COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
@@ -34,6 +35,7 @@ COLOURS = {Severity.SEVERE: "red", Severity.WARNING: "yellow", Severity.INFO: "c
 _MOST_IN_FULL = 12
 _MOST_REASONS = 2
 _MOST_NODES_DRAWN = 8
+_BOUNDS = {Bound.EXACT: "", Bound.AT_LEAST: ", at times worse", Bound.AT_MOST: " at its worst, at an unknown time"}
 _BAR_CELLS = 16
 _PATH_COLUMNS = 66
 _LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f_-]{24,}(\.slice|\.scope)?")
@@ -61,15 +63,30 @@ def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
     return Group(*parts)
 
 
-def history_text(episodes: Sequence[Episode], since: str) -> RenderableType:
+def history_text(episodes: Sequence[Episode], query: Query) -> RenderableType:
+    ends = {"since": query.since, "until": query.until}
+    span = " ".join(f"{name} {spelt(moment)}" for name, moment in ends.items() if math.isfinite(moment))
     if not episodes:
-        return Text(f"Nothing was found in the last {since}.", "bold green")
-    parts: list[RenderableType] = [Text(f"{counted(len(episodes), 'finding')} in the last {since}.", "bold")]
+        return Text(f"Nothing was found {span}.", "bold green")
+    parts: list[RenderableType] = [Text(f"{counted(len(episodes), 'finding')} {span}.", "bold")]
     for episode in episodes:
-        first, last = (datetime.fromtimestamp(each, UTC) for each in (episode.first_seen, episode.last_seen))
-        until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
-        parts += ["", _finding([episode.finding], when=f"{first:%Y-%m-%d %H:%M:%S} to {until} UTC")]
+        parts += ["", _finding([episode.finding], times=list(_times(episode)))]
     return Group(*parts)
+
+
+def _times(episode: Episode) -> Iterator[tuple[str, str]]:
+    """The rows that date an episode: each severity's span, the whole if that is longer, and its figures."""
+
+    def span(of: Episode | Phase) -> str:
+        first, last = spelt(of.first_seen), spelt(of.last_seen)
+        return f"{first.removesuffix(' UTC')} to {last.removeprefix(first[: first.index(' ') + 1])}"
+
+    for row, phase in enumerate(episode.phases):
+        yield "" if row else "When", f"{span(phase)}  {phase.finding.severity}{_BOUNDS[phase.bound]}"
+    if (episode.first_seen, episode.last_seen) != (episode.phases[0].first_seen, episode.phases[-1].last_seen):
+        yield "Part of", span(episode)
+    if (measured_at := episode.worst.measured_at) is not None:
+        yield "Measured", spelt(measured_at)
 
 
 def differences_text(differences: Sequence[Difference], here: str, there: str) -> RenderableType:
@@ -94,6 +111,8 @@ def _one_line(text: object) -> str:
 
 def _headline(diagnosis: Diagnosis) -> Text:
     over = f"over {duration(diagnosis.window_seconds)}" if diagnosis.window_seconds else "in a single sample"
+    if diagnosis.age_seconds is not None:
+        over += f", ending {duration(round(diagnosis.age_seconds)) if diagnosis.age_seconds >= 1 else 'a moment'} ago"
     if not diagnosis.findings:
         partly = ", as far as could be measured" if diagnosis.not_measurable else ""
         return Text(f"Nothing found {over}{partly}.", "bold green")
@@ -119,22 +138,29 @@ def _title(alike: Sequence[Finding]) -> Text:
 
 
 def _finding(
-    alike: Sequence[Finding], when: str | None = None, verbose: bool = False, effects: Sequence[Finding] = ()
+    alike: Sequence[Finding],
+    times: Sequence[tuple[str, str]] = (),
+    verbose: bool = False,
+    effects: Sequence[Finding] = (),
 ) -> RenderableType:
     first = alike[0]
     details = Table.grid(padding=(0, 2, 0, 0))
     details.add_column(style="dim", no_wrap=True)
     details.add_column(overflow="fold")
-    if when:
-        details.add_row("When", when)
+    for label, when in times:
+        details.add_row(label, when)
     if first.numa_map:
         details.add_row("Memory", _numa_map(first))
     for row, same in enumerate(_grouped((each.rule, each) for each in effects).values()):
         details.add_row("" if row else "Effects", Group(_title(same), Text(_sentence(same[0].summary), "dim")))
-    details.add_row("Do", _one_line(first.advice.text))
-    if first.advice.change:
-        details.add_row("", Text("\n".join(map(_one_line, first.advice.change)), "green"))
-    details.add_row("Price", _sentence(first.advice.price))
+    if cause := first.caused_by:
+        blame = f", because of {first.culprit}" if first.culprit else ""
+        details.add_row("Effect of", _one_line(f"{cause.rule} of {cause.subject}{blame}"))
+    else:
+        details.add_row("Do", _one_line(first.advice.text))
+        if first.advice.change:
+            details.add_row("", Text("\n".join(map(_one_line, first.advice.change)), "green"))
+        details.add_row("Price", _sentence(first.advice.price))
     details.add_row("Numbers", Text(_one_line(_evidence(first.evidence)), "dim"))
     sources = first.sources if verbose else _shortened(first.sources)
     details.add_row("From", Text("\n".join(map(_one_line, sources)), "dim"))

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.manifests.objects import DEFAULT_NAMESPACE, parse_pod_spec
@@ -11,6 +11,7 @@ from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import validate_ref
 from numaward.model.allocation import CALLER, AllocationRequest, Holder, HolderKind, ProcessId
 from numaward.model.errors import InputError
+from numaward.model.history import Query
 from numaward.model.pod import CPU, MEMORY, NVIDIA_GPU, Pod, PodRef, PodStatus, with_defaults
 from numaward.model.quantity import ZERO, Quantity
 from numaward.model.text import clean
@@ -89,11 +90,22 @@ def window_of(request: pb.DiagnoseRequest) -> float | None:
     return seconds
 
 
-def look_back_of(request: pb.ListFindingsRequest) -> float:
-    seconds = seconds_of(request.since) if request.HasField("since") else math.inf
-    if seconds <= 0:
-        raise InputError(f"since: {seconds:g} s is out of range; give more than 0, or leave it out for all")
-    return seconds
+def query_of(request: pb.ListFindingsRequest, now: float) -> Query:
+    def end(name: Literal["since", "until"], date: Literal["since_time", "until_time"], otherwise: float) -> float:
+        if request.HasField(date):
+            if request.HasField(name):
+                raise InputError(f"{name} and {date} are both set; give one or the other")
+            return float(getattr(request, date).seconds + getattr(request, date).nanos / 1e9)
+        if not request.HasField(name):
+            return otherwise
+        if (seconds := seconds_of(getattr(request, name))) <= 0:
+            raise InputError(f"{name}: {seconds:g} s is out of range; give more than 0, or leave it out for all")
+        return now - seconds
+
+    since, until = end("since", "since_time", -math.inf), end("until", "until_time", math.inf)
+    if since > until:
+        raise InputError("until: it is before since; give the earlier time as since")
+    return Query(request.target or None, since, until, request.by_time)
 
 
 def _ref(pod: pb.PodReference) -> PodRef:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -13,14 +13,14 @@ from numaward.daemon.allocator.allocator import Allocator
 from numaward.daemon.api import requests
 from numaward.daemon.api.interceptor import MAX_MEASUREMENTS, Forbidden, NotFound
 from numaward.daemon.metrics.own import AgentMetrics
-from numaward.diagnosis.diagnose import about, concerns
+from numaward.diagnosis.diagnose import about
+from numaward.diagnosis.recall import Recalled, recall
 from numaward.host.root import Root
 from numaward.host.snapshot import is_snapshot
 from numaward.kubernetes.manifests.pod_validation import InvalidPod
 from numaward.model.decision import Decision
 from numaward.model.errors import InputError, ResourceExhausted
-from numaward.model.findings import Diagnosis
-from numaward.model.history import Episode
+from numaward.model.findings import Diagnosis, Subject
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
 from numaward.model.pod import opts_out_of_pinning
@@ -33,7 +33,7 @@ from numaward.v1.agent_pb2_grpc import AgentServiceServicer
 from numaward.wire.allocations import OWNERS, encode_allocation, encode_listing
 from numaward.wire.decisions import encode_decision, encode_hints, encode_ids
 from numaward.wire.explanations import encode_explanation
-from numaward.wire.findings import encode_diagnosis, encode_episodes
+from numaward.wire.findings import encode_diagnosis, encode_recalled
 from numaward.wire.topology import encode_topology
 
 DEFAULT_HINTS = 64
@@ -66,6 +66,7 @@ class AgentService(AgentServiceServicer):
         monitor: Diagnoses,
         history: History,
         warnings: Callable[[], Sequence[str]] = tuple,
+        running: Callable[[], Iterable[Subject]] = tuple,
     ) -> None:
         self._root = root
         self._machine = machine
@@ -75,6 +76,7 @@ class AgentService(AgentServiceServicer):
         self._monitor = monitor
         self._history = history
         self._warnings = warnings
+        self._running = running
         self._measurements = threading.BoundedSemaphore(MAX_MEASUREMENTS)
         self._last_listing = pb.AllocationState(), -1
 
@@ -152,8 +154,15 @@ class AgentService(AgentServiceServicer):
             raise NotFound(str(error)) from error
 
     def ListFindings(self, request: pb.ListFindingsRequest, context: _Context) -> pb.ListFindingsResponse:
-        episodes, problem = self._episodes(requests.look_back_of(request))
-        return encode_episodes((each for each in episodes if concerns(each.finding.subject, request.target)), problem)
+        snapshot = SnapshotNode(self._root) if is_snapshot(self._root) else None
+        now = snapshot.now() if snapshot else time.time()
+        query = requests.query_of(request, now)
+        try:
+            episodes = snapshot.episodes() if snapshot else self._history.episodes
+        except InputError as error:
+            return encode_recalled(Recalled((), str(error)), now)
+        problem = None if snapshot else self._history.problem
+        return encode_recalled(replace(recall(episodes, query, self._running), history_problem=problem), now)
 
     def _diagnosis(self, window: float | None) -> Diagnosis:
         if window is None and (latest := self._monitor.latest):
@@ -166,14 +175,6 @@ class AgentService(AgentServiceServicer):
             return self._monitor.fresh(window or _FIRST_WINDOW_SECONDS)
         finally:
             self._measurements.release()
-
-    def _episodes(self, seconds: float) -> tuple[Sequence[Episode], str | None]:
-        if not is_snapshot(self._root):
-            return self._history.since(time.time() - seconds), self._history.problem
-        try:
-            return SnapshotNode(self._root).history(None, seconds)
-        except InputError as error:
-            return (), str(error)
 
     def _decide(self, request: pb.AllocateRequest) -> Decision:
         if not request.dry_run:
