@@ -267,6 +267,7 @@ def _status(manifest: Mapping[str, Any] | None) -> pb.PodStatus | None:
         node_name=spec.get("nodeName") or "",
         reason=status.get("reason") or "",
         acknowledged=reported,
+        refused=str(status.get("message")).startswith("Pod was rejected"),
     )
 
 

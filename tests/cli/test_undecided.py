@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.agent import running_agent
 from tests.support.commands import refusal, run, run_json
 from tests.support.nodes import Node, container_id
 
@@ -216,3 +217,25 @@ def test_a_pod_level_budget_that_a_newer_kubelet_may_align_is_undecided_unless_i
     manifest["spec"]["resources"] = manifest["spec"]["containers"][0].pop("resources")
     node = fragmented(STATIC | {"featureGates": {"PodLevelResourceManagers": True}})
     assert explain(node, manifest, "--kubelet-version", "1.36")["reason"] == reason
+
+
+def test_a_rejection_counts_without_the_nodes_name(explain):
+    manifest = pod(2, status=REJECTED)
+    del manifest["spec"]["nodeName"]
+    assert explain(Kubelet(STATIC), manifest, "--node-name", "worker")["reason"] == "TopologyAffinityError"
+
+
+def test_a_refusal_under_node_pressure_is_a_rejection_and_a_later_eviction_is_not(explain):
+    evicted = REJECTED | {"reason": "Evicted", "message": "The node was low on resource: memory."}
+    assert explain(Kubelet(STATIC), pod(2, status=evicted))["admitted"]
+    refused = pod(2, status=evicted | {"message": "Pod was rejected: The node had condition: [DiskPressure]. "})
+    with running_agent() as agent:
+        of_agent = run_json("explain", "-f-", "--socket", agent.socket, stdin=json.dumps(refused), status=1)
+    for answer in (explain(Kubelet(STATIC), refused), of_agent):
+        assert (answer["reason"], "not modelled" in answer["message"]) == ("Evicted", True)
+        assert not any("Create it again" in fix["summary"] for fix in answer["fixes"])
+
+
+def test_a_pod_that_ran_and_could_not_come_again_is_told_both(explain):
+    answer = explain(fragmented(STATIC), pod(6, status=RUNNING | {"phase": "Succeeded"}))
+    assert "worker admitted it, and that it has ended" in answer["explanation"]

@@ -17,6 +17,7 @@ HUGE_PAGES_PREFIX = "hugepages-"
 NVIDIA_GPU = "nvidia.com/gpu"
 PIN_ANNOTATION = "numaward/pin"
 
+REJECTED_PREFIX = "Pod was rejected"  # of `status.message`; under node pressure the reason is only "Evicted"
 _REJECTIONS = frozenset(
     (
         *("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "PodLevelResourcesNotSupported"),
@@ -77,6 +78,7 @@ class PodStatus:
     node_name: str = ""
     reason: str = ""
     acknowledged: bool = False  # a kubelet has reported on it
+    refused: bool = False  # its message is that of a rejection, whatever its reason
 
     @property
     def finished(self) -> bool:
@@ -85,8 +87,8 @@ class PodStatus:
     @property
     def rejection(self) -> str | None:
         """The kubelet's reason, if it refused to admit the pod."""
-        refused = self.reason.startswith("OutOf") or self.reason in _REJECTIONS
-        return self.reason if refused and self.phase == "Failed" else None
+        refused = self.refused or self.reason.startswith("OutOf") or self.reason in _REJECTIONS
+        return self.reason if refused and self.reason and self.phase == "Failed" else None
 
     @property
     def admitted(self) -> bool:

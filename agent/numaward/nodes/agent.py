@@ -16,7 +16,7 @@ from numaward.model.allocation import Listing
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Query, during
-from numaward.model.pod import ContainerKind, Pod, PodRef, PodStatus
+from numaward.model.pod import REJECTED_PREFIX, ContainerKind, Pod, PodRef, PodStatus
 from numaward.nodes.node import WINDOW_SECONDS, Wait
 from numaward.report.values import amounts_json, resources_json
 from numaward.wire.allocations import decode_listing
@@ -81,7 +81,10 @@ def manifests_of(pods: Sequence[Pod] | None) -> list[dict[str, Any]] | None:
 
 def _status(status: PodStatus | None) -> dict[str, object]:
     """As much of a status as the client reads. Of `startTime` it notes only that there is one."""
-    return {"phase": status.phase, "reason": status.reason, "startTime": status.acknowledged} if status else {}
+    if not status:
+        return {}
+    message = REJECTED_PREFIX if status.refused else ""
+    return {"phase": status.phase, "reason": status.reason, "startTime": status.acknowledged, "message": message}
 
 
 def _metadata(ref: PodRef) -> dict[str, object]:

@@ -8,8 +8,11 @@ from numaward.model.gaps import UNKNOWN_REQUESTS
 from numaward.model.pod import Pod, PodStatus
 from numaward.placement.admission import admit
 from numaward.placement.explain.account import explain, of_placed
+from numaward.placement.refusal import OUT_OF
 from numaward.placement.state import NodeState
 from numaward.state.undecided import stricter_nodes
+
+_MODELLED = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "PodLevelResourcesNotSupported")
 
 
 def with_status(explanation: Explanation, node: NodeState, pod: Pod, node_name: str) -> Explanation:
@@ -18,9 +21,9 @@ def with_status(explanation: Explanation, node: NodeState, pod: Pod, node_name: 
     A node whose name is not known is taken for the pod's own. Raises `BudgetExceeded`.
     """
     status = pod.status
-    if not (status and status.node_name):
+    if not (status and (status.node_name or status.rejection)):
         return explanation
-    if node_name and node_name != status.node_name:
+    if node_name and status.node_name not in ("", node_name):
         if status.rejection:
             fact = f"Its status says that {status.node_name} rejected it ({status.rejection}); this is {node_name}."
             return explanation.with_note(fact)
@@ -29,14 +32,15 @@ def with_status(explanation: Explanation, node: NodeState, pod: Pod, node_name: 
         return _of_rejected(explanation, node, pod, status)
     if status.admitted and not status.finished:
         return _of_running(explanation, node, pod, status, known_node=bool(node_name))
+    if status.finished and status.acknowledged and not explanation.decision.admitted:
+        fact = f"Its status says that {status.node_name} admitted it, and that it has ended"
+        return explanation.with_note(f"{fact}; this answer is for the same pod created again.")
     return explanation
 
 
 def _of_rejected(now: Explanation, node: NodeState, pod: Pod, status: PodStatus) -> Explanation:
-    decision, fact = (
-        now.decision,
-        f"The kubelet of {status.node_name} rejected it ({status.rejection}), as its status says",
-    )
+    decision, kubelet = now.decision, f"The kubelet of {status.node_name}" if status.node_name else "The kubelet"
+    fact = f"{kubelet} rejected it ({status.rejection}), as its status says"
     if decision.reason == status.rejection:
         return now
     if decision.reason == UNDECIDED:
@@ -50,7 +54,9 @@ def _of_rejected(now: Explanation, node: NodeState, pod: Pod, status: PodStatus)
                 likely = replace(likely, decision=replace(likely.decision, unchecked=gaps), fixes=fixes)
                 return likely.with_note(f"{fact}. The figures suppose that {difference}. {cures}")
     message, fixes = f"{fact}.", now.fixes
-    if decision.admitted:
+    if decision.admitted and not _is_modelled(status.reason):
+        message += " That check is not modelled, and may refuse it again; its CPUs, memory and devices would fit now"
+    elif decision.admitted:
         message += " The same pod would fit here now"
         summary, price = "Create it again, as it would fit now", "none, since a rejected pod is never tried again"
         fixes = (Fix(FixKind.MANIFEST, summary, price, decision.containers), *fixes)
@@ -60,6 +66,10 @@ def _of_rejected(now: Explanation, node: NodeState, pod: Pod, status: PodStatus)
         message += f" Now it would be rejected with {decision.reason}: {decision.message}"
     rejected = Decision(False, node.shared_cpus, (), status.rejection, message, decision.cause, decision.unchecked)
     return replace(now, decision=rejected, text=" ".join([f"{message}.", *now.notes]), pin_faults=(), fixes=fixes)
+
+
+def _is_modelled(reason: str) -> bool:
+    return reason.startswith(OUT_OF) or reason in _MODELLED
 
 
 def _of_running(now: Explanation, node: NodeState, pod: Pod, status: PodStatus, *, known_node: bool) -> Explanation:

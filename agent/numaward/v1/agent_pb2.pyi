@@ -579,6 +579,7 @@ class PodStatus(_message.Message):
     NODE_NAME_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
     phase: _builtins.str
     """`status.phase`, such as "Failed"."""
     node_name: _builtins.str
@@ -587,6 +588,8 @@ class PodStatus(_message.Message):
     """`status.reason`, such as "TopologyAffinityError"."""
     acknowledged: _builtins.bool
     """A kubelet has reported on the pod: it has a `startTime`, `hostIP` or `containerStatuses`."""
+    refused: _builtins.bool
+    """`status.message` starts with "Pod was rejected". That tells a refusal under node pressure from a later eviction."""
     def __init__(
         self,
         *,
@@ -594,10 +597,11 @@ class PodStatus(_message.Message):
         node_name: _builtins.str = ...,
         reason: _builtins.str = ...,
         acknowledged: _builtins.bool = ...,
+        refused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "node_name", b"node_name", "phase", b"phase", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledged", b"acknowledged", "node_name", b"node_name", "phase", b"phase", "reason", b"reason", "refused", b"refused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

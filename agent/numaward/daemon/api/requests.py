@@ -59,7 +59,7 @@ def status_of(message: pb.ExplainRequest | pb.RunningPod) -> PodStatus | None:
     status = message.status
     if not status.phase:
         return None
-    return PodStatus(status.phase, clean(status.node_name), clean(status.reason), status.acknowledged)
+    return PodStatus(status.phase, clean(status.node_name), clean(status.reason), status.acknowledged, status.refused)
 
 
 def pod_of(request: pb.AllocateRequest | pb.GetHintsRequest | pb.ExplainRequest) -> Pod:

@@ -12,7 +12,15 @@ from numaward.kubernetes.manifests.pod_spec import pod_as_written
 from numaward.kubernetes.manifests.pod_validation import validate_ref, validated
 from numaward.kubernetes.manifests.templates import KINDS, Template, count, templates_of
 from numaward.model.errors import InputError
-from numaward.model.pod import PIN_ANNOTATION, Pod, PodRef, PodStatus, opts_out_of_pinning, with_defaults
+from numaward.model.pod import (
+    PIN_ANNOTATION,
+    REJECTED_PREFIX,
+    Pod,
+    PodRef,
+    PodStatus,
+    opts_out_of_pinning,
+    with_defaults,
+)
 from numaward.model.wording import some
 
 DEFAULT_NAMESPACE = "default"
@@ -64,7 +72,8 @@ class WorkloadManifest:
         if self.kind != "Pod" or not (phase := status.get("phase").text()):
             return None
         reported = any(status.get(key).is_set for key in ("startTime", "containerStatuses", "hostIP"))
-        return PodStatus(phase, self.spec.get("nodeName").text(), status.get("reason").text(), reported)
+        refused = status.get("message").text().startswith(REJECTED_PREFIX)
+        return PodStatus(phase, self.spec.get("nodeName").text(), status.get("reason").text(), reported, refused)
 
     def accepted(self) -> Pod:
         """The pod as the API server would store it. Raises InvalidPod."""
