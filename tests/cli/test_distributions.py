@@ -25,7 +25,11 @@ MIME = (
     'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="B"\n\n--B\nContent-Type: text/x-shellscript\n\n'
     f"#!/bin/sh\n--B\nContent-Type: application/node.eks.aws\n\n{json.dumps(EKS)}\n--B--\n"
 )
+JOIN = kind("JoinConfiguration", "kubeadm.k8s.io", nodeRegistration={"kubeletExtraArgs": ARGS})
+NAMED_ARGS = [{"name": name, "value": value} for name, value in ARGS.items()]
+INIT = kind("InitConfiguration", "kubeadm.k8s.io", nodeRegistration={"kubeletExtraArgs": NAMED_ARGS})
 PATCHES = {
+    "kubeadm join": JOIN,
     "eks": EKS,
     "eks flags": kind("NodeConfig", "node.eks.aws", spec={"kubelet": {"flags": [f"--{each}" for each in FLAGS]}}),
     "mime": MIME,
@@ -126,3 +130,20 @@ def test_a_flag_that_the_kubelet_lacks_gets_no_clean_bill(options, save, documen
 )
 def test_a_file_that_is_not_read_is_named_for_what_it_is(options, document, message):
     assert message in refusal("preflight", *options(document))
+
+
+def test_kubeadms_extra_arguments_beat_the_configuration_beside_them(options, save):
+    documents = INIT, kind("ClusterConfiguration", "kubeadm.k8s.io"), PRESENT
+    given = options("\n---\n".join(map(json.dumps, documents)))
+    assert run_json("explain", "-f", save(pod(9)), *given, status=1)["reason"] == "TopologyAffinityError"
+
+
+def test_settings_that_are_indented_too_far_get_no_clean_bill(options):
+    document = PRESENT | {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kubeletConfig": NEW}
+    assert [each["code"] for each in run_json("preflight", *options(document))["warnings"]] == ["ignored_field"]
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.30", 0), ("1.31", 1)])
+def test_the_iptables_bits_are_flags_up_to_1_30(options, version, status):
+    given = options({"kubelet-arg": ["iptables-drop-bit=15"]})
+    assert run_json("preflight", *given, "--kubelet-version", version, status=status)["starts"] == (not status)

@@ -43,7 +43,13 @@ _GKE_NAMES = _QUOTA | {
 
 K3S = Format("a K3s or RKE2 config.yaml", "kubelet-arg kubelet-arg+", flags="kubelet-arg")
 _AKS = Format("an AKS kubelet configuration", "", "", renamed=_QUOTA)
+# These stand in one file with the KubeletConfiguration, and their flags beat it.
+KUBEADM_NODE = tuple(
+    Format(f"kubeadm's {kind}", f"{kind}@kubeadm.k8s.io", flags="nodeRegistration.kubeletExtraArgs")
+    for kind in ("InitConfiguration", "JoinConfiguration")
+)
 FORMATS = (
+    *KUBEADM_NODE,
     Format("kubeadm's ConfigMap", "ConfigMap@", "data.kubelet", whole=True),
     Format("an EKS NodeConfig", "NodeConfig@node.eks.aws", "spec.kubelet.config", "spec.kubelet.flags"),
     Format("an eksctl ClusterConfig", "ClusterConfig@eksctl.io", "nodeGroups.*.kubeletExtraConfig"),
@@ -149,6 +155,12 @@ def sections_in(documents: Sequence[Field], *, is_json: bool) -> list[Section]:
     return sections
 
 
+def kubeadm_flags(documents: Sequence[Field]) -> list[Flag]:
+    """The flags in those of kubeadm's documents that set up one node."""
+    formats = [(each, form) for each in documents if (form := _format_of(each, False)) and form in KUBEADM_NODE]
+    return [flag for each, form in formats if (section := section_of(each, form)) for flag in section.flags]
+
+
 def section_of(document: Field, form: Format) -> Section | None:
     if form.way_out:
         raise document.error(f"is {form.name}, which is not read; {form.way_out}")
@@ -226,6 +238,9 @@ def _flags(listed: Field, form: Format) -> Iterator[Flag]:
         for name, values in listed.entries():
             for value in values.items() if isinstance(values.value, list) else [values] * values.is_set:
                 yield k3s_flag(f"{name}={value.text()}", listed.source)
+        return
+    if form in KUBEADM_NODE:  # from v1beta4
+        yield from (k3s_flag(f"{it.get('name').text()}={it.get('value').text()}", it.source) for it in listed.items())
         return
     words = [each.text() for each in (listed.items() if isinstance(listed.value, list) else [listed])]
     if form is K3S:

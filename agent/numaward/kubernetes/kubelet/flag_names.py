@@ -44,6 +44,8 @@ NAMES = frozenset(_NAMES.split())
 _VERSIONS = {
     "fail-cgroupv1": range(31, 1000),
     "keep-terminated-pod-volumes": range(31),
+    "iptables-drop-bit": range(31),
+    "iptables-masquerade-bit": range(31),
     "cloud-config": range(34),
     "register-schedulable": range(34),
     "pod-infra-container-image": range(35),

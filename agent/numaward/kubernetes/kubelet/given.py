@@ -133,6 +133,7 @@ def read_given(paths: Sequence[Path]) -> GivenSettings:
         documents = distributions.documents_in(data, name)
         own = any(isinstance(each.value, dict) and each.value.get("kind") == KIND for each in documents)
         sections = [] if own else distributions.sections_in(documents, is_json=text.lstrip().startswith("{"))
+        given.flags += distributions.kubeadm_flags(documents) if own else []
         for section in sections:
             _add_section(given, files, section)
         if sections:

@@ -77,6 +77,9 @@ def ignored_fields(document: Field, *, drop_in: bool) -> Iterator[Concern]:
         if near and key not in read:
             problem = f"{field.place} is not a field, and the kubelet ignores it"
             yield Concern("ignored_field", problem, f"write {known[near[0]]}")
+        elif isinstance(field.value, dict) and (nested := [name for name in FIELDS if name in field.value]):
+            problem = f"{field.place} is not a field, and the kubelet ignores the {nested[0]} in it"
+            yield Concern("ignored_field", problem, "move the settings to the top level")
 
 
 def missing_header(document: Field) -> Iterator[Concern]:
