@@ -239,3 +239,40 @@ def test_a_refusal_under_node_pressure_is_a_rejection_and_a_later_eviction_is_no
 def test_a_pod_that_ran_and_could_not_come_again_is_told_both(explain):
     answer = explain(fragmented(STATIC), pod(6, status=RUNNING | {"phase": "Succeeded"}))
     assert "worker admitted it, and that it has ended" in answer["explanation"]
+
+
+@pytest.mark.parametrize(("settings", "code"), [(None, "settings_unknown"), (STATIC, "settings_outdated")])
+def test_a_cpu_that_a_pod_holds_is_not_reserved(explain, settings, code):
+    node = Kubelet(settings).runs("db", "0-3,8-11").checkpoint("4-7,12-15", db="0-3,8-11")
+    answer = explain(node, pod(2))
+    assert (answer["containers"]["app"]["numa_nodes"], code in answer["unchecked_codes"]) == ("1", True)
+    assert not explain(node, pod(8))["admitted"]
+
+
+@pytest.mark.parametrize("edited", [{"cpuManagerPolicy": "static"}, STATIC | {"topologyManagerPolicy": "single"}])
+def test_a_file_that_no_kubelet_starts_with_is_not_that_of_a_node_with_pinned_pods(explain, edited):
+    assert "settings_outdated" in explain(fragmented(edited), pod(2))["unchecked_codes"]
+    assert explain(fragmented(edited), pod(6))["reason"] == "undecided"
+
+
+def test_pins_that_the_settings_do_not_explain_are_named(explain):
+    node = Kubelet({"cpuManagerPolicy": "none"}).runs("db", "4-7,12-15").runs("web", "0-3,8-11", "/burstable")
+    assert "pins_unexplained" in explain(node, pod(2))["unchecked_codes"]
+
+
+def test_a_pin_on_the_cpu_that_is_only_assumed_to_be_reserved_is_held(explain):
+    node = Kubelet().runs("db", "0-3,8-11")
+    assert explain(node, pod(2))["containers"]["app"]["numa_nodes"] == "1"
+    assert not explain(node, pod(8))["admitted"]
+
+
+def test_what_a_rejected_pod_left_in_the_checkpoint_is_free(explain):
+    node = fragmented(STATIC).without_cgroups()
+    assert explain(node, pod(8), pods=[pod(2, "db", RUNNING), pod(4, "cache", REJECTED)])["admitted"]
+
+
+def test_a_finished_pod_holds_nothing_in_a_plan(tmp_path):
+    fragmented(STATIC).root(tmp_path / "worker")
+    given = {"kind": "List", "items": [pod(4, "cache", RUNNING | {"phase": "Succeeded"}), pod(8)]}
+    (workload,) = run_json("plan", "-f-", "--node", tmp_path / "worker", stdin=json.dumps(given))["workloads"]
+    assert workload["placements"][0]["admitted"]

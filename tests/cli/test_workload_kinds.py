@@ -138,3 +138,8 @@ def test_a_critical_pod_on_a_full_node_is_undecided(explain, tmp_path):
     for fields, reason in (({}, "OutOfcpu"), ({"priorityClassName": "system-node-critical"}, "undecided")):
         pod = of_kind("Pod", **template("1500m", **fields))
         assert explain(pod, options=("--pods", tmp_path / "pods.json"), status=1)["reason"] == reason
+
+
+@pytest.mark.parametrize("fields", [{"os": {"name": "windows"}}, {"securityContext": {"sysctls": [{"name": "a.b"}]}}])
+def test_the_kubelets_other_checks_of_a_spec_are_named(explain, fields):
+    assert "admission_unchecked" in explain(of_kind("Pod", **template(**fields)))["unchecked_codes"]

@@ -40,6 +40,8 @@ SENTENCES = {
     "replay_refused": "Where {subject} of --pods would run: refused in that order, so only the requests count.",
     "checkpoint_stale": "Whether the CPU checkpoint is current: its pool is {subject}, and pods run on {detail}. "
     "This answer goes by their cgroups.",
+    "pins_unexplained": "Who pinned pods to CPUs {subject}: the kubelet's configuration has no static policy. If it "
+    "was edited since the kubelet started, pass --kubelet-config the settings in force.",
     "cpus_unaccounted": "CPUs {subject}: no listed container has them, nor the shared pool. They are taken to be "
     "{detail}.",
     "init_holdings_unknown": "The {subject} that init containers may still hold: only the kubelet's checkpoints tell.",
@@ -58,6 +60,7 @@ SENTENCES = {
     "runtime_class_unknown": "The overhead of the RuntimeClass {subject}: none was added; add the class to -f.",
     "node_selection_unchecked": "Whether the node's labels match the pod's {subject}: `numaward plan` checks that.",
     "host_ports_unchecked": "Whether the host ports {subject} are free: the kubelet refuses the pod if one is taken.",
+    "admission_unchecked": "Whether the kubelet allows the pod's {subject}: it refuses the pod if not.",
     "scheduling_unchecked": "Whether the scheduler would send it here, given its {subject}.",
     "objects_not_modelled": "What else in the input can change or refuse the pod: {subject}.",
     "critical_pod": "Which pods the kubelet would evict for it: its priority is critical, and preemption is not "

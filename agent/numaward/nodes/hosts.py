@@ -11,13 +11,15 @@ from pathlib import Path
 from numaward.kubernetes.documents.fields import Field
 from numaward.kubernetes.documents.reader import name_of, read_documents
 from numaward.kubernetes.manifests import nodes
-from numaward.kubernetes.manifests.objects import objects
+from numaward.kubernetes.manifests.objects import objects, workloads
 from numaward.model.errors import FailedPrecondition, InputError
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
+from numaward.model.pod import Pod
 from numaward.nodes.local import LocalOptions, open_node
 from numaward.placement.state import NodeState
 from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
 from numaward.state.decisions import qualified
+from numaward.state.given_pods import without_finished
 
 Snapshot = tuple[NodeState, Qualify | None]
 
@@ -42,7 +44,12 @@ def read_hosts(
 def join_hosts(snapshots: Mapping[str, Snapshot], found: Sequence[tuple[str, Field]]) -> list[Host]:
     described = nodes.read_nodes(found, snapshots)
     alone = [host_without_kubelet(node) for name, node in described.items() if name not in snapshots]
-    return alone + [host_with_kubelet(name, described.get(name), *snapshot) for name, snapshot in snapshots.items()]
+    pods = workloads(each for each in found if each[0] == "Pod" and snapshots)
+    listed = [Pod(each.ref, (), status=each.status) for each in pods if each.status]
+    return alone + [
+        host_with_kubelet(name, described.get(name), without_finished(state, listed), qualify)
+        for name, (state, qualify) in snapshots.items()
+    ]
 
 
 def _is_root(path: Path) -> bool:

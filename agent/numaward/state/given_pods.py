@@ -22,7 +22,7 @@ def with_requests(node: NodeState, running: Sequence[Pod] | None, asked: PodRef 
     """Joins by UID, else by name: a static pod has another UID on its node. `asked` is never added."""
     if running is None:
         return node
-    node, running = _without_finished(node, running), [pod for pod in running if not _has_finished(pod)]
+    node, running = without_finished(node, running), [pod for pod in running if not _has_finished(pod)]
     if any(gap.code in _ONCE_REPLAYED for gap in node.unchecked) and not any(p.cpus for p in node.pods.values()):
         node = with_replayed(node, running, asked)
     by_uid = {ref.uid: ref for ref in node.pods if ref.uid}
@@ -73,7 +73,7 @@ def _has_finished(pod: Pod) -> bool:
     return bool(pod.status and pod.status.finished)
 
 
-def _without_finished(node: NodeState, given: Sequence[Pod]) -> NodeState:
+def without_finished(node: NodeState, given: Sequence[Pod]) -> NodeState:
     """The node without finished pods, which a kubelet before 1.34 lists until the next admission frees their CPUs."""
     living = {str(pod.ref) for pod in given if not _has_finished(pod)}
     finished = [pod.ref for pod in given if _has_finished(pod)]

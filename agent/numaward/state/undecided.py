@@ -131,6 +131,8 @@ def _static_memory(node: NodeState) -> Iterator[_Variant]:
 
 def _reserving(node: NodeState, cpus: Quantity, memory: int, difference: str) -> Iterator[_Variant]:
     settings = replace(node.setup.settings, kube_reserved={CPU: cpus, MEMORY: Quantity.of(memory)})
+    if node.setup.policy.static_cpus and CpuOption.STRICT_RESERVATION not in node.setup.policy.cpu_options:
+        settings = replace(settings, reserved_cpus=EMPTY)  # a list would outweigh the amount
     if restarted := under_settings(node, settings):
         yield restarted, difference
 

@@ -50,7 +50,9 @@ def read_node_pods(paths: Sequence[Path], node_name: str | None) -> NodePods:
             pods.append(pod if each.status else validated(pod))  # the API server has accepted one with a status
         except InvalidPod as refusal:
             invalid.append((each.ref, refusal.message))
-    finished = [Pod(each.ref, (), status=each.status) for each in ended if each.status and each.status.admitted]
+    # A rejected pod can leave its first containers in a checkpoint. The limit drops these first, as storms make many.
+    ended.sort(key=lambda each: bool(each.status and each.status.admitted))
+    finished = [Pod(each.ref, (), status=each.status) for each in ended]
     return NodePods(tuple(pods), tuple(invalid), node_name or None, tuple(finished[-MAX_PODS:]))
 
 

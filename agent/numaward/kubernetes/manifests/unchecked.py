@@ -32,6 +32,12 @@ def unchecked_fields(spec: Field) -> Iterator[Gap]:
         yield Gap("node_selection_unchecked", " and ".join(used))
     if ports := host_ports(spec):
         yield Gap("host_ports_unchecked", some(ports))
+    of_kubelet = {
+        "spec.os": spec.get("os").get("name").text() not in ("", "linux"),
+        "sysctls": spec.get("securityContext").get("sysctls").value,
+    }
+    if used := [name for name, value in of_kubelet.items() if value]:
+        yield Gap("admission_unchecked", " and ".join(used))
     spreads, volumes = spec.get("topologySpreadConstraints").items(), spec.get("volumes").items()
     of_scheduler = {
         "podAffinity": affinity.get("podAffinity").get(REQUIRED).value,

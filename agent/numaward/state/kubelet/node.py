@@ -109,10 +109,17 @@ def _with_pods(node: NodeState, active: ActivePods, checkpoint: MemoryCheckpoint
 def _with_pins_in_cgroups(node: NodeState, kubelet: KubeletFacts) -> tuple[NodeState, tuple[Gap, ...]]:
     """The node with the pins that cgroups show and no checkpoint does, for when the socket gave no answer."""
     census, setup, before = kubelet.census, node.setup, node
-    if not (census and setup.policy.static_cpus):
+    if not census:
         return node, ()
+    if not setup.policy.static_cpus:
+        cpusets = [cpus for pod in census.pods for cpus in pod.cpusets.values()]
+        apart = IdSet.union(cpus for cpus in cpusets if census.shared_cpus and not cpus & census.shared_cpus)
+        return node, (Gap("pins_unexplained", str(apart)),) if apart and not kubelet.cpu_checkpoint else ()
     # A Guaranteed container in the shared pool has what the other shared ones have, and the reserved CPUs.
     never_pinned = census.shared_cpus or (setup.reserved_cpus & setup.pool_cpus)
+    shown = IdSet.union(cpus for pod in census.pods for cpus in pod.cpusets.values())
+    if not (kubelet.settings or kubelet.cpu_checkpoint or census.shared_cpus) and shown != setup.pool_cpus:
+        never_pinned = EMPTY  # the reserved CPUs are only assumed, and lie among those that no such container has
     for seen in census.pods:
         pins = {name: cpus for name, cpus in seen.cpusets.items() if cpus < setup.pool_cpus and not cpus & never_pinned}
         placed = next((pod for ref, pod in node.pods.items() if ref.uid == seen.ref.uid), None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from numaward.model.gaps import Gap, Unknown
 from numaward.model.idset import IdSet
-from numaward.model.kubelet import KubeletFacts
+from numaward.model.kubelet import KubeletFacts, SettingsSource
 from numaward.model.pod import CPU, Amounts, is_memory
 from numaward.model.quantity import Quantity
 from numaward.model.settings import DEFAULT_POLICY, KubeletSettings, MemoryReservation
@@ -18,12 +18,61 @@ from numaward.placement.state import NodeState
 from numaward.placement.view import KubeletView
 
 _ASSUMED = KubeletSettings(cpu_policy="static", kube_reserved=DEFAULT_POLICY.kube_reserved)
+_RESERVATIONS = frozenset([Unknown.RESERVATIONS])
 
 
 def settings_in_force(
     view: KubeletView, kubelet: KubeletFacts, release: KubeletRelease
 ) -> tuple[KubeletSettings, tuple[Gap, ...]]:
     """The settings, and what is not known of them. Where the node contradicts its configuration, the node counts."""
+    settings, gaps = _by_policy(view, kubelet, release)
+    node = start_viewed_node(view, settings, (), release)
+    if not isinstance(node, NodeState):
+        if not (kubelet.settings and kubelet.settings_source is SettingsSource.FILES and _is_running(kubelet)):
+            return settings, gaps
+        # No kubelet starts with these files, so the one that runs has other settings.
+        settings = _inferred(view, kubelet, _ASSUMED)
+        gaps = (Gap("settings_outdated", _witness(kubelet), unknowns=_unobserved(kubelet)),)
+        node = start_viewed_node(view, settings, (), release)
+    if isinstance(node, NodeState) and (fitted := _reserving_no_pins(node, kubelet, settings)):
+        return fitted, gaps or (Gap("settings_outdated", _witness(kubelet), unknowns=_RESERVATIONS),)
+    return settings, gaps
+
+
+def _is_running(kubelet: KubeletFacts) -> bool:
+    pinned = kubelet.cpu_checkpoint.entries if kubelet.cpu_checkpoint else {}
+    pods = kubelet.census.pods if kubelet.census else ()
+    return bool(kubelet.resources) or any(pod.alive and pod.ref.uid in pinned for pod in pods)
+
+
+def _witness(kubelet: KubeletFacts) -> str:
+    return "its PodResources service" if kubelet.resources else "its checkpoints"
+
+
+def _reserving_no_pins(node: NodeState, kubelet: KubeletFacts, settings: KubeletSettings) -> KubeletSettings | None:
+    """Settings that reserve only CPUs of the shared pool, if the checkpoint has given reserved ones to pods."""
+    checkpoint, reserved = kubelet.cpu_checkpoint, node.setup.reserved_cpus
+    if kubelet.resources or not (checkpoint and node.setup.policy.static_cpus and reserved & checkpoint.pinned_cpus):
+        return None
+    shared = checkpoint.shared_cpus
+    moved = (reserved & shared) or IdSet(list(shared)[:1])
+    return _reserving(settings, moved) if moved else None
+
+
+def _reserving(settings: KubeletSettings, cpus: IdSet) -> KubeletSettings:
+    return replace(
+        settings,
+        reserved_cpus=cpus,
+        kube_reserved={name: size for name, size in settings.kube_reserved.items() if name != CPU},
+        kube_reserved_cgroup="",  # the kubelet allows neither beside a list of reserved CPUs
+        system_reserved_cgroup="",
+    )
+
+
+def _by_policy(
+    view: KubeletView, kubelet: KubeletFacts, release: KubeletRelease
+) -> tuple[KubeletSettings, tuple[Gap, ...]]:
+    """The settings, corrected by the policies and the offers that the kubelet shows."""
     if not (written := kubelet.settings):
         subject = "limit of pods" if kubelet.resources else "reservations"
         gap = Gap("settings_unknown", subject, kubelet.settings_problem, unknowns=_unobserved(kubelet))
@@ -35,8 +84,7 @@ def settings_in_force(
     settings = _inferred(view, kubelet, written)
     # A file that has the wrong CPU policy says nothing of the topology policy either.
     unknowns = _unobserved(kubelet) if settings.cpu_policy != written.cpu_policy else frozenset()
-    witness = "its PodResources service" if kubelet.resources else "its checkpoints"
-    return settings, (Gap("settings_outdated", witness, unknowns=unknowns - {Unknown.MEMORY_POLICY}),)
+    return settings, (Gap("settings_outdated", _witness(kubelet), unknowns=unknowns - {Unknown.MEMORY_POLICY}),)
 
 
 def _patch_in_force(
@@ -58,7 +106,7 @@ def _patch_in_force(
     agrees = _agrees(start_viewed_node(view, patched, (), release), kubelet)
     settings = patched if agrees else _inferred(view, kubelet, patched)
     if "cpuManagerPolicy" not in assumed and settings.cpu_policy != patched.cpu_policy:
-        gaps.append(Gap("settings_outdated", "its PodResources service" if kubelet.resources else "its checkpoints"))
+        gaps.append(Gap("settings_outdated", _witness(kubelet)))
     return settings, tuple(gaps)
 
 
@@ -124,15 +172,7 @@ def _with_cpus(view: KubeletView, kubelet: KubeletFacts, settings: KubeletSettin
             kept = {**settings.kube_reserved, **({} if reserves else _ASSUMED.kube_reserved)}
             return replace(settings, cpu_policy="static", kube_reserved=kept)
         return settings
-    return replace(
-        settings,
-        cpu_policy="static",
-        cpu_options=options,
-        reserved_cpus=everything - offered,
-        kube_reserved={name: size for name, size in settings.kube_reserved.items() if name != CPU},
-        kube_reserved_cgroup="",  # the kubelet allows neither beside a list of reserved CPUs
-        system_reserved_cgroup="",
-    )
+    return _reserving(replace(settings, cpu_policy="static", cpu_options=options), everything - offered)
 
 
 def _with_memory(view: KubeletView, offered: ByNode, settings: KubeletSettings) -> KubeletSettings:
