@@ -143,3 +143,5 @@ def test_a_critical_pod_on_a_full_node_is_undecided(explain, tmp_path):
 @pytest.mark.parametrize("fields", [{"os": {"name": "windows"}}, {"securityContext": {"sysctls": [{"name": "a.b"}]}}])
 def test_the_kubelets_other_checks_of_a_spec_are_named(explain, fields):
     assert "admission_unchecked" in explain(of_kind("Pod", **template(**fields)))["unchecked_codes"]
+    planned = str(run_json("plan", "-f", "-", stdin=stream(of_kind("Pod", **template(**fields)))))
+    assert "spec.os" in planned or "sysctls" in planned

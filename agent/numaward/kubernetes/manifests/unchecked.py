@@ -17,6 +17,15 @@ def host_ports(spec: Field) -> list[str]:
     return [port for port in dict.fromkeys(ports) if port not in ("", "0")]
 
 
+def kubelet_checks(spec: Field) -> list[str]:
+    """The fields for which the kubelet may refuse a pod whatever else runs."""
+    fields = {
+        "spec.os": spec.get("os").get("name").text() not in ("", "linux"),
+        "sysctls": spec.get("securityContext").get("sysctls").value,
+    }
+    return [name for name, value in fields.items() if value]
+
+
 def is_critical(spec: Field) -> bool:
     """Whether the kubelet evicts other pods to make room for this one."""
     if spec.get("priority").is_set:
@@ -32,11 +41,7 @@ def unchecked_fields(spec: Field) -> Iterator[Gap]:
         yield Gap("node_selection_unchecked", " and ".join(used))
     if ports := host_ports(spec):
         yield Gap("host_ports_unchecked", some(ports))
-    of_kubelet = {
-        "spec.os": spec.get("os").get("name").text() not in ("", "linux"),
-        "sysctls": spec.get("securityContext").get("sysctls").value,
-    }
-    if used := [name for name, value in of_kubelet.items() if value]:
+    if used := kubelet_checks(spec):
         yield Gap("admission_unchecked", " and ".join(used))
     spreads, volumes = spec.get("topologySpreadConstraints").items(), spec.get("volumes").items()
     of_scheduler = {

@@ -12,7 +12,7 @@ from numaward.kubernetes.manifests.limit_ranges import read_bounds
 from numaward.kubernetes.manifests.objects import SPEC_PATHS, WorkloadManifest, name_in, namespace_in, workloads
 from numaward.kubernetes.manifests.resizes import as_scheduled
 from numaward.kubernetes.manifests.templates import KINDS, count, holds_containers, job_pods
-from numaward.kubernetes.manifests.unchecked import CRITICAL_PRIORITIES, host_ports
+from numaward.kubernetes.manifests.unchecked import CRITICAL_PRIORITIES, host_ports, kubelet_checks
 from numaward.model.cluster.queues import QUEUE_LABEL
 from numaward.model.cluster.workloads import LimitRangeItem, Manifests, RuntimeClass, Workload
 
@@ -197,6 +197,7 @@ def _unmodelled_fields(owner: Field, spec: Field) -> Iterator[str]:
             yield what
     if host_ports(spec):
         yield "host ports"
+    yield from kubelet_checks(spec)
     if spec.get("schedulerName").text() not in ("", "default-scheduler"):
         yield "another scheduler"
     if spec.get("priorityClassName").is_set:
