@@ -12,6 +12,8 @@ K3S_DROP_INS, K3S_CONFIG = "var/lib/rancher/k3s/agent/etc/kubelet.conf.d", "etc/
 K3S = {f"{K3S_DROP_INS}/00-k3s-defaults.conf": "{}", "proc/7/cmdline": "/usr/local/bin/k3s server\0"}
 K3S_UNIT = "[Service]\nExecStart=/bin/k3s \\\n  server \\\n  '--kubelet-arg' \\\n  'cpu-manager-policy=static' \\\n"
 EKS = "etc/kubernetes/kubelet/config.json"
+UNIT_DROP_IN = "etc/systemd/system/kubelet.service.d/20-extra.conf"
+EXTRA_ARGS = '[Service]\nEnvironment="KUBELET_EXTRA_ARGS=--v=2 \\\n  --cpu-manager-policy={}"\n'
 
 
 def process(*arguments, program="/usr/bin/kubelet"):
@@ -29,6 +31,8 @@ def search(files):
         {KUBEADM: STATIC, OPENSHIFT: KUBECONFIG},
         {KUBEADM: "{}", "var/lib/kubelet/kubeadm-flags.env": 'KUBELET_KUBEADM_ARGS="--cpu-manager-policy=static"'},
         {EKS: "{}", f"{EKS}.d/40-user.conf": STATIC},
+        {KUBEADM: "{}", UNIT_DROP_IN: EXTRA_ARGS.format("static")},
+        {KUBEADM: STATIC, UNIT_DROP_IN: EXTRA_ARGS.format("none"), "etc/default/kubelet": "KUBELET_EXTRA_ARGS="},
         {EKS: STATIC},
         {f"{K3S_DROP_INS}/00-k3s-defaults.conf": STATIC},
         {OPENSHIFT: STATIC, "etc/openshift/kubelet.conf.d/20.conf": "systemReserved: {cpu: 500m}"},

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from string import Template
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ _USUAL = (
     Launch("var/lib/kubelet/config.yaml"),  # kubeadm
 )
 _FLAGS_FILES = ("var/lib/kubelet/kubeadm-flags.env", "etc/default/kubelet", "etc/sysconfig/kubelet")
+_UNIT_DROP_INS = "etc/systemd/system/kubelet.service.d"
+_EXTRA_ARGS = "KUBELET_EXTRA_ARGS="
 _KUBESPRAY_FLAGS = "etc/kubernetes/kubelet.env"
 _SNAP = {"SNAP_DATA": "/var/snap/microk8s/current", "SNAP_COMMON": "/var/snap/microk8s/common"}
 _MICROK8S_FLAGS = "var/snap/microk8s/current/args/kubelet"
@@ -68,6 +71,7 @@ def find_launch(root: Root) -> Launch:
     usual = _usual(root)
     kubespray = usual.file == _KUBESPRAY.file or root.read(_KUBESPRAY_FLAGS)
     flags = [flag for path in ([_KUBESPRAY_FLAGS] if kubespray else _FLAGS_FILES) for flag in _flags_in(root, path)]
+    flags += [] if kubespray else _unit_extra_args(root)
     if usual.file == _OPENSHIFT.file and not usual.drop_ins:
         sizes = re.findall(r"^SYSTEM_RESERVED_(CPU|MEMORY)=(\S+)", root.read(_OPENSHIFT_SIZES) or "", re.MULTILINE)
         flags += [Flag("system-reserved", f"{name.lower()}={size}", f"/{_OPENSHIFT_SIZES}") for name, size in sizes]
@@ -114,6 +118,20 @@ def _with_flags(launch: Launch, flags: Sequence[Flag]) -> Launch:
 
 def _flags_in(root: Root, path: str) -> list[Flag]:
     return parse_flags_file(root.read(path) or "", posixpath.join(root.name, path))
+
+
+def _unit_extra_args(root: Root) -> list[Flag]:
+    """The last KUBELET_EXTRA_ARGS in the unit's drop-ins. To systemd, one in an environment file beats them all."""
+    if any(re.search(f"^{_EXTRA_ARGS}", root.read(path) or "", re.MULTILINE) for path in _FLAGS_FILES):
+        return []
+    flags: list[Flag] = []
+    for name in sorted(each for each in root.names(_UNIT_DROP_INS) if each.endswith(".conf")):
+        path = f"{_UNIT_DROP_INS}/{name}"
+        for line in re.findall(r"^Environment=(.+)", (root.read(path) or "").replace("\\\n", " "), re.MULTILINE):
+            with suppress(ValueError):  # systemd too skips a line with an open quote
+                for value in (each for each in shlex.split(line) if each.startswith(_EXTRA_ARGS)):
+                    flags = parse_flags(shlex.split(value.removeprefix(_EXTRA_ARGS)), posixpath.join(root.name, path))
+    return flags
 
 
 def _usual(root: Root) -> Launch:
