@@ -74,7 +74,8 @@ def test_the_pods_of_the_node_feed_the_out_of_checks(tmp_path):
             ("explain", "--socket", beside_kubelet.socket),
             ("allocate", "--dry-run", "--socket", beside_kubelet.socket),
         ):
-            assert run_json(*command, "-f", "-", "--pods", pods, stdin=rejected_pod(), status=1)["reason"] == "OutOfcpu"
+            answer = run_json(*command, "-f", "-", "--pods", pods, stdin=json.dumps(pod_manifest()), status=1)
+            assert answer["reason"] == "OutOfcpu"
 
 
 def test_a_root_and_a_socket_together_are_refused(agent):
