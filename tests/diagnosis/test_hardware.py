@@ -48,3 +48,32 @@ def test_deep_idle_states_under_a_pinned_pod(entries, severity):
             for file, *texts in (("name", name), ("latency", latency), ("usage", 5, 5 + grown), ("time", 0, 4_000_000)):
                 story.put(f"{folder}/{file}", *map(str, texts))
     assert rules(story.diagnosis()) == ([("deep-idle", severity)] if severity else [])
+
+
+def sleeping_deeply(used):
+    story = Story()
+    path = story.container(pinned="2", used=used)
+    for file, *texts in (("latency", "133"), ("usage", "5", "2500"), ("time", "0", "9000000")):
+        story.put(CPU.format(2, f"cpuidle/state0/{file}"), *texts)
+    return story, path
+
+
+def test_the_clocks_ticks_under_an_idle_pod_are_no_warning():
+    assert rules(sleeping_deeply(0.002)[0].diagnosis()) == [("deep-idle", "info")]
+
+
+def test_deep_idle_is_not_ruled_out_without_the_pods_usage():
+    story, path = sleeping_deeply(1)
+    story.write(path, "cpu.stat", "\n")
+    assert "usage" in reason(story.diagnosis().not_measurable, "deep-idle")
+
+
+def test_heat_explains_a_low_frequency_only_on_the_same_cpus():
+    story = Story()
+    story.load([3], 0.9)
+    story.put(CPU.format(3, "cpufreq/scaling_cur_freq"), "1200000")
+    story.put(CPU.format(3, "cpufreq/base_frequency"), "2400000")
+    for cpu, cause in ((6, None), (3, "thermal-throttling")):
+        story.put(CPU.format(cpu, "thermal_throttle/core_throttle_count"), "7", "40")
+        effect = story.diagnosis().findings[1]
+        assert (effect.caused_by and effect.caused_by.rule) == cause

@@ -94,3 +94,44 @@ def test_a_bpf_scheduler_warns_once_a_limit_is_passed(used, severity):
     story.put("sys/kernel/sched_ext/root/ops", "lavd\n")
     (finding,) = story.diagnosis().findings
     assert (finding.rule, finding.severity, "lavd" in finding.summary) == ("bpf-scheduler", severity, True)
+
+
+def test_a_daemon_on_one_of_many_full_cpus_is_not_lost_in_their_sum():
+    story, cpus = Story(), IdSet.parse("1-7,9-15")
+    threads = [(7, 3, 0, cpu) if cpu == 2 else (10, 0, 0, cpu) for cpu in cpus]
+    story.threads(story.container(pinned=str(cpus), used=137), threads)
+    story.threads("/system.slice/backup.service", [(3, 4, 0, 2)])
+    story.load(cpus, 1)
+    (finding,) = story.diagnosis().findings
+    assert (finding.rule, finding.culprit.cgroup) == ("tasks-on-pinned", "/system.slice/backup.service")
+
+
+def test_a_flood_of_interrupts_is_found_without_the_cpus_times():
+    story = Story()
+    story.container(pinned="2,10")
+    story.interrupts(irq45=(NIC, {2: 30_000}))
+    story.put("proc/stat", "\n")
+    assert rules(story.diagnosis()) == [("interrupts-on-pinned", "warning")]
+
+
+def test_softirqs_are_found_without_the_table_of_interrupts():
+    story = Story()
+    story.container(pinned="2,10")
+    story.interrupts("softirqs", NET_RX=("", {2: 70_000}))
+    story.load([2], 0.15, irq=0.05)
+    assert rules(story.diagnosis()) == [("interrupts-on-pinned", "warning")]
+
+
+def test_a_managed_interrupt_is_not_steered_by_hand():
+    story = Story()
+    story.container(pinned="2,10")
+    story.interrupts(irq45=("IR-PCI-MSI 5-edge      nvme0q3", {2: 30_000}))
+    assert story.diagnosis().findings[0].advice.change[-1] == "isolcpus=managed_irq,2,10"
+
+
+@pytest.mark.parametrize(("steal", "first"), [(0.4, "host-interference"), (0.09, "cpu-contention")])
+def test_steal_comes_before_the_waiting_that_it_can_explain(steal, first):
+    story = Story()
+    story.threads(story.container(used=90), [(5.6, 4, 0, cpu) for cpu in story.online])
+    story.load(story.online, 0.98, steal=steal)
+    assert story.diagnosis().findings[0].rule == first

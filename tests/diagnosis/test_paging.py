@@ -98,3 +98,42 @@ def test_missing_counters_rule_nothing_out():
     story.container()
     for rule in ("memory-limit-stalls", "memory-stalls", "direct-reclaim", "compaction-stalls", "tlb-shootdowns"):
         assert reason(story.diagnosis().not_measurable, rule)
+
+
+def test_a_sidecar_is_not_charged_with_its_siblings_oom_kill():
+    story = Story()
+    app, sidecar = story.container(), story.container(name="proxy")
+    at_its_limit(story, sidecar, 0.03)
+    for path in (app, story.pod("web")):  # a pod's events include its containers'
+        at_its_limit(story, path, 0.3, max=500, oom_kill=1)
+    assert [each.subject.container for each in story.diagnosis().findings] == ["app"]
+
+
+def test_a_kill_at_the_pods_limit_is_only_its_victims():
+    story = Story()
+    app, sidecar = story.container(), story.container(name="proxy")
+    at_its_limit(story, app, 0.001, oom_kill=1)
+    at_its_limit(story, sidecar, 0)
+    at_its_limit(story, story.pod("web"), 0.001, max=500, oom_kill=1)
+    assert [each.subject.container for each in story.diagnosis().findings] == ["app"]
+
+
+def test_a_brush_with_its_limit_does_not_hide_the_nodes_reclaim():
+    story = Story()
+    at_its_limit(story, story.container(), 0.4, max=3)
+    story.grow("proc/vmstat", allocstall_normal=4000)
+    assert [each.rule for each in story.diagnosis().findings] == ["direct-reclaim", "memory-stalls"]
+
+
+@pytest.mark.parametrize(("ran_on", "blamed"), [(range(2), None), (range(12), "web")])
+def test_shootdowns_are_a_pods_only_if_it_ran_where_they_fell(ran_on, blamed):
+    story = Story()
+    story.threads(story.container(), [(0.5, 0, 0, cpu) for cpu in ran_on])
+    story.interrupts(TLB=("TLB shootdowns", dict.fromkeys(range(12), 9000)))
+    assert [each.subject.pod for each in story.diagnosis().findings] == [blamed]
+
+
+def test_a_counter_that_went_back_rules_nothing_out():
+    story = Story()
+    story.put("proc/vmstat", "compact_stall 900\n", "compact_stall 5\n")
+    assert "went back" in reason(story.diagnosis().not_measurable, "compaction-stalls")

@@ -196,3 +196,40 @@ PODS = ("api-9b4cd9f65-4dkg7", "api-9b4cd9f65-6nzkp", "api-gateway-7df47ff4f-z4q
 )
 def test_a_target_can_be_a_workload_or_a_namespace(target, among, named):
     assert {each.pod for each in named_by([Subject("shop", pod, "app") for pod in among], target)} == set(named)
+
+
+def test_a_workload_that_never_got_a_cpu_is_a_victim():
+    story = crowded("2,10", hog=13)
+    story.threads(story.container(used=0, cpus="0-1,3-9,11-15"), [(0, 10, 0, 0)])
+    (finding,) = story.diagnosis().findings
+    assert (finding.severity, finding.subject.pod, finding.culprit.pod) == ("severe", "web", "hog")
+
+
+def test_the_kernels_threads_get_no_cpu_limit():
+    story = crowded("2,10", api=1.5)
+    story.threads("/", [(9, 1, 0, cpu) for cpu in story.online if cpu not in (2, 10)])
+    (finding,) = story.diagnosis().findings
+    assert (finding.culprit.cgroup, "takes no limit" in finding.advice.text) == ("/", True)
+
+
+def test_a_full_pool_in_which_nobody_waits_is_no_warning():
+    story = crowded("2-7,10-15")
+    for cpu in (0, 1, 8, 9):
+        story.threads(story.container(f"batch{cpu}", used=9.7, cpus="0-1,8-9"), [(9.7, 0.05, 0, cpu)])
+    assert rules(story.diagnosis()) == [("shared-pool-squeezed", "info")]
+
+
+@pytest.mark.parametrize("kind", ["huge pages", "page cache"])
+def test_no_kind_of_memory_on_a_node_without_cpus_is_ruled_out(kind):
+    story = Story()
+    story.put("sys/devices/system/node/online", "0-2\n")
+    story.put("sys/devices/system/node/node2/cpulist", "\n")
+    story.put("sys/devices/system/node/node2/meminfo", "Node 2 MemTotal: 90000000 kB\nNode 2 MemFree: 80000000 kB\n")
+    huge, cache = (9 << 30, 0) if kind == "huge pages" else (0, 9 << 30)
+    path = story.container(pinned="2,10", mems="0-2")
+    story.write(path, "memory.numa_stat", f"anon N0={200 * MIB} N1=0 N2=0\nfile N0=0 N1=0 N2={cache}\n")
+    story.put("sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", "9")
+    story.write(path, "hugetlb.1GB.numa_stat", f"total={huge} N0=0 N1=0 N2={huge}\n")
+    diagnosis = story.diagnosis()
+    assert rules(diagnosis) == [("cpuless-memory", "warning")] * bool(huge)
+    assert "cpuless-memory" not in {each.rule for each in diagnosis.ruled_out}

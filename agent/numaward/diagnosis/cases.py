@@ -65,6 +65,7 @@ class Scene:
         self._earlier = _groups(window.before.sample) if window.before else {}
         self._times: dict[IdSet, CpuTimes] = {}
         self._users: dict[IdSet, list[User]] = {}
+        self._interrupts: dict[IdSet, dict[str, float]] = {}
         self._weak_self: Scene = weakref.proxy(self)  # a scene owns its cases, so they refer back to it weakly
 
     @cached_property
@@ -139,11 +140,21 @@ class Scene:
     def paging_rate(self, counter: str) -> float | None:
         """A counter of /proc/vmstat, as its increase a second."""
         start, end = (each.paging.counters.get(counter) for each in (self.before, self.window.after))
-        return None if start is None or end is None else max(0, end - start) / self.seconds
+        if start is None or end is None:
+            return None
+        if end < start:
+            raise Unknown("a counter went back during the window")
+        return (end - start) / self.seconds
 
     @cached_property
     def interrupt_rates(self) -> dict[str, dict[int, float]]:
         return self._rates(self.before.interrupts, self.window.after.interrupts)
+
+    def interrupts_on(self, cpus: IdSet) -> dict[str, float]:
+        """Each interrupt's rate on these CPUs together. Most workloads share their CPUs, so it is summed once."""
+        if cpus not in self._interrupts:
+            self._interrupts[cpus] = summed_on(self.interrupt_rates, cpus)
+        return self._interrupts[cpus]
 
     @cached_property
     def softirq_rates(self) -> dict[str, dict[int, float]]:
@@ -328,6 +339,11 @@ class Case:
     @property
     def cpuset_file(self) -> str:
         return self.file("cpuset", "cpuset.cpus.effective", "cpuset.effective_cpus")
+
+
+def summed_on(rates: Mapping[str, Mapping[int, float]], cpus: IdSet) -> dict[str, float]:
+    wanted = set(cpus)
+    return {name: sum(by_cpu[cpu] for cpu in by_cpu.keys() & wanted) for name, by_cpu in rates.items()}
 
 
 def assignment_in(placement: PlacementFacts, subject: Subject) -> ContainerPlacement | None:

@@ -28,6 +28,7 @@ _EFFECTS = {
     Rule.SHARED_POOL_SQUEEZED: _QUEUEING,
     Rule.TASKS_ON_PINNED: _QUEUEING,
     Rule.INTERRUPTS_ON_PINNED: (*_QUEUEING, Rule.HOST_INTERFERENCE),
+    Rule.HOST_INTERFERENCE: (Rule.CPU_CONTENTION,),
     Rule.THERMAL_THROTTLING: (Rule.LOW_FREQUENCY,),
     Rule.CPU_CONTENTION: (Rule.CPU_MIGRATION,),
 }
@@ -68,6 +69,10 @@ def _brings_about(cause: Finding, effect: Finding) -> bool:
         full, other = (cause, effect) if cause.rule is Rule.NUMA_NODE_FULL else (effect, cause)
         running_there = any(each.cpus for each in other.numa_map if each.numa_node == full.evidence["numa_node"])
         return running_there or not other.numa_map
+    if cause.rule is Rule.HOST_INTERFERENCE:  # the weights are shares of time: that taken away, and that waited
+        return effect.culprit is None and cause.weight >= effect.weight / 2
+    if cause.rule is Rule.THERMAL_THROTTLING:
+        return bool(IdSet.parse(str(effect.evidence["cpus"])) & IdSet.parse(str(cause.evidence["cpus"])))
     if cause.rule is Rule.SHARED_POOL_SQUEEZED and "cpus" in effect.evidence:
         return bool(IdSet.parse(str(effect.evidence["cpus"])) & IdSet.parse(str(cause.evidence["shared_cpus"])))
     return True

@@ -18,7 +18,7 @@ class Waiting(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        return self.unexplained / (self.unexplained + self.run) if self.run else 0
+        return self.unexplained / (self.unexplained + self.run) if self.unexplained else 0
 
 
 def waiting_of(case: Case) -> Waiting:

@@ -4,8 +4,8 @@ import math
 
 from numaward.diagnosis import remedies
 from numaward.diagnosis.cases import Case, Scene, assignment_in
-from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, cores, known, percent, reaches
-from numaward.diagnosis.waiting import heaviest
+from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, Unknown, cores, known, percent, reaches
+from numaward.diagnosis.waiting import heaviest, waiting_of
 from numaward.model.findings import Advice, Severity
 from numaward.model.idset import IdSet
 from numaward.model.observation import KubeletChange
@@ -109,6 +109,14 @@ def shared_pool_squeezed(scene: Scene) -> Outcome:
     advice = Advice(text, ("kubectl cordon NODE  # then delete a pinned pod",), "that pod restarts elsewhere")
     evidence: dict[str, float | str] = {"pinned_cpus": str(pinned), "shared_cpus": str(pool), "cpus_busy_ratio": busy}
     evidence["pinned_cpu_count"] = len(pinned)
-    return Found(
-        Severity.WARNING, busy, summary, evidence, tuple(filter(None, (scene.placement.source, _STAT))), advice
-    )
+    severity = Severity.INFO if pool and _nobody_waits(scene, pool) else Severity.WARNING
+    return Found(severity, busy, summary, evidence, tuple(filter(None, (scene.placement.source, _STAT))), advice)
+
+
+def _nobody_waits(scene: Scene, pool: IdSet) -> bool:
+    """Whether workloads ran in the pool, and each was seen to get a CPU when it wanted one."""
+    try:
+        ratios = [waiting_of(case).ratio for _, case in scene.users if not case.exclusive and case.reach & pool]
+    except Unknown:
+        return False
+    return bool(ratios) and not reaches(max(ratios), scene.thresholds.wait_ratio)

@@ -8,6 +8,7 @@ from numaward.model.observation import Frequency
 
 _CPU_FILE = "/sys/devices/system/cpu/cpu{}/{}"
 _NOTABLE_SHARE = 0.01  # of the window
+_IDLE_CORES = 0.001
 _BASE_OF_HIGHEST = 0.55  # a CPU's base frequency is seldom less than this share of its turbo frequency
 
 
@@ -81,7 +82,7 @@ def deep_idle(case: Case) -> Outcome:
             if reaches(new.latency_us, thresholds.idle_latency_us) and new.entries > old.entries:
                 rate = (new.entries - old.entries) / scene.seconds
                 sleeps.append((rate * new.latency_us / 1e6, rate, cpu, new, (new.time_us - old.time_us) / 1e6))
-    if not sleeps or not case.used_cores:
+    if not sleeps or not scene.used_seconds(case.group):
         return RuledOut("it did not run" if sleeps else "its CPUs entered no deep idle state")
     lost, rate, cpu, state, asleep = max(sleeps)
     summary = (
@@ -94,7 +95,9 @@ def deep_idle(case: Case) -> Outcome:
         "If microseconds matter, keep its CPUs out of deep C-states. CRI-O can do so for a pod: cpu-c-states.crio.io."
     )
     lines = (f"cpupower --cpu {own} idle-set --disable-by-latency {thresholds.idle_latency_us:.0f}",)
-    severity = Severity.WARNING if reaches(lost, _NOTABLE_SHARE) else Severity.INFO
+    # The clock's ticks wake a CPU too, and delay nobody under a pod that hardly runs.
+    felt = reaches(lost, _NOTABLE_SHARE) and reaches(case.used_cores or 0, _IDLE_CORES)
+    severity = Severity.WARNING if felt else Severity.INFO
     sources = (_CPU_FILE.format(cpu, "cpuidle/state*/usage"),)
     return Found(
         severity, lost, summary, evidence, sources, Advice(text, lines, "more power, and less turbo for others")

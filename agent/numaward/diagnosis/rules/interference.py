@@ -1,10 +1,11 @@
 """The rules about time that others take from a workload's CPUs: the hypervisor, interrupts and stray tasks."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
-from numaward.diagnosis.cases import Case, Scene
+from numaward.diagnosis.cases import Case, Scene, summed_on
 from numaward.diagnosis.verdicts import Found, Outcome, RuledOut, Unknown, cores, graded, known, percent, reaches
 from numaward.diagnosis.waiting import waiting_of
 from numaward.model.findings import Advice, Severity, Subject
@@ -17,6 +18,7 @@ _MOST_NAMED = 3
 _NOTABLE_SHARE = 0.02  # of a CPU's time, or of the time that a workload could run
 _FLOOD = 5  # times the threshold: so many interrupts hurt, however little time the clock's ticks find in them
 _TICK_ERROR = 0.03  # of a workload's CPU time, since proc/stat only samples it
+_MANAGED = re.compile(r"nvme[0-9]+q[1-9]|virtio[0-9]+-req")  # queues whose affinity the kernel lets nobody write
 _DEVICE_SOFTIRQS = ("NET_RX", "NET_TX", "BLOCK")
 
 
@@ -44,7 +46,6 @@ def interrupts_on_pinned(case: Case) -> Outcome:
     if not (own := case.pin):
         return _NOT_PINNED
     devices = {name: rates for name, rates in scene.interrupt_rates.items() if name[0].isdigit()}
-    known(scene.interrupt_rates or None, "proc/interrupts cannot be read")
     soft = {name: rates for name, rates in scene.softirq_rates.items() if name in _DEVICE_SOFTIRQS}
 
     def rate_on(cpu: int) -> float:
@@ -52,27 +53,43 @@ def interrupts_on_pinned(case: Case) -> Outcome:
 
     hit = IdSet(cpu for cpu in own if reaches(rate_on(cpu), thresholds.interrupts_per_second))
     if not hit:
+        known(scene.interrupt_rates or None, "proc/interrupts cannot be read")
         return RuledOut("devices raised few interrupts on its CPUs")
-    rate, loudest = max(map(rate_on, hit)), _loudest(devices, hit, thresholds.interrupts_per_second / 10)
-    share = max(_interrupt_share(scene, IdSet([cpu])) for cpu in hit)
-    named = loudest or [f"the softirq {name}" for name in _loudest(soft, hit)]
-    summary = (
-        f"its exclusive CPUs {hit} took up to {rate:.0f} interrupts a second, and {percent(share)} of their time, "
-        f"most of them from {'IRQ ' * bool(loudest)}{named[0]}"
-    )
-    evidence: dict[str, float | str] = {"cpus": str(hit), "interrupts_per_second": rate, "interrupt_ratio": share}
-    evidence["busiest_interrupts"] = ", ".join(named)
+    rate, loudest = max(map(rate_on, hit)), _loudest(summed_on(devices, hit), thresholds.interrupts_per_second / 10)
+    if not loudest and not _loudest(summed_on(soft, hit)):  # many quiet devices together
+        loudest = _loudest(summed_on(devices, hit))
+    flood = loudest and reaches(rate, _FLOOD * thresholds.interrupts_per_second)
+    try:
+        share = max(_interrupt_share(scene, IdSet([cpu])) for cpu in hit)
+    except Unknown:
+        if not flood:
+            raise
+        share = None
+    named = loudest or [f"the softirq {name}" for name in _loudest(summed_on(soft, hit))]
+    summary = f"its exclusive CPUs {hit} took up to {rate:.0f} interrupts a second, "
+    summary += "" if share is None else f"and {percent(share)} of their time, "
+    summary += f"most of them from {'IRQ ' * bool(loudest)}{named[0]}"
+    evidence: dict[str, float | str] = {"cpus": str(hit), "interrupts_per_second": rate}
+    evidence |= ({} if share is None else {"interrupt_ratio": share}) | {"busiest_interrupts": ", ".join(named)}
     others = scene.machine.online_cpus - scene.pinned_cpus
-    if loudest:
+    price = "those CPUs take the load"
+    if loudest and _MANAGED.search(loudest[0]):
+        text = (
+            f"The kernel manages IRQ {loudest[0]}, and refuses to move it. It follows I/O from the CPUs of its queue: "
+            "do that I/O elsewhere, or keep such interrupts off the pinned CPUs at boot."
+        )
+        lines: tuple[str, ...] = ("# the kernel's command line", f"isolcpus=managed_irq,{scene.pinned_cpus}")
+        price = "a reboot, and it helps only where a queue also has a CPU that is not listed"
+    elif loudest:
         text = f"Steer IRQ {loudest[0]} to CPUs that are not pinned, and keep irqbalance from bringing it back."
         steer = f"echo {others} > /proc/irq/{loudest[0].split()[0]}/smp_affinity_list"
-        lines: tuple[str, ...] = (steer, "# irqbalance's environment", f"IRQBALANCE_BANNED_CPULIST={scene.pinned_cpus}")
+        lines = (steer, "# irqbalance's environment", f"IRQBALANCE_BANNED_CPULIST={scene.pinned_cpus}")
     else:
         text = "No device interrupts there, so this is packet steering or the pod's own traffic: check RPS and XPS."
         lines = ("grep . /sys/class/net/*/queues/*/?ps_cpus", f"# they should keep to CPUs {others}")
-    hurts = reaches(share, _NOTABLE_SHARE) or (loudest and reaches(rate, _FLOOD * thresholds.interrupts_per_second))
+    hurts = flood or reaches(share or 0, _NOTABLE_SHARE)
     sources = (_INTERRUPTS if loudest else "/proc/softirqs", _STAT)
-    advice = Advice(text, lines, "those CPUs take the load")
+    advice = Advice(text, lines, price)
     return Found(Severity.WARNING if hurts else Severity.INFO, rate, summary, evidence, sources, advice)
 
 
@@ -83,11 +100,15 @@ def tasks_on_pinned(case: Case) -> Outcome:
         return _NOT_PINNED
     shares, used = scene.cpu_shares(own), scene.used_seconds(case.group) / scene.seconds
     foreign = (shares.user + shares.nice + shares.system) * len(own) - used
-    if not reaches(foreign - _TICK_ERROR * used, thresholds.foreign_task_ratio):
+    if not reaches(foreign, thresholds.foreign_task_ratio):
         return RuledOut("little else ran on its CPUs")
     # Without its threads, a workload is only known to be allowed there.
     unseen = {other.subject for _, other in scene.users if other is case or not other.activity}
     intruders = [each for each in scene.users_of(own) if each.subject not in unseen and each.cores >= foreign / 4]
+    # Over many busy CPUs the error of the ticks could hide a whole intruder, so one that was seen there counts.
+    seen = max((each.cores for each in intruders), default=0)
+    if not reaches(max(seen, foreign - _TICK_ERROR * used), thresholds.foreign_task_ratio):
+        return RuledOut("little else ran on its CPUs")
     try:
         waited = waiting_of(case).ratio
     except Unknown:
@@ -127,7 +148,7 @@ def _interference(scene: Scene, for_steal: list[IdSet], for_interrupts: list[IdS
     if not interrupted:
         return RuledOut("little time went to steal or interrupts")
     sources = [_STAT]
-    if loudest := _loudest(scene.interrupt_rates, cpus):
+    if loudest := _loudest(scene.interrupts_on(cpus)):
         evidence["busiest_interrupts"] = ", ".join(loudest)
         sources.append(_INTERRUPTS)
     if scene.machine.online_cpus - cpus:
@@ -144,8 +165,7 @@ def _interrupt_share(scene: Scene, cpus: IdSet) -> float:
     return shares.irq + shares.softirq
 
 
-def _loudest(rates: Mapping[str, Mapping[int, float]], cpus: IdSet, least: float = 0) -> list[str]:
-    raised = {name: sum(by_cpu.get(cpu, 0) for cpu in cpus) for name, by_cpu in rates.items()}
+def _loudest(raised: Mapping[str, float], least: float = 0) -> list[str]:
     return [name for name in sorted(raised, key=lambda name: -raised[name])[:_MOST_NAMED] if raised[name] > least]
 
 

@@ -136,7 +136,12 @@ def cpuless_memory(case: Case) -> Outcome:
     scene = _several_nodes(case.scene)
     if not (cpuless := _cpuless_nodes(case)):
         return RuledOut("every NUMA node with memory has CPUs")
-    if not _is_notable(scene, held := _anon(case), cpuless):
+    huge = scene.window.after.huge_pages.get(case.group.path, {})
+    held = {node: amount + huge.get(node, 0) for node, amount in _anon(case).items()}
+    if not _is_notable(scene, held, cpuless):
+        cache = case.group.memory.file
+        if _is_notable(scene, cache, cpuless, sum(case.group.memory.anon.values()) + sum(cache.values())):
+            raise Unknown("much of its page cache is on a node without CPUs, and its use of that cannot be seen")
         return RuledOut("little of its memory is on a node without CPUs")
     there, total = _bytes_on(held, cpuless), sum(held.values())
     nodes = IdSet(node for node in cpuless if held.get(node))
@@ -160,9 +165,8 @@ def cpuless_memory(case: Case) -> Outcome:
         "cpuless_bytes": there,
     }
     sources = (case.file("memory", "memory.numa_stat"),)
-    return Found(
-        Severity.INFO if intended else Severity.WARNING, there, summary, evidence, sources, advice, _numa_map(case)
-    )
+    severity, numa_map = Severity.INFO if intended else Severity.WARNING, _numa_map(case, held=held)
+    return Found(severity, there, summary, evidence, sources, advice, numa_map)
 
 
 def spread_across_numa(case: Case) -> Outcome:

@@ -9,6 +9,7 @@ from numaward.model.samples import CgroupSample
 
 _VMSTAT = "/proc/vmstat"
 _NEAR_ITS_LIMIT = 0.9
+_LONGEST_RECLAIM_SECONDS = 0.1  # that one event at a limit can account for
 _PAGES_A_STALL = 32  # what direct reclaim scans at a time
 _ONLY_TIERING = 2  # a mode of kernel.numa_balancing
 _HINT_FAULTS_INFO_SHARE = 0.2  # of the threshold
@@ -123,7 +124,8 @@ def tlb_shootdowns(scene: Scene) -> Outcome:
         for _, case in scene.users
         if case.activity and case.activity.threads > 1 and any(case.activity.run_by_cpu.get(cpu) for cpu in hot)
     ]
-    owner = scene.pinned_to(hot) or (suspects[0].subject if len(suspects) == 1 else None)
+    alone = len(suspects) == 1 and 2 * sum(bool(suspects[0].threads.run_by_cpu.get(cpu)) for cpu in hot) >= len(hot)
+    owner = scene.pinned_to(hot) or (suspects[0].subject if alone else None)
     if suspects and not owner:
         evidence["busiest_there"] = ",".join(str(case.subject) for case in suspects[:3])
     text = "Have its allocator keep freed memory rather than return it to the kernel at once, or run fewer threads."
@@ -143,12 +145,29 @@ def _stalled_ratio(case: Case) -> float | None:
     return None if stalled_us is None else min(1, stalled_us / 1e6 / case.scene.seconds)
 
 
+def _own_events(case: Case, group: CgroupSample, counter: str) -> int | None:
+    """The events at this cgroup's own limit. On cgroup v2 a pod also counts those at its containers' limits."""
+    scene = case.scene
+    events = scene.memory_growth(group, counter)
+    if not (events and case.pod and scene.sample.mounts and scene.sample.mounts.version == 2) or group is case.group:
+        return events
+    below = (scene.memory_growth(each.cgroup, counter) or 0 for each in case.pod.containers if each.under_pod)
+    return max(0, events - sum(below))
+
+
+def _node_reclaims(scene: Scene) -> bool:
+    try:
+        return isinstance(direct_reclaim(scene), Found)
+    except Unknown:
+        return False
+
+
 def _at_limit(case: Case, group: CgroupSample, whose: str) -> Outcome:
     scene, thresholds = case.scene, case.scene.thresholds
     stalled, use = _stalled_ratio(case), scene.window.after.memory.get(group.path, MemoryUse())
-    at_high, at_max, kills, refaults = (
-        scene.memory_growth(group, counter) for counter in ("high_events", "limit_events", "oom_kills", "refaults")
-    )
+    at_high, at_max = (_own_events(case, group, counter) for counter in ("high_events", "limit_events"))
+    kills, refaults = (scene.memory_growth(case.group, counter) for counter in ("oom_kills", "refaults"))
+    too_few = at_max is not None and at_max * _LONGEST_RECLAIM_SECONDS < (stalled or 0) * scene.seconds
     if at_max is None and use.bytes:  # without the counters, being at a limit has to do
         at_high, at_max = (
             bool(most and use.bytes >= _NEAR_ITS_LIMIT * most) for most in (use.high_bytes, use.limit_bytes)
@@ -159,6 +178,8 @@ def _at_limit(case: Case, group: CgroupSample, whose: str) -> Outcome:
         return RuledOut("it seldom stalled on memory")
     if not known(at_max, "its memory.events cannot be read") and not at_high:
         return RuledOut("it did not reach a memory limit")
+    if too_few and not (at_high or kills) and _node_reclaims(scene):
+        return RuledOut("it reached its limit too seldom to explain its stalls, and the node is short of memory")
     if stalled is None and not kills:
         # Without pressure, only pages that had to be read again tell reclaim that hurts from reclaim of a cold cache.
         rate = known(refaults, f"{_NO_PRESSURE}, and its refaults cannot be read") / scene.seconds

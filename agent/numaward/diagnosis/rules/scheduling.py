@@ -214,6 +214,9 @@ def _is_own(user: Subject, case: Case) -> bool:
 
 def _restrain(case: Case, culprit: User, busy: float) -> Advice:
     """The advice about a noisy neighbour. It is the same for all of its victims, so that they read as one story."""
+    if culprit.subject.cgroup == "/":
+        text = "The load is the kernel's threads, or others in the top cgroup, which takes no limit: find what they do."
+        return Advice(text, ("ps -eo pcpu,psr,comm --sort=-pcpu | head",), "none")
     cpus = len(case.reach)
     room = _TARGET_LOAD * cpus - (busy * cpus - culprit.cores)
     limit = remedies.round_down(max(room, culprit.cores / 4))
