@@ -50,3 +50,10 @@ def test_the_agent_logs_an_episode_as_a_line_of_json():
         agent.stop()
         lines = [json.loads(each) for each in agent.log.splitlines() if "episode_started" in each]
     assert any(each["pod"] == "index-cache" and each["summary"] and each["advice"] for each in lines)
+
+
+def test_an_agent_knows_a_running_pod_without_episodes_from_an_unknown_name():
+    with running_agent(root=NODE) as agent:
+        asked = "diagnose", "--socket", agent.socket, "--since", "1h"
+        assert [each for each in run_json(*asked, "shop/checkout")["findings"] if each["pod"]] == []
+        assert "did you mean shop/checkout-" in refusal(*asked, "shop/chekout")
