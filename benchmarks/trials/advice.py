@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 import sys
 import tempfile
 from dataclasses import asdict, dataclass, replace
@@ -15,14 +14,15 @@ from typing import Any
 from numaward.host.root import DirectoryRoot
 from numaward.host.topology import read_machine
 from numaward.model.findings import Rule
-from trials.scenes import Draw, bursts_under_limit
+from trials.cures import cpu_limit
+from trials.draw import Draw
+from trials.scenes import bursts_under_limit
 from trials.stage import Disturbance, Pod, build_server, set_stage
 
 _SECONDS = 10  # diagnosis sees about half, so the advice must also hold for bursts that it has not seen
 _REPEATS = 3  # in turn, and the median counts: one hiccup of the machine decides a single run's p99
 _WANTED_RATIO = 1.25
 _USUAL_ALERT = 0.25  # throttled periods among active ones
-_ADVISED = re.compile(r'limits: \{cpu: "(\d+)(m?)"\}')
 _COLUMNS = (
     "Limit",
     "Named first",
@@ -56,17 +56,11 @@ def serve(server: Path, pod: Pod, *, diagnosed: bool = False) -> Run:
         return Run(p99_ms, (counted.throttled_periods or 0) / (counted.periods or 1), stage.disturbance(), findings)
 
 
-def advised_limit(finding: dict[str, Any]) -> float | None:
-    """From the manifest lines, as a user would copy it."""
-    match = _ADVISED.search("\n".join(finding["change"]))
-    return int(match[1]) / (1000 if match[2] else 1) if match else None
-
-
 def run_trial(server: Path, pod: Pod) -> bool:
     limited = serve(server, pod, diagnosed=True)
     first = limited.findings[0] if limited.findings else None
-    limit = advised_limit(first) if first else None
-    pairs = [[serve(server, replace(pod, limit=each)) for each in (limit or pod.limit, None)] for _ in range(_REPEATS)]
+    limit = cpu_limit(first, pod.limit) if first else pod.limit
+    pairs = [[serve(server, replace(pod, limit=each)) for each in (limit, None)] for _ in range(_REPEATS)]
     advised, unlimited = (sorted(runs, key=lambda run: run.p99_ms)[_REPEATS // 2] for runs in zip(*pairs, strict=True))
     print(json.dumps([str(pod), asdict(limited), [list(map(asdict, pair)) for pair in pairs]]), file=sys.stderr)
     ratio = advised.p99_ms / unlimited.p99_ms
@@ -75,7 +69,7 @@ def run_trial(server: Path, pod: Pod) -> bool:
         f"{first['rule']} ({first['severity']})" if first else "nothing",
         f"{limited.throttled_ratio:.0%}",
         "fires" if limited.throttled_ratio > _USUAL_ALERT else "silent",
-        limit or "none",
+        "no change" if limit == pod.limit else limit or "no limit",
         *(f"{run.p99_ms:.0f}" for run in (limited, advised, unlimited)),
         f"{ratio:.2f}",
         f"{advised.throttled_ratio:.0%}",
@@ -101,7 +95,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         server = build_server(Path(scratch))
         draws = (Draw(Random(f"{options.seed} advice {n}"), machine, root, n) for n in range(options.trials))
-        worked = [run_trial(server, bursts_under_limit(draw)[0]) for draw in draws]
+        worked = [run_trial(server, bursts_under_limit(draw)) for draw in draws]
     print(f"\nNamed, and cured to within {_WANTED_RATIO} times the unlimited p99: {sum(worked)} of {len(worked)}.")
     return int(not all(worked))
 

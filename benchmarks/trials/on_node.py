@@ -1,4 +1,4 @@
-"""Runs trials.faults, with the same arguments, on the node that the end-to-end tests use."""
+"""Runs trials.faults, with the same arguments, on the node that the end-to-end tests use, which it may disturb."""
 
 from __future__ import annotations
 
@@ -22,13 +22,12 @@ def main() -> int:
         build_server(library)
         try:
             install(cluster, library)
-            trials = f"python3 -m trials.faults --server {HOME}/lib/server {shlex.join(sys.argv[1:])}"
-            output = cluster.on_node(f"PYTHONPATH={HOME}/lib {trials} 2>&1; echo $?")
+            trials = f"python3 -m trials.faults --disposable --server {HOME}/lib/server {shlex.join(sys.argv[1:])}"
+            with cluster.started_on_node(f"PYTHONPATH={HOME}/lib {trials}") as process:
+                sys.stdout.writelines(process.stdout)
         finally:
             cluster.on_node(f"rm -rf {HOME}")
-    report, _, status = output.rstrip().rpartition("\n")
-    print(report)
-    return int(status)
+    return process.returncode
 
 
 if __name__ == "__main__":

@@ -5,26 +5,42 @@
  *   -g MICROSECONDS between lone requests in the background
  *   -r SEED     -s SECONDS of arrivals, after which it prints the p99 latency in ms
  *   -h          a thread moves to the next CPU before each request
+ *   -p          each thread keeps to a CPU of its own, and its share of the memory is first touched there
  *   -m MIB      memory to hold; -n NODE prefers a NUMA node for it
+ *   -k KIND     of that memory: `hugetlb` pages, small ones that each request `walked`, or small ones with `holes`
  *   -c MIB      each request also maps, touches and frees this much
+ *   -a KIB      each request also takes this much from malloc, and frees it
+ *   -l          each request also takes a transparent huge page, and keeps it
+ *   -f MIB      each request also reads the next MiB of a sparse file of this size
+ *   -d DEVICE   each request also reads a little from this device
+ *   -u CPU      each request also sends itself packets, in a network namespace of its own that steers them to this CPU
  */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_REQUESTS = 1 << 20, MOST_THREADS = 256, MILLION = 1000000 };
+enum { MOST_REQUESTS = 1 << 20, MOST_THREADS = 256, MILLION = 1000000, PAGE = 4096, MIB = 1 << 20, PACKETS = 100 };
 
 static long arrival[MOST_REQUESTS], latency[MOST_REQUESTS], requests, start, work = 2000, churn;
+static long threads = 1, held, borrowed, file_size;
 static atomic_long taken;
-static int hops;
+static int hops, bound, leaks, file = -1, device = -1, packets = -1;
+static char *walked;
+static cpu_set_t offered;
 
 static void die(const char *what) { perror(what); exit(1); }
 
@@ -34,35 +50,100 @@ static long micros(clockid_t clock) {
     return now.tv_sec * MILLION + now.tv_nsec / 1000;
 }
 
-static char *touch(size_t size, int huge) {
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static void write_pages(volatile char *memory, size_t size) {
+    for (size_t at = 0; at < size; at += PAGE) memory[at] = 1;
+}
+
+static char *touch(size_t size, int advice, int flags) {
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     if (memory == MAP_FAILED) die("mmap");
-    madvise(memory, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-    for (size_t at = 0; at < size; at += 4096) memory[at] = 1;
+    madvise(memory, size, advice);
+    if (madvise(memory, size, MADV_POPULATE_WRITE)) write_pages(memory, size);
     return memory;
 }
 
-static void hop(void) {
-    cpu_set_t allowed, next;
-    if (sched_getaffinity(0, sizeof allowed, &allowed)) die("sched_getaffinity");
-    int cpu = sched_getcpu();
-    do cpu = (cpu + 1) % CPU_SETSIZE; while (!CPU_ISSET(cpu, &allowed));
-    CPU_ZERO(&next);
-    CPU_SET(cpu, &next);
-    if (sched_setaffinity(0, sizeof next, &next) || sched_setaffinity(0, sizeof allowed, &allowed)) die("hop");
+static void keep_to(const cpu_set_t *cpus) {
+    if (sched_setaffinity(0, sizeof *cpus, cpus)) die("sched_setaffinity");
 }
 
-static void *serve(void *unused) {
+static int next_cpu(int cpu) {
+    do cpu = (cpu + 1) % CPU_SETSIZE; while (!CPU_ISSET(cpu, &offered));
+    return cpu;
+}
+
+static void move_to(int cpu) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    keep_to(&only);
+}
+
+/* The threads' CPUs lie evenly over all that are offered. */
+static int cpu_of(long thread) {
+    int cpu = next_cpu(-1);
+    for (long steps = thread * CPU_COUNT(&offered) / threads; steps--;) cpu = next_cpu(cpu);
+    return cpu;
+}
+
+static void hold(const char *kind) {
+    if (!strcmp(kind, "hugetlb")) {
+        touch(held, MADV_NORMAL, MAP_HUGETLB);
+    } else if (!strcmp(kind, "walked")) {
+        walked = touch(held, MADV_NOHUGEPAGE, 0);
+    } else if (!strcmp(kind, "holes")) {
+        char *memory = touch(held, MADV_NOHUGEPAGE, 0);
+        for (long at = 0; at < held; at += MIB / 2) madvise(memory + at, MIB / 4, MADV_DONTNEED);
+    } else if (bound) {
+        for (long i = 0; i < threads; i++) move_to(cpu_of(i)), touch(held / threads, MADV_HUGEPAGE, 0);
+        keep_to(&offered);
+    } else {
+        touch(held, MADV_HUGEPAGE, 0);
+    }
+}
+
+/* A socket that is connected to itself. Its packets never leave the new namespace. */
+static int steered_socket(int cpu) {
+    if (unshare(CLONE_NEWNET | CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL)) die("unshare");
+    if (mount("sysfs", "/sys/class", "sysfs", 0, NULL)) die("mount");
+    int own = socket(AF_INET, SOCK_DGRAM, 0);
+    if (ioctl(own, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP})) die("lo");
+    FILE *steering = fopen("/sys/class/class/net/lo/queues/rx-0/rps_cpus", "w");
+    if (!steering) die("rps_cpus");
+    fprintf(steering, "%x", 1U << cpu % 32);
+    for (int words = cpu / 32; words--;) fputs(",00000000", steering);
+    if (fclose(steering)) die("rps_cpus");
+    struct sockaddr_in self = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+    if (bind(own, (void *)&self, sizeof self) || connect(own, (void *)&self, sizeof self)) die("socket");
+    return own;
+}
+
+static void side_effects(long request) {
+    static char sink[MIB];
+    if (hops) move_to(next_cpu(sched_getcpu())), keep_to(&offered);
+    if (churn) munmap(touch(churn, MADV_NOHUGEPAGE, 0), churn);
+    if (leaks) touch(2 * MIB, MADV_HUGEPAGE, 0);
+    if (walked) write_pages(walked, held);
+    if (borrowed) {
+        char *memory = malloc(borrowed);
+        write_pages(memory, borrowed);
+        free(memory);
+    }
+    if (file >= 0 && pread(file, sink, MIB, request * MIB % file_size) < 0) die("pread");
+    if (device >= 0 && read(device, sink, PAGE) < 0) die("read");
+    for (int i = 0; packets >= 0 && i < PACKETS; i++) send(packets, sink, 64, MSG_DONTWAIT);
+}
+
+static void *serve(void *thread) {
+    if (bound) move_to(cpu_of((long)thread));
     for (long request; (request = taken++) < requests;) {
         long due = start + arrival[request];
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due / MILLION, due % MILLION * 1000}, NULL);
-        if (hops) hop();
-        if (churn) munmap(touch(churn, 0), churn);
+        side_effects(request);
         for (long end = micros(CLOCK_THREAD_CPUTIME_ID) + work; micros(CLOCK_THREAD_CPUTIME_ID) < end;)
             for (volatile int i = 0; i < 5000; i++) {}
         latency[request] = micros(CLOCK_MONOTONIC) - due;
     }
-    return unused;
+    return NULL;
 }
 
 static int ascending(const void *a, const void *b) {
@@ -70,8 +151,9 @@ static int ascending(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-    long threads = 1, every = 0, gap = 0, least = 1, most = 1, seconds = 120, held = 0, node = -1;
-    for (int option; (option = getopt(argc, argv, "t:w:b:e:g:r:s:hm:n:c:")) != -1;) {
+    long every = 0, gap = 0, least = 1, most = 1, seconds = 120, node = -1;
+    const char *kind = "";
+    for (int option; (option = getopt(argc, argv, "t:w:b:e:g:r:s:hpm:n:k:c:a:lf:d:u:")) != -1;) {
         switch (option) {
         case 't': threads = atol(optarg); break;
         case 'w': work = atol(optarg); break;
@@ -84,12 +166,22 @@ int main(int argc, char **argv) {
         case 'm': held = atol(optarg) << 20; break;
         case 'n': node = atol(optarg); break;
         case 'c': churn = atol(optarg) << 20; break;
+        case 'p': bound = 1; break;
+        case 'k': kind = optarg; break;
+        case 'a': borrowed = atol(optarg) << 10; break;
+        case 'l': leaks = 1; break;
+        case 'f': file_size = atol(optarg) << 20; break;
+        case 'd': if ((device = open(optarg, O_RDONLY)) < 0) die(optarg); break;
+        case 'u': packets = steered_socket(atoi(optarg)); break;
         default: return 2;
         }
     }
     if (threads < 1 || threads > MOST_THREADS || least < 1 || most < least || node > 63) return 2;
     if (node >= 0 && syscall(SYS_set_mempolicy, MPOL_PREFERRED, &(unsigned long){1UL << node}, 65)) die("mempolicy");
-    if (held) touch(held, 1);
+    if (sched_getaffinity(0, sizeof offered, &offered)) die("sched_getaffinity");
+    if (held) hold(kind);
+    if (file_size && ((file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600)) < 0 || ftruncate(file, file_size))) die("file");
+    if (file_size) posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM); /* small pages, as a database reads them */
 
     if (!every) requests = MOST_REQUESTS;
     for (long at = 0; at < seconds * MILLION && requests < MOST_REQUESTS; at += every * (0.5 + drand48()))
@@ -102,7 +194,7 @@ int main(int argc, char **argv) {
 
     pthread_t pool[MOST_THREADS];
     start = micros(CLOCK_MONOTONIC);
-    for (long i = 0; i < threads; i++) if (pthread_create(&pool[i], NULL, serve, NULL)) die("pthread_create");
+    for (long i = 0; i < threads; i++) if (pthread_create(&pool[i], NULL, serve, (void *)i)) die("pthread_create");
     for (long i = 0; i < threads; i++) pthread_join(pool[i], NULL);
     qsort(latency, requests, sizeof *latency, ascending);
     printf("%.1f\n", latency[requests * 99 / 100] / 1000.0);
