@@ -28,6 +28,8 @@ demo: $(RUNTIME) ## Draw, explain and diagnose a made-up sick node; needs no roo
 	$(BIN)/numaward top $(SICK_NODE)
 	@echo; echo "Why, and what should change?"; echo
 	$(BIN)/numaward diagnose $(SICK_NODE)
+	@echo; echo "Now two nodes, as kubectl numaward asks a cluster. Are all replicas of shop/api slow?"; echo
+	$(BIN)/numaward diagnose shop/api --node examples
 
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
 	@exec $(BIN)/numaward serve $(ARGS)
@@ -67,7 +69,7 @@ lock: ## Renew requirements.lock, with uv; ARGS=--upgrade takes the newest relea
 	uv pip compile pyproject.toml --quiet --python-version 3.11 --python-platform linux --generate-hashes --no-annotate \
 	  --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
 
-E2E ?= $(addprefix tests/e2e/test_,daemonset.py exec.py enforcement.py)
+E2E ?= $(addprefix tests/e2e/test_,daemonset.py incidents.py exec.py enforcement.py)
 
 e2e: $(DEV) ## Build, install and try it all on a one-node cluster; needs KUBECONFIG, LOAD and NODE (docs/deployment.md)
 	$(if $(and $(KUBECONFIG),$(LOAD),$(NODE)),,$(error make e2e needs KUBECONFIG, LOAD and NODE; see docs/deployment.md))
@@ -89,6 +91,12 @@ parity-scheduler: $(DEV) ## Compare plan with a real kube-scheduler; needs CONTR
 
 bench-plan: $(DEV) ## Time plan on 500 and 5,000 pods
 	@PYTHONPATH=tools $(BIN)/python benchmarks/plan.py
+
+bench-fleet: $(DEV) ## Time questions to 30 and to 300 snapshots
+	@$(BIN)/python benchmarks/fleet.py
+
+bench-snapshot: $(DEV) ## As root, measure the memory that a snapshot of a crowded node takes
+	@PYTHONPATH=benchmarks $(BIN)/python -m cost.snapshot
 
 bench: $(DEV) ## As root, measure the agent's CPU, memory and latency beside cAdvisor; takes 20 minutes
 	@PYTHONPATH=benchmarks $(BIN)/python -m cost $(ARGS)

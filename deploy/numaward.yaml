@@ -37,6 +37,17 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: "numaward:numaward:nodes"
+  labels:
+    app.kubernetes.io/name: numaward
+    app.kubernetes.io/instance: "numaward"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: "numaward:numaward:kubelet-settings"
   labels:
     app.kubernetes.io/name: numaward
@@ -58,6 +69,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "numaward:numaward:kubelet-settings"}
 subjects:
   - {kind: ServiceAccount, name: numaward, namespace: "numaward"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numaward-on-call
+  namespace: "numaward"
+  labels:
+    app.kubernetes.io/name: numaward
+    app.kubernetes.io/instance: "numaward"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -112,6 +136,7 @@ spec:
             - {name: NUMAWARD_METRICS_ADDRESS, value: ":9747"}
             - {name: NUMAWARD_METRICS_DETAIL, value: "full"}
             - {name: NUMAWARD_OWNER, value: "auto"}
+            - {name: NUMAWARD_QUERY_ADDRESS, value: "127.0.0.1:9748"}
             - {name: NUMAWARD_ROOT, value: "/host"}
             - {name: NUMAWARD_SOCKET, value: "/run/numaward/agent.sock"}
             - {name: NUMAWARD_STATE_DIR, value: "/var/lib/numaward"}
@@ -119,6 +144,7 @@ spec:
             - {name: NUMAWARD_KUBELET_HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           ports:
             - {name: metrics, containerPort: 9747}
+            - {name: query, containerPort: 9748} # on loopback; the name is for kubectl numaward
           # Patient, since the agent matters most on a node that is short of CPU.
           startupProbe:
             httpGet: {path: /readyz, port: metrics}

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from numaward.cli.main import COMMANDS, build
+from numaward.cli.plugin.main import PLUGIN
 from tests.support import manual
 from tests.support.agent import emptied_afterwards, running_agent
 from tests.support.needs import REPOSITORY
@@ -70,8 +71,9 @@ def test_python_examples_get_cpus(page, reader, capsys):
 
 @pages(having=lambda page: list(manual.commands(page)))
 def test_commands_parse_even_where_they_need_a_cluster(page):
-    group = build()
-    for name, *arguments in (each.arguments for each in manual.commands(page)):
+    groups = {False: build(), True: PLUGIN.build()}
+    for command in manual.commands(page):
+        group, (name, *arguments) = groups[command.plugin], command.arguments
         if name not in flags(group):
             group.commands[name].make_context(name, arguments)
 

@@ -16,6 +16,7 @@ from typer.core import TyperOption
 
 from numaward import client
 from numaward.cli.main import build
+from numaward.cli.plugin.main import PLUGIN
 from numaward.daemon.metrics.catalogue import FAMILIES
 from numaward.v1 import agent_pb2
 from tests.support.agent import running_agent
@@ -29,13 +30,25 @@ _SNAPSHOT, _SICK = REPOSITORY / "tests/data/snapshots/format-1.tar.xz", _EXAMPLE
 # The keys of these maps are the user's names, and no promise of ours.
 _NAMED = {
     *("containers", "numa_nodes", "distances", "device_numa", "device_ids", "passed_over", "oom_score_adj"),
-    *("requests", "limits", "effective_request", "flavors", "charged", "used", "available", "potential", "used_after"),
+    *(
+        "requests",
+        "limits",
+        "effective_request",
+        "flavors",
+        "charged",
+        "used",
+        "available",
+        "potential",
+        "used_after",
+        "shapes",
+    ),
 }
 
 
 def commands() -> Iterator[str]:
     group = build()
-    for name, command in {"numaward": group, **group.commands}.items():
+    plugin = {f"kubectl-numaward/{name}": command for name, command in PLUGIN.build().commands.items()}
+    for name, command in {"numaward": group, **group.commands, **plugin}.items():
         yield f"command {name}"
         arguments = [each for each in command.params if not isinstance(each, TyperOption)]
         for place, argument in enumerate(arguments, start=1):
@@ -78,6 +91,11 @@ def _uses(socket: Path) -> Iterator[list[object]]:
         for settings in ("kubelet-config.yaml", "policy.yaml"):
             yield ["preflight", "--root", root, "--kubelet-config", _EXAMPLES / settings, *pods]
         yield from (["explain", "--root", root, "-f", pod] for pod in sorted(_EXAMPLES.glob("*-pod.yaml")))
+    nodes = ["--node", _EXAMPLES, "--node", _SNAPSHOT]
+    yield ["diagnose", *nodes]
+    yield ["diagnose", "--node", _SNAPSHOT, "--since", "1h"]
+    yield ["explain", *nodes, "-f", _EXAMPLES / "two-gpu-pod.yaml"]
+    yield ["preflight", *nodes, "--kubelet-config", _EXAMPLES / "kubelet-config.yaml"]
     for name in ("admission", "autopilot", "quota", "scheduling"):
         yield ["plan", "-f", _EXAMPLES / f"plan/{name}.yaml", "--node", _SICK]
     yield ["plan", "-f", _EXAMPLES / "plan/autoscaling.yaml", "--node", _SICK, "--load", "api=9"]

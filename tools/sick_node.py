@@ -1,4 +1,4 @@
-"""Makes examples/sick-node.tar.xz: the bundled two-socket machine, running made-up pods with made-up counters."""
+"""Makes the two example snapshots: the bundled two-socket machine, running made-up pods with made-up counters."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from numaward.snapshot.capture import Moment, archive_of, capture
 from numaward.state.agent import gpus_of
 
 SNAPSHOT = Path(__file__).resolve().parents[1] / "examples" / "sick-node.tar.xz"
+CALM_SNAPSHOT = SNAPSHOT.with_name("calm-node.tar.xz")
 
 _SECONDS = 10
 _TAKEN_AT = 1_767_268_800  # noon on 1 January 2026, UTC
@@ -36,6 +37,14 @@ reservedSystemCPUs: "{_RESERVED}"
 topologyManagerPolicy: single-numa-node
 topologyManagerScope: pod
 """
+_POWER = {
+    "thermal_throttle/core_throttle_count": 0,
+    "cpufreq/scaling_cur_freq": 2_900_000,
+    "cpufreq/base_frequency": 2_900_000,
+    "cpuidle/state0/latency": 2,
+    "cpuidle/state0/usage": 0,
+    "cpuidle/state0/time": 0,
+}
 
 _Files = dict[str, str]
 
@@ -88,42 +97,55 @@ WORKLOADS = (
     Workload("shop/web-6f4d7/nginx", 2.7, (0.02, 0.4), limit=4),
     Workload("kube-system/coredns/dns", 0.04, (0.03, 0.01)),
 )
-_SHARED = _ONLINE - IdSet.union(each.pinned for each in WORKLOADS)
+CALM_WORKLOADS = (
+    Workload("shop/api-4kx2m/server", 0.9, (1.2, 0.1), limit=2),
+    Workload("shop/api-9zt7w/server", 0.8, (0.1, 1.1), limit=2),
+    Workload("data/postgres-1/db", 3.1, (21.7, 0.1), pinned=IdSet.parse("1-6,33-38")),
+    Workload("kube-system/coredns/dns", 0.04, (0.03, 0.01)),
+)
+_Workloads = tuple[Workload, ...]
 
 
-def snapshot() -> bytes:
-    taken = replace(capture(node_at(_UPTIME + _SECONDS), 0, earlier=node_at(_UPTIME)), taken_at=_TAKEN_AT)
+def snapshot(workloads: _Workloads = WORKLOADS) -> bytes:
+    taken = replace(
+        capture(node_at(_UPTIME + _SECONDS, workloads), 0, earlier=node_at(_UPTIME, workloads)), taken_at=_TAKEN_AT
+    )
     periods = _SECONDS * _PERIODS_PER_SECOND
-    advice = {each.cgroup: LimitAdvice(*each.demand, periods) for each in WORKLOADS if each.demand}
-    earlier, later = taken.earlier and _with_answer(taken.earlier), _with_answer(taken.later)
+    advice = {each.cgroup: LimitAdvice(*each.demand, periods) for each in workloads if each.demand}
+    earlier, later = taken.earlier and _with_answer(taken.earlier, workloads), _with_answer(taken.later, workloads)
     return archive_of(replace(taken, earlier=earlier, later=later, limit_advice=advice))
 
 
-def _with_answer(moment: Moment) -> Moment:
+def _with_answer(moment: Moment, workloads: _Workloads) -> Moment:
     """What the kubelet's PodResources socket would have said."""
     pods = []
-    for each in WORKLOADS:
+    for each in workloads:
         namespace, pod, container = each.name.split("/")
         gpus = (PluginDevice(NVIDIA_GPU, address, IdSet([node] if node >= 0 else [])) for address, node in each.gpus)
         placed = ContainerPlacement(container, cpus=each.pinned or None, devices=tuple(gpus))
         pods.append(PlacedPod(PodRef(namespace, pod), (placed,)))
-    resources = PodResources(Allocatable(_ONLINE - _RESERVED, gpus_of(moment.sample.machine)), tuple(pods))
+    resources = PodResources(Allocatable(_ONLINE - _RESERVED, gpus_of(moment.machine)), tuple(pods))
     return replace(moment, kubelet=replace(moment.kubelet, resources=resources, version="v1.34.3"))
 
 
-def node_at(uptime: int) -> MemoryRoot:
+def node_at(uptime: int, workloads: _Workloads = WORKLOADS) -> MemoryRoot:
     machine = example_root()
     files = {path: text for path in _walk(machine) if (text := machine.read(path)) is not None}
     links = {path: target for path in _walk(machine) if (target := machine.link_target(path))}
-    files |= _kernel(uptime) | _kubelet()
-    for number, workload in enumerate(WORKLOADS):
+    files |= _kernel(uptime, workloads) | _kubelet(workloads)
+    for number, workload in enumerate(workloads):
         pid = 4000 + 100 * number
-        files |= _cgroup(workload, workload.pod_cgroup, uptime, pid=None)
-        files |= _cgroup(workload, workload.cgroup, uptime, pid) | _process(workload, uptime, pid)
+        files |= _cgroup(workload, workload.pod_cgroup, uptime, None, _ONLINE)
+        cpus = workload.pinned or _shared(workloads)
+        files |= _cgroup(workload, workload.cgroup, uptime, pid, cpus) | _process(workload, uptime, pid, cpus)
         namespace, pod, container = workload.name.split("/")
         link = f"var/log/containers/{pod}_{namespace}_{container}-{workload.container_id}.log"
         links[link] = f"/var/log/pods/{namespace}_{pod}_{workload.uid}/{container}/0.log"
     return MemoryRoot(files, links)
+
+
+def _shared(workloads: _Workloads) -> IdSet:
+    return _ONLINE - IdSet.union(each.pinned for each in workloads)
 
 
 def _walk(root: Root, folder: str = "") -> Iterator[str]:
@@ -132,20 +154,32 @@ def _walk(root: Root, folder: str = "") -> Iterator[str]:
         yield from _walk(root, f"{folder}{name}/")
 
 
-def _kernel(uptime: int) -> _Files:
-    shared_load = sum(each.used for each in WORKLOADS if not each.pinned)
-    busy = _spread(shared_load, _SHARED)
-    for workload in WORKLOADS:
+def _kernel(uptime: int, workloads: _Workloads) -> _Files:
+    shared_load = sum(each.used for each in workloads if not each.pinned)
+    busy = _spread(shared_load, _shared(workloads))
+    for workload in workloads:
         busy |= _spread(workload.used, workload.pinned)
     ticks = {cpu: round(share * uptime * 100) for cpu, share in sorted(busy.items())}
     return {
+        **{f"sys/devices/system/cpu/cpu{cpu}/{name}": f"{text}\n" for cpu in _ONLINE for name, text in _POWER.items()},
         "proc/uptime": f"{uptime}.00 0.00\n",
         "proc/stat": "".join(f"cpu{cpu} {n} 0 0 {uptime * 100 - n} 0 0 0 0 0 0\n" for cpu, n in ticks.items()),
+        "proc/vmstat": "".join(f"{name} 0\n" for name in ("allocstall_normal", "pgscan_direct", "compact_stall")),
+        "proc/interrupts": _interrupts(uptime),
+        "proc/sys/kernel/numa_balancing": "0\n",
         "proc/sys/kernel/osrelease": "6.8.0-example\n",
         "proc/sys/kernel/random/boot_id": f"{uuid.UUID(int=1)}\n",
         "sys/fs/cgroup/cgroup.controllers": "cpuset cpu memory\n",
         "sys/fs/cgroup/cpu.stat": f"usage_usec {sum(ticks.values()) * 10_000}\n",
     }
+
+
+def _interrupts(uptime: int) -> str:
+    def row(label: str, rate: int, name: str) -> str:
+        return f"{label}: {f'{rate * uptime} ' * len(_ONLINE)} {name}\n"
+
+    heading = " ".join(f"CPU{cpu}" for cpu in _ONLINE)
+    return f"{heading}\n" + row("LOC", 250, "Local timer interrupts") + row("TLB", 2, "TLB shootdowns")
 
 
 def _spread(load: float, cpus: IdSet) -> dict[int, float]:
@@ -156,8 +190,8 @@ def _spread(load: float, cpus: IdSet) -> dict[int, float]:
     return {cpu: mean + (each - middle) * min(mean, 1 - mean) for cpu, each in noise.items()}
 
 
-def _kubelet() -> _Files:
-    cpus = {each.uid: {each.container: str(each.pinned)} for each in WORKLOADS if each.pinned}
+def _kubelet(workloads: _Workloads) -> _Files:
+    cpus = {each.uid: {each.container: str(each.pinned)} for each in workloads if each.pinned}
     gpus = [
         {
             "PodUID": each.uid,
@@ -165,10 +199,10 @@ def _kubelet() -> _Files:
             "ResourceName": NVIDIA_GPU,
             "DeviceIDs": {node: [address]},
         }
-        for each in WORKLOADS
+        for each in workloads
         for address, node in each.gpus
     ]
-    cpu_state = {"policyName": "static", "defaultCpuSet": str(_SHARED), "entries": cpus}
+    cpu_state = {"policyName": "static", "defaultCpuSet": str(_shared(workloads)), "entries": cpus}
     return {
         "var/lib/kubelet/config.yaml": _KUBELET_CONFIG,
         "var/lib/kubelet/cpu_manager_state": json.dumps(cpu_state),
@@ -176,7 +210,7 @@ def _kubelet() -> _Files:
     }
 
 
-def _cgroup(workload: Workload, path: str, uptime: int, pid: int | None) -> _Files:
+def _cgroup(workload: Workload, path: str, uptime: int, pid: int | None, cpus: IdSet) -> _Files:
     periods = uptime * _PERIODS_PER_SECOND if workload.limit else 0
     throttled = round(periods * workload.throttled) if pid else 0
     stat = {
@@ -189,15 +223,18 @@ def _cgroup(workload: Workload, path: str, uptime: int, pid: int | None) -> _Fil
         "cgroup.procs": f"{pid or ''}",
         "cpu.max": f"{round(workload.limit * 100_000) if workload.limit else 'max'} 100000",
         "cpu.stat": "\n".join(f"{name} {count}" for name, count in stat.items()),
-        "cpuset.cpus.effective": str((workload.pinned or _SHARED) if pid else _ONLINE),
+        "cpuset.cpus.effective": str(cpus),
         "cpuset.mems.effective": "0-1",
+        "hugetlb.2MB.numa_stat": "total=0 N0=0 N1=0",
+        "hugetlb.1GB.numa_stat": "total=0 N0=0 N1=0",
+        "memory.events": "high 0\nmax 0\noom_kill 0",
+        "memory.pressure": "some avg10=0.00 total=0\nfull avg10=0.00 total=0",
         "memory.numa_stat": "anon " + " ".join(f"N{n}={round(gib * _GIB)}" for n, gib in enumerate(workload.anon_gib)),
     }
     return {f"sys/fs/cgroup{path}/{name}": f"{text}\n" for name, text in files.items()}
 
 
-def _process(workload: Workload, uptime: int, pid: int) -> _Files:
-    cpus = workload.pinned or _SHARED
+def _process(workload: Workload, uptime: int, pid: int, cpus: IdSet) -> _Files:
     count = len(workload.pinned) or _THREADS
     run = workload.used * uptime / count
     wait = 0.002 * run + workload.throttled * _PERIODS_PER_SECOND * workload.stall_seconds * uptime / count
@@ -213,3 +250,4 @@ def _process(workload: Workload, uptime: int, pid: int) -> _Files:
 
 if __name__ == "__main__":
     SNAPSHOT.write_bytes(snapshot())
+    CALM_SNAPSHOT.write_bytes(snapshot(CALM_WORKLOADS))

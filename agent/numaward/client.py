@@ -34,6 +34,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),  # a new client must not inherit another's failures
+    ("grpc.enable_http_proxy", 0),  # an `address` is on loopback
     ("grpc.max_receive_message_length", 64 << 20),
 )
 _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
@@ -58,13 +59,16 @@ class Client:
     """A connection to one agent. Threads may share it, and it reconnects by itself.
 
     `socket` defaults to $NUMAWARD_SOCKET, else to where `numaward serve` listens by default. `timeout` is in seconds,
-    for each call but `watch`. Calls raise AgentError, or ValueError for arguments that cannot be sent.
+    for each call but `watch`. An `address`, as HOST:PORT, takes the place of the socket: that of a port-forward to
+    the agent's --query-address. Calls raise AgentError, or ValueError for arguments that cannot be sent.
     """
 
-    def __init__(self, socket: str | os.PathLike[str] | None = None, *, timeout: float = 30) -> None:
-        self._socket = Path(socket or os.environ.get("NUMAWARD_SOCKET") or find_socket())
+    def __init__(
+        self, socket: str | os.PathLike[str] | None = None, *, timeout: float = 30, address: str | None = None
+    ) -> None:
+        self._socket = address or Path(socket or os.environ.get("NUMAWARD_SOCKET") or find_socket())
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(grpc_target(self._socket), _CHANNEL_OPTIONS)
+        self._channel = grpc.insecure_channel(address or grpc_target(Path(self._socket)), _CHANNEL_OPTIONS)
         self._stub = AgentServiceStub(self._channel)
 
     def __enter__(self) -> Self:
@@ -194,6 +198,18 @@ class Client:
         )
         with self._translated():
             return self._stub.ListFindings(request, timeout=self._timeout)
+
+    def snapshot(self, *, window: float | None = None, counters: bool = True) -> Generator[bytes, None, None]:
+        """The node as a snapshot, in pieces that join to a .tar.xz. The timeout starts after the `window`."""
+        request = pb.GetSnapshotRequest(
+            window=None if window is None else duration(window), without_counters=not counters
+        )
+        stream = self._stub.GetSnapshot(request, timeout=self._timeout + max(window or 0, 0))
+        try:
+            with self._translated():
+                yield from (response.data for response in stream)
+        finally:
+            stream.cancel()
 
     def release(
         self, allocation_id: str | None = None, *, pod: str | None = None, uid: str | None = None

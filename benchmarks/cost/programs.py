@@ -31,6 +31,11 @@ _PATIENCE_SECONDS = 120
 
 def prepare(folder: Path, cadvisor: Path | None) -> None:
     """Leaves `service`, `read_loop` and `cadvisor` in the folder."""
+    build(folder)
+    (folder / "cadvisor").symlink_to(cadvisor.absolute() if cadvisor else _fetch_cadvisor(folder / "apt"))
+
+
+def build(folder: Path) -> None:
     for name in ("service", "read_loop"):
         source = Path(__file__).with_name(f"{name}.c")
         subprocess.run(["gcc", "-O2", "-Wall", "-static", "-pthread", "-o", folder / name, source], check=True)
@@ -38,7 +43,6 @@ def prepare(folder: Path, cadvisor: Path | None) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     subprocess.run([sys.executable, "-c", _IMPORT_THE_AGENT], check=True)
-    (folder / "cadvisor").symlink_to(cadvisor.absolute() if cadvisor else _fetch_cadvisor(folder / "apt"))
 
 
 def _fetch_cadvisor(folder: Path) -> Path:

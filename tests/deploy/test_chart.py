@@ -96,6 +96,7 @@ def test_the_default_pod_has_no_privileges(default):
     pod = pod_of(default)
     assert {each["kind"] for each in default} == {
         "DaemonSet",
+        "Role",
         "ResourceQuota",
         "ServiceAccount",
         "ClusterRole",
@@ -126,7 +127,8 @@ def test_the_default_pod_sees_no_more_of_the_host_than_it_needs(default):
     assert mounts(default, read_only=False) == {path: path for path in ("/var/lib/numaward", "/run/numaward")}
 
 
-def test_the_token_reads_only_the_kubelets_settings_and_metrics(default):
+def test_the_token_reads_only_the_kubelets_settings_and_metrics():
+    default = rendered({"onCall": {"enabled": False}})
     rule = {"apiGroups": [""], "resources": ["nodes/configz", "nodes/metrics"], "verbs": ["get"]}
     assert only("ClusterRole", default)["rules"] == [rule]
     assert [each["name"] for each in only("ClusterRoleBinding", default)["subjects"]] == [
@@ -137,9 +139,23 @@ def test_the_token_reads_only_the_kubelets_settings_and_metrics(default):
 
 @pytest.mark.parametrize("api", [{"enabled": False}, None], ids=["off", "absent"])
 def test_one_value_removes_the_token_and_its_rights(api):
-    objects = rendered({"kubelet": {"api": api}, "networkPolicy": ON})
+    objects = rendered({"kubelet": {"api": api}, "networkPolicy": ON, "onCall": {"enabled": False}})
     assert {each["kind"] for each in objects} == {"DaemonSet", "ResourceQuota", "ServiceAccount", "NetworkPolicy"}
     assert not any(word in json.dumps(objects) for word in ("projected", "KUBELET_HOST", "egress"))
+
+
+def test_those_on_call_can_forward_ports_and_read_but_not_exec(default):
+    assert environment(default)["NUMAWARD_QUERY_ADDRESS"] == "127.0.0.1:9748"
+    assert "RoleBinding" not in {each["kind"] for each in default}
+    group = [{"kind": "Group", "name": "sre"}]
+    objects = rendered({"onCall": {"subjects": group}, "kubelet": {"api": {"enabled": False}}})
+    granted = {}
+    for kind in ("Role", "ClusterRole"):
+        role, binding = only(kind, objects), only(f"{kind}Binding", objects)
+        assert (binding["roleRef"]["name"], binding["subjects"]) == (role["metadata"]["name"], group)
+        granted |= {resource: rule["verbs"] for rule in role["rules"] for resource in rule["resources"]}
+    assert granted == {"pods": ["get", "list"], "pods/portforward": ["get", "create"], "nodes": ["get", "list"]}
+    assert "9748" not in json.dumps(rendered({"onCall": {"enabled": False}}))
 
 
 def test_only_the_kernels_own_folders_must_exist_on_a_node():

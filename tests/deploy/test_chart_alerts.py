@@ -17,7 +17,10 @@ def test_commands_name_the_releases_namespace_and_links_are_whole():
     objects = rendered({"prometheusRule": {"enabled": True, **urls}}, "--namespace=watch")
     filled = annotations(only("PrometheusRule", objects)["spec"])
     plain = annotations(yaml.safe_load((CHART / "rules/numaward.yaml").read_text()))
-    assert set(re.findall(r" -n (\S+)", " ".join(each["command"] for each in filled))) == {"watch"}
+    assert set(re.findall(r"(?:kubectl -n|--agent-namespace) (\S+)", " ".join(each["command"] for each in filled))) == {
+        "watch"
+    }
+    assert all("--agent-namespace watch" in each["command"] for each in filled if "kubectl numaward" in each["command"])
     for after, before in zip(filled, plain, strict=True):
         assert after["dashboard_url"] == "https://example.com/grafana" + before["dashboard_url"]
         assert after["runbook_url"] == f"{urls['runbookUrl']}#{before['runbook_url'].partition('#')[2]}"

@@ -21,7 +21,7 @@ def test_the_runtimes_socket_is_out_of_reach_unless_asked_for(values):
 @pytest.mark.parametrize("mode", ["nri", "undo"])
 def test_the_sockets_folder_is_mounted(mode):
     variables, folders = enforcement_in(mode=mode, bindMemory=True, nriSocket="/run/k3s/nri/plugins.sock")
-    assert folders == [{"path": "/run/k3s/nri", "type": "Directory"}]
+    assert folders == [{"path": "/run/k3s/nri", "type": "DirectoryOrCreate"}]
     assert variables == {
         "ENFORCE": mode,
         "NRI_SOCKET": "/host/run/nri/plugins.sock",

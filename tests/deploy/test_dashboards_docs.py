@@ -51,6 +51,6 @@ def test_pages_name_only_metrics_that_exist(page):
     assert set(re.findall(r"(?<![\w:])numaward_\w+\b(?![*:])", (DOCS / f"{page}.md").read_text())) <= FAMILIES.keys()
 
 
-def test_the_incident_page_has_a_fix_for_every_rule():
-    page = (DOCS / "incident.md").read_text()
+def test_the_runbook_has_a_fix_for_every_rule():
+    page = (DOCS / "runbook.md").read_text()
     assert [rule for rule in Rule if f"`{rule}`" not in page] == []

@@ -105,11 +105,8 @@ def test_a_gap_or_a_change_of_severity_does_not_restart_the_wait_and_a_spike_doe
 
 def test_names_stay_text_in_commands_and_links(tmp_path):
     labels = {"node": "n1", "namespace": "a&b", "pod": "it's $(id)"}
-    command = (
-        'kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward'
-        " --field-selector spec.nodeName='n1' -o name)\" -- numaward diagnose 'a&b/it'\\''s $(id)'"
-    )
-    assert shlex.split(command)[-1] == "a&b/it's $(id)"
+    command = "kubectl numaward diagnose -n 'a&b' 'it'\\''s $(id)'"
+    assert shlex.split(command)[-2:] == ["a&b", "it's $(id)"]
     alert = {
         "exp_labels": labels | {"rule": "limit-too-low", "severity": "warning"},
         "exp_annotations": {

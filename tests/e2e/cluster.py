@@ -9,7 +9,9 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 from tests.support.needs import shared
 
@@ -37,6 +39,12 @@ class Cluster:
     def started_on_node(self, script):
         """A process to talk to, line by line."""
         return subprocess.Popen([*self._shell, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def with_plugin(line, **variables):
+    """Runs a shell's line where `kubectl` finds this checkout's plugin."""
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | variables
+    return subprocess.run(line, shell=True, env=env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
 
 def eventually(probe, what):

@@ -3,6 +3,7 @@
 The chart keeps its default values until the upgrade.
 """
 
+import contextlib
 import json
 import re
 import subprocess
@@ -17,7 +18,7 @@ from dashboards.queries import panel_queries
 from numaward.model.findings import Rule
 from numaward.model.idset import IdSet
 from tests.e2e import workloads
-from tests.e2e.cluster import Cluster, eventually
+from tests.e2e.cluster import Cluster, eventually, with_plugin
 from tests.e2e.monitoring import monitoring
 from tests.e2e.release import IMAGE, NAMESPACE, Release, cgroup_file, status_of
 from tests.e2e.workloads import HEALTHY, REMOTE, THROTTLED, create, pod, settled
@@ -67,18 +68,12 @@ def node(cluster):
 
 @pytest.fixture(scope="module")
 def release(cluster, node):
-    cluster.kubectl("create", "namespace", NAMESPACE)  # fails, rather than disturb an agent that is there already
-    try:
-        cluster.kubectl("create", "namespace", workloads.NAMESPACE)
-        cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
-        cluster.kubectl("wait", "-n", workloads.NAMESPACE, "--for=create", "serviceaccount/default")
+    with workloads.namespaces(cluster):
         release = Release(cluster)
         release.helm("install", values={})
         create(cluster, HEALTHY, *(manifest for manifest, _, _ in node.sick.values()))
         release.agent()
         yield release
-    finally:
-        cluster.kubectl("delete", "namespace", "--ignore-not-found", NAMESPACE, workloads.NAMESPACE)
 
 
 @pytest.fixture(scope="module")
@@ -183,39 +178,6 @@ def test_the_token_can_do_no_more_than_it_must(cluster, release):
     assert {may(*each) for each in [*denied, ("get", "nodes"), ("list", "pods")]} == {"no"}
 
 
-def test_it_explains_a_rejected_pod_and_follows_a_change_of_policy(cluster, release, node):
-    if not node.aligns:
-        pytest.skip("needs a kubelet that aligns pods")
-
-    def explained(manifest):
-        command = "numaward explain -f- -o json || true"
-        return json.loads(release.inside("sh", "-c", command, stdin=json.dumps(manifest).encode()))
-
-    def set_policy(policy):
-        flags = cluster.on_node("tr '\\0' ' ' < /proc/$(pidof -s kubelet)/cmdline")
-        file = re.search(r"--config[= ](\S+)", flags)[1]
-        edit = f's/(topologyManagerPolicy"?: *"?)[a-z-]+/\\1{policy}/'
-        cluster.on_node(f"sed -i -E '{edit}' {file} && systemctl restart kubelet")
-        labels = {"source": "configz", "topology_policy": policy}
-        eventually(lambda: Scrape(release.metrics()).value("kubelet_info", **labels), f"the agent to learn of {policy}")
-
-    wide = misfit(node, 99)
-    create(cluster, wide)
-    answer = explained(settled(cluster, wide))
-    print(answer["explanation"])
-    assert (answer["reason"], answer["cause"]["code"]) == ("TopologyAffinityError", "too_wide")
-    assert not {"settings_unknown", "settings_outdated"} & set(answer["unchecked_codes"])
-    assert f'version="{cluster.kubelet_version}"' in release.metrics()
-    before = release.agent()
-    try:
-        set_policy("best-effort")
-        assert "TopologyAffinityError" not in explained(wide)["explanation"]
-    finally:
-        set_policy("single-numa-node")
-    assert explained(wide)["reason"] == "TopologyAffinityError"
-    assert status_of(release.agent())["containerID"] == status_of(before)["containerID"]
-
-
 def test_the_right_alerts_go_pending(cluster, node, prometheus):
     eventually(lambda: not prometheus.query('numaward_container_exclusive_cpus{pod="probe"}'), "the probe to go")
     create(cluster, misfit(node, 1))
@@ -235,7 +197,7 @@ def test_the_right_alerts_go_pending(cluster, node, prometheus):
     assert "healthy" not in {name for _, name in alerts}
     assert [rule["name"] for rule in prometheus.rules() if rule["health"] == "err"] == []
     pasted = alerts["NumawardPodThrottled", "throttled"]["annotations"]["command"]
-    assert "limit-too-low" in subprocess.run(pasted, shell=True, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert "limit-too-low" in with_plugin(pasted).stdout
 
 
 def test_every_panel_has_data(prometheus):
@@ -275,6 +237,44 @@ def test_it_survives_a_restart_of_the_kubelet(cluster, release, node, prometheus
     eventually(lambda: prometheus.query(f'{family}{{pod="later"}}'), "the agent to see a new pod")
     assert status_of(release.agent())["containerID"] == status_of(before)["containerID"]
     cluster.kubectl("delete", "pod", "-n", workloads.NAMESPACE, "later")
+
+
+def test_it_explains_a_rejected_pod_and_follows_a_change_of_policy(cluster, release, node):
+    if not node.aligns:
+        pytest.skip("needs a kubelet that aligns pods")
+
+    def explained(manifest):
+        command = "numaward explain -f- -o json || true"
+        return json.loads(release.inside("sh", "-c", command, stdin=json.dumps(manifest).encode()))
+
+    def set_policy(policy):
+        flags = cluster.on_node("tr '\\0' ' ' < /proc/$(pidof -s kubelet)/cmdline")
+        file = re.search(r"--config[= ](\S+)", flags)[1]
+        edit = f's/(topologyManagerPolicy"?: *"?)[a-z-]+/\\1{policy}/'
+        cluster.on_node(f"sed -i -E '{edit}' {file} && systemctl restart kubelet")
+        labels = {"source": "configz", "topology_policy": policy}
+
+        def learnt():
+            with contextlib.suppress(AssertionError):  # there is no exec until the kubelet is back
+                return Scrape(release.metrics()).select("kubelet_info", **labels)
+
+        eventually(learnt, f"the agent to learn of {policy}")
+
+    wide = misfit(node, 99)
+    create(cluster, wide)
+    answer = explained(settled(cluster, wide))
+    print(answer["explanation"])
+    assert (answer["reason"], answer["cause"]["code"]) == ("TopologyAffinityError", "too_wide")
+    assert not {"settings_unknown", "settings_outdated"} & set(answer["unchecked_codes"])
+    assert f'version="{cluster.kubelet_version}"' in release.metrics()
+    before = release.agent()
+    try:
+        set_policy("best-effort")
+        assert "TopologyAffinityError" not in explained(wide)["explanation"]
+    finally:
+        set_policy("single-numa-node")
+    assert explained(wide)["reason"] == "TopologyAffinityError"
+    assert status_of(release.agent())["containerID"] == status_of(before)["containerID"]
 
 
 @pytest.fixture(scope="module")

@@ -133,14 +133,8 @@ def cluster():
         pytest.skip("the kubelet pins CPUs itself")
     if cluster.on_node("ls /run/nri/nri.sock /sys/fs/cgroup/cgroup.controllers 2>/dev/null | wc -l").strip() != "2":
         pytest.skip("the node lacks NRI or cgroup v2")
-    cluster.kubectl("create", "namespace", NAMESPACE)  # fails, rather than disturb an agent that is there already
-    try:
-        cluster.kubectl("create", "namespace", workloads.NAMESPACE)
-        cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
-        cluster.kubectl("wait", "-n", workloads.NAMESPACE, "--for=create", "serviceaccount/default")
+    with workloads.namespaces(cluster):
         yield cluster
-    finally:
-        cluster.kubectl("delete", "namespace", "--ignore-not-found", NAMESPACE, workloads.NAMESPACE)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
 """Sick and healthy pods. They run the agent's image, so that the cluster needs no other."""
 
+import contextlib
 import json
 
+from tests.e2e import release
 from tests.e2e.cluster import eventually
 from tests.e2e.release import IMAGE
 
@@ -17,6 +19,20 @@ assert ctypes.CDLL(None).syscall(set_mempolicy, bind, ctypes.byref(ctypes.c_ulon
 held = b"x" * (100 << 20)
 time.sleep(86400)
 """
+
+
+@contextlib.contextmanager
+def namespaces(cluster):
+    """The agent's namespace and that of the workloads. It fails, rather than disturb an agent that is there already."""
+    cluster.kubectl("create", "namespace", release.NAMESPACE)
+    try:
+        cluster.kubectl("create", "namespace", NAMESPACE)
+        cluster.kubectl("label", "namespace", release.NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
+        cluster.kubectl("wait", "-n", NAMESPACE, "--for=create", "serviceaccount/default")
+        yield
+    finally:
+        release.Release(cluster).helm("uninstall", "--ignore-not-found")  # its ClusterRoles are in no namespace
+        cluster.kubectl("delete", "namespace", "--ignore-not-found", release.NAMESPACE, NAMESPACE)
 
 
 def pod(name, command=_SLEEP, requests=None, **limits):

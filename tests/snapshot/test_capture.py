@@ -27,7 +27,7 @@ from tests.support.cgroups import real_cgroup
 from tests.support.findings import finding
 from tests.support.machines import machine_tree, write_tree
 from tests.support.needs import REPOSITORY, lacking, shared
-from tests.support.nodes import CAPTURES, POD, Node, container_id, window_between, window_of
+from tests.support.nodes import CAPTURES, POD, Node, container_id, sample_of, window_between, window_of
 from tests.support.podresources import ReplayedKubelet, checkpoint_files
 
 FORMAT_1 = REPOSITORY / "tests/data/snapshots/format-1.tar.xz"
@@ -73,7 +73,8 @@ def test_this_machine(tmp_path):
     taken = capture(root, 0.1)
     again = saved(taken, tmp_path)
     window = window_of(again)
-    assert (window.before.sample, window.after.sample) == (taken.earlier.sample, taken.later.sample)
+    seen = [sample_of(each.files) for each in (taken.earlier, taken.later)]  # a recording repeats what it read
+    assert [window.before.sample, window.after.sample] == seen
     assert window.after.sample.uptime_seconds - window.before.sample.uptime_seconds >= 0.09
     assert read_machine(again) == read_machine(root)
     manifest = json.loads(again.read("numaward/manifest.json"))

@@ -9,7 +9,7 @@ THREAD = "proc/7/task/8"
 
 
 def replay(recording, folder):
-    (folder / "node.tar.xz").write_bytes(pack(recording.entries(), 0))
+    (folder / "node.tar.xz").write_bytes(b"".join(pack([*recording.entries(), *recording.thread_entries()], 0)))
     return read_archive(folder / "node.tar.xz")
 
 

@@ -18,6 +18,7 @@ class Command:
     arguments: list[str]  # after `numaward`
     elsewhere: bool  # behind `kubectl exec` or `sudo`
     shown: str  # the output that the page gives, if any
+    plugin: bool = False  # after `kubectl numaward`
 
 
 def prose(page):
@@ -48,6 +49,8 @@ def _in_line(line, shown=""):
         for place, word in enumerate(words):
             if word == "numaward" and (place == 0 or words[place - 1] in ("--", "sudo")):
                 yield Command(words[place + 1 :], place > 0, shown)
+        if words[:2] == ["kubectl", "numaward"]:
+            yield Command(words[2:], True, shown, plugin=True)
 
 
 def anchors(page):

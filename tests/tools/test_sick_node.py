@@ -20,6 +20,7 @@ def members(archive):
 
 def test_the_shipped_snapshot_is_current():
     assert members(sick_node.SNAPSHOT.read_bytes()) == members(sick_node.snapshot()), "run `make images`"
+    assert members(sick_node.CALM_SNAPSHOT.read_bytes()) == members(sick_node.snapshot(sick_node.CALM_WORKLOADS))
 
 
 def test_it_has_the_faults_that_the_docs_list_and_no_others():
@@ -46,6 +47,7 @@ def test_make_demo():
         "2 free in all, but at most 1 on any one",
         "!! limit-too-low",
         "memoryManagerPolicy: Static",
+        "1 of 3 replicas",
     )
     places = [done.stdout.index(each) for each in story]
     assert places == sorted(places)

@@ -41,6 +41,7 @@ def _link(dashboard: str, *labels: str) -> str:
 _KUBECTL = "kubectl -n numaward"
 _ON_NODE = f"-l app.kubernetes.io/name=numaward --field-selector spec.nodeName={_quoted('node')}"
 _AGENT = f'"$({_KUBECTL} get pod {_ON_NODE} -o name)"'
+_DIAGNOSE_NODE = f"kubectl numaward diagnose node/{_quoted('node')}"
 _LOGS = f"{_KUBECTL} logs {_AGENT}"
 _DAEMONSET = f"{_KUBECTL} describe daemonset -l app.kubernetes.io/name=numaward"
 _FAILED_PODS = f"kubectl get pods -A --field-selector status.phase=Failed,spec.nodeName={_quoted('node')}"
@@ -60,7 +61,7 @@ def _pod_alert(name: str, trouble: str, *rules: Rule, also: str = "") -> Alert:
         f"A pod {trouble}.",
         "{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} " + trouble + ": {{ $labels.rule }}.",
         _link("workload", "namespace", "pod"),
-        f"{_KUBECTL} exec {_AGENT} -- numaward diagnose {_quoted('namespace', 'pod')}",
+        f"kubectl numaward diagnose -n {_quoted('namespace')} {_quoted('pod')}",
     )
 
 
@@ -72,7 +73,7 @@ def _node_alert(name: str, trouble: str, *rules: Rule) -> Alert:
         f"A node {trouble}.",
         f"{{{{ $labels.node }}}} {trouble}" + (": {{ $labels.rule }}." if rules[1:] else "."),
         _link("node", "node"),
-        f"{_KUBECTL} exec {_AGENT} -- numaward diagnose",
+        _DIAGNOSE_NODE,
     )
 
 
@@ -98,7 +99,7 @@ _FINDINGS = (
         "One workload fills the CPUs that others wait for.",
         "{{ $labels.culprit }} fills the CPUs of {{ $labels.node }}, and other pods wait for them.",
         _link("node", "node"),
-        f"{_KUBECTL} exec {_AGENT} -- numaward diagnose",
+        _DIAGNOSE_NODE,
     ),
     _pod_alert(
         "NumawardPinningBroken",

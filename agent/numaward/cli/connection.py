@@ -26,6 +26,13 @@ def was_typed(context: typer.Context, option: str) -> bool:
     return getattr(context.get_parameter_source(option), "name", None) == "COMMANDLINE"
 
 
+def refuse_beside_node(context: typer.Context, *options: str) -> None:
+    """Raises InputError if one of these options, which are about a single node, was typed beside --node."""
+    for each in context.command.params:
+        if each.name in options and was_typed(context, each.name):
+            raise InputError(f"{max(each.opts, key=len)} does not go with --node; give one or the other")
+
+
 def _asks_agent(context: typer.Context, socket: Path | None, local_options: Sequence[str]) -> bool:
     """Whether to ask the agent. What was typed beats the environment, and that beats the defaults."""
 

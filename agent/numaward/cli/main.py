@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -16,13 +17,10 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from numaward import __version__
+from numaward.cli.options import EXIT_BAD_INPUT, EXIT_UNREACHABLE
 from numaward.cli.output import note
 from numaward.model.errors import AgentUnreachable, InputError
 
-EXIT_BAD_INPUT = 2
-EXIT_UNREACHABLE = 3
-
-# Each is a function of that name, in a file of that name.
 COMMANDS = (
     "diagnose",
     "top",
@@ -48,61 +46,94 @@ def _print_version(context: typer.Context, asked: bool) -> None:
         raise typer.Exit
 
 
-def _numaward(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Why is a pod slow, unpinned or rejected on this node?
+@dataclass(frozen=True)
+class Program:
+    name: str
+    package: str  # each command is a function of its name, in a module of that name
+    commands: Sequence[str]
+    help: str
+    variables: Sequence[str] | None = None  # the options that a variable can set; None: all
+
+    def build(self, commands: Sequence[str] | None = None) -> TyperGroup:
+        app = typer.Typer(
+            rich_markup_mode=None,
+            context_settings={"help_option_names": ["-h", "--help"]},
+            add_completion=" " not in self.name,  # kubectl completes its plugins
+        )
+        app.callback(help=self.help)(_options)
+        for name in commands or self.commands:
+            app.command(name, context_settings=_SETTINGS.get(name))(
+                getattr(import_module(f"{self.package}.{name}"), name)
+            )
+        group = typer.main.get_command(app)  # unlike get_group, it sets up shell completion
+        assert isinstance(group, TyperGroup)
+        for command in group.commands.values():
+            for option in command.params:
+                if isinstance(option, TyperOption) and self._has_variable(flag := max(option.opts, key=len)):
+                    option.envvar, option.show_envvar = _variable(flag), True
+        return group
+
+    def run(self, arguments: list[str]) -> NoReturn:
+        arguments = arguments or ["--help"]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # a terminal may lack the characters of a name or a drawing
+        try:
+            _refuse_second_root(arguments)
+            group = self.build(arguments[:1] if arguments[0] in self.commands else None)
+            status = group.main(arguments, prog_name=self.name, standalone_mode=False)
+            sys.stdout.flush()
+        except InputError as error:
+            self._fail(str(error), EXIT_BAD_INPUT)
+        except AgentUnreachable as error:
+            self._fail(str(error), EXIT_UNREACHABLE)
+        except typer.TyperException as error:
+            context = getattr(error, "ctx", None)
+            command = context.command_path if context else self.name
+            self._fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", EXIT_BAD_INPUT)
+        except BrokenPipeError:
+            os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again
+        sys.exit(status or 0)
+
+    def _has_variable(self, flag: str) -> bool:
+        return self.variables is None or flag in self.variables
+
+    def _fail(self, message: str, status: int) -> NoReturn:
+        """Exit with one line. It names the variables that it is about, since those are out of sight."""
+        typed = {argument.partition("=")[0] for argument in sys.argv}
+        flags = (flag for flag in re.findall(r"--[a-z-]+", message) if flag not in typed and self._has_variable(flag))
+        unseen = sorted(name for name in set(map(_variable, flags)) if os.environ.get(name) and name not in message)
+        note(message + "".join(f" ({name} is set)" for name in unseen))
+        sys.exit(status)
+
+
+NUMAWARD = Program(
+    name="numaward",
+    package="numaward.cli.commands",
+    commands=COMMANDS,
+    help="""Why is a pod slow, unpinned or rejected on this node?
 
     Exit status: 0 yes or done, 1 a well-formed no, 2 bad input or usage, 3 agent unreachable.
-    """
-
-
-def build(commands: Sequence[str] = COMMANDS) -> TyperGroup:
-    app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-    app.callback()(_numaward)
-    for name in commands:
-        app.command(name, context_settings=_SETTINGS.get(name))(
-            getattr(import_module(f"numaward.cli.commands.{name}"), name)
-        )
-    group = typer.main.get_command(app)  # unlike get_group, it sets up shell completion
-    assert isinstance(group, TyperGroup)
-    for command in group.commands.values():
-        for option in command.params:
-            if isinstance(option, TyperOption):
-                option.envvar = _variable(max(option.opts, key=len))
-                option.show_envvar = True
-    return group
+    """,
+)
+build = NUMAWARD.build
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:] or ["--help"]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may lack the characters of a name or a drawing
-    try:
-        group = build(arguments[:1] if arguments[0] in COMMANDS else COMMANDS)
-        status = group.main(arguments, prog_name="numaward", standalone_mode=False)
-        sys.stdout.flush()
-    except InputError as error:
-        _fail(str(error), EXIT_BAD_INPUT)
-    except AgentUnreachable as error:
-        _fail(str(error), EXIT_UNREACHABLE)
-    except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        command = context.command_path if context else "numaward"
-        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", EXIT_BAD_INPUT)
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again
-    sys.exit(status or 0)
+    NUMAWARD.run(sys.argv[1:])
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def _refuse_second_root(arguments: Sequence[str]) -> None:
+    """The parser would keep only the last, and the answer would pass for both. What follows `exec` is a program's."""
+    if arguments[0] != "exec" and sum(each.partition("=")[0] == "--root" for each in arguments) > 1:
+        several = arguments[0] in ("diagnose", "explain", "preflight")
+        raise InputError(f"--root was given twice; {'for several nodes, repeat --node' if several else 'give one'}")
 
 
 def _variable(flag: str) -> str:
     return "NUMAWARD_" + flag.lstrip("-").replace("-", "_").upper()
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    """A variable is out of sight, and may be meant for another command, so one that the message is about is named."""
-    typed = {argument.partition("=")[0] for argument in sys.argv}
-    variables = {_variable(flag) for flag in re.findall(r"--[a-z-]+", message) if flag not in typed}
-    unseen = sorted(name for name in variables if os.environ.get(name) and name not in message)
-    note(message + "".join(f" ({name} is set)" for name in unseen))
-    sys.exit(status)

@@ -10,6 +10,8 @@ import typer
 from numaward.model.errors import InputError
 
 EXIT_NO = 1
+EXIT_BAD_INPUT = 2
+EXIT_UNREACHABLE = 3
 
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d|)")
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -61,6 +63,20 @@ KubeletConfigOption = Annotated[
 KubeletVersionOption = Annotated[
     str | None, typer.Option(metavar="<version>", help="The kubelet's version, such as 1.34, if it cannot be learnt.")
 ]
+NewConfigOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="<path>", help="The new configuration: a file, drop-ins, flags or /configz. Repeatable."),
+]
+NewVersionOption = Annotated[
+    str | None,
+    typer.Option(metavar="<version>", help="The version that will run, such as 1.35, to rehearse an upgrade."),
+]
+NodesOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--node", metavar="<path>", help="A snapshot of a node, or a folder of them, in place of --root. Repeatable."
+    ),
+]
 
 
 def seconds(text: str, flag: str, within: tuple[str, str] | None = None) -> float:
@@ -71,3 +87,11 @@ def seconds(text: str, flag: str, within: tuple[str, str] | None = None) -> floa
     if within and not seconds(within[0], flag) <= length <= seconds(within[1], flag):
         raise InputError(f'{flag}: "{text}" is out of range; give from {within[0]} to {within[1]}')
     return length
+
+
+SinceOption = Annotated[
+    str | None,
+    typer.Option(metavar="<time>", help='What the agent found since 30m, 02:00 or "2026-12-29 02:00", in UTC.'),
+]
+UntilOption = Annotated[str | None, typer.Option(metavar="<time>", help="What the agent found until this time.")]
+ByTimeOption = Annotated[bool, typer.Option("--by-time", help="Show what it found in order of time.")]

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from numaward.cli.options import DrawnFormat
@@ -49,11 +49,11 @@ def _is_visible_as_space(segment: Segment) -> bool:
     return bool(segment.style and (segment.style.bgcolor or segment.style.reverse))
 
 
-def show(*renderables: RenderableType) -> None:
+def show(*renderables: RenderableType, width: int | None = None) -> None:
     """Print for people. Strings are never read as markup: style them with `rich.text.Text`."""
     from rich.console import Console
 
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
     for renderable in renderables:
         console.print(Inert(renderable))
 
@@ -107,18 +107,26 @@ def watch(seconds: float, done: Callable[[], bool] = lambda: False, /) -> None:
             time.sleep(min(left, _REDRAW_SECONDS))
 
 
+def placing() -> AbstractContextManager[Callable[[int, int], None]]:
+    return _counting("Placing pods", _FEWEST_PODS)
+
+
+def asking_nodes() -> AbstractContextManager[Callable[[int, int], None]]:
+    return _counting("Asking nodes", 2)
+
+
 @contextmanager
-def placing() -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with the number of pods placed, and of all."""
+def _counting(description: str, fewest: int) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how many are done, and of how many. From `fewest` on, it shows a bar."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
-    bar = _bar("Placing pods", "{task.completed}/{task.total}")
+    bar = _bar(description, "{task.completed}/{task.total}")
     task = bar.add_task("")
 
     def advance(done: int, total: int) -> None:
         bar.update(task, completed=done, total=total)
-        if done == 1 and total >= _FEWEST_PODS:
+        if done <= 1 and total >= fewest:
             bar.start()
 
     try:

@@ -24,6 +24,7 @@ from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.metrics.signals import monitor_series
 from numaward.daemon.monitor import INTERVAL_SECONDS, Monitor
 from numaward.daemon.process import tune_process
+from numaward.daemon.snapshots import Snapshots
 from numaward.diagnosis.targets import running_in
 from numaward.host.cgroup.mounts import writable_cgroups
 from numaward.host.root import Root
@@ -34,6 +35,7 @@ from numaward.model.errors import InputError
 from numaward.model.kubelet import minor_version
 from numaward.model.machine import Machine
 from numaward.model.observation import Window
+from numaward.model.samples import CpuPools
 from numaward.model.settings import KubeletSettings
 from numaward.model.thresholds import Thresholds
 from numaward.nodes.local import LocalOptions, SnapshotNode
@@ -69,6 +71,7 @@ class AgentConfig:
     query_socket: Path
     metrics_address: str
     state_dir: Path
+    query_address: str | None = None  # a port on loopback that serves what the query socket does
     owner: Owner | None = None  # None: detect it
     policy: KubeletSettings | None = None  # None: the default
     kubelet_config: Sequence[Path] = ()
@@ -102,7 +105,7 @@ class Agent:
         self._pools = PoolFigures()
         only = COMPACT if config.compact_metrics else None
         collector = self._collector = Collector(config.root, self.machine)
-        self._exporter = Exporter(collector, metrics, lambda: self._pools.of(self.state, self.machine()), only)
+        self._exporter = Exporter(collector, metrics, self._pool_figures, only)
         _check(config, self.machine())
         recorded = _recorded_window(config)
 
@@ -110,8 +113,10 @@ class Agent:
         undo.enter_context(sockets.claim(config.query_socket, "--query-socket"))
         self._http = HttpServer(config.metrics_address, self._exporter, self.healthy, self.ready)
         undo.callback(self._http.stop)
-        self._main = GrpcServer(config.socket, SOCKET_MODE, "--socket", metrics)
-        self._query = GrpcServer(config.query_socket, QUERY_SOCKET_MODE, "--query-socket", metrics)
+        self._main, self._query = GrpcServer(metrics), GrpcServer(metrics)
+        self.query_address = config.query_address and self._query.bind_loopback(config.query_address)
+        self._main.bind(config.socket, SOCKET_MODE, "--socket")
+        self._query.bind(config.query_socket, QUERY_SOCKET_MODE, "--query-socket")
         self._allocator = Allocator(
             config.root,
             self.machine(),
@@ -136,6 +141,9 @@ class Agent:
             recorded=recorded,
         )
         self._exporter.add_source("diagnosis", lambda sample: monitor_series(sample, self._monitor.signals))
+        self._snapshots = Snapshots(
+            config.root, self._watcher, self._allocator, self._monitor, self._history, config.policy
+        )
         self._enforcement: ReconcileLoop | None = None
         if config.enforcement:
             self._enforcement = loop = ReconcileLoop(
@@ -180,12 +188,17 @@ class Agent:
                 writable=writable,
                 monitor=self._monitor,
                 history=self._history,
+                pools=self._pool_figures,
+                snapshots=self._snapshots,
                 warnings=lambda: self._watcher.warnings,
                 running=lambda: running_in(self._collector.sample(max_age=1)),
             )
             server.start(service)
         self._exporter.scrape_in_parts()
         self._ready = True
+
+    def _pool_figures(self) -> CpuPools:
+        return self._pools.of(self.state, self.machine())
 
     def _stop_serving(self) -> None:
         self._ready = False

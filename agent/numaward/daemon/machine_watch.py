@@ -59,8 +59,8 @@ class MachineWatcher:
         self._root, self._on_change, self._on_error, self._pace = root, on_change, on_error, pace
         self._online_text = self._read_online()
         self._from_sysfs = read_machine(root)
-        self._gpus: tuple[GpuFacts, ...] = stored_gpus(root).gpus
-        self.machine = self._announced = with_gpus(self._from_sysfs, self._gpus)
+        self.gpus: tuple[GpuFacts, ...] = stored_gpus(root).gpus
+        self.machine = self._announced = with_gpus(self._from_sysfs, self.gpus)
         self._nvml = Nvml(pace.nvml_deadline)
         self._last_problem: dict[str, str] = {}
         self.warnings: tuple[str, ...] = ()
@@ -133,13 +133,13 @@ class MachineWatcher:
             missing = not report.gpus and self._expects_gpus()
             self.warnings = (_NO_NVML,) if missing else ()
             if missing and not report.problems:
-                self._gpus = ()
+                self.gpus = ()
                 self._report_problem("nvml", _NO_NVML)
             elif report.problems:
-                self._gpus = (*self._still_plugged_in(unless_in=report), *report.gpus)
+                self.gpus = (*self._still_plugged_in(unless_in=report), *report.gpus)
                 self._report_problem("nvml", "; ".join(report.problems))
             else:
-                self._gpus = report.gpus
+                self.gpus = report.gpus
                 self._last_problem.pop("nvml", None)
             self._publish()
 
@@ -151,11 +151,11 @@ class MachineWatcher:
     def _still_plugged_in(self, unless_in: GpuReport) -> list[GpuFacts]:
         """The known GPUs that sysfs has and the report lacks. They keep their facts while the driver fails."""
         silent = {device.address for device in self._from_sysfs.devices} - {gpu.address for gpu in unless_in.gpus}
-        return [gpu for gpu in self._gpus if gpu.address in silent]
+        return [gpu for gpu in self.gpus if gpu.address in silent]
 
     def _publish(self) -> bool:
         with self._publishing:
-            machine = with_gpus(self._from_sysfs, self._gpus)
+            machine = with_gpus(self._from_sysfs, self.gpus)
             if machine != self.machine:
                 self.machine = machine
             try:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from numaward.diagnosis.cases import Case, Scene
 from numaward.diagnosis.diagnose import about, concerns
 from numaward.diagnosis.rules.locality import local_nodes, remote_share
+from numaward.diagnosis.targets import workload_of
 from numaward.diagnosis.verdicts import Unknown, cores, known, percent, size
 from numaward.model.findings import Diagnosis, Severity, Subject
 from numaward.model.observation import Window
 from numaward.model.thresholds import Thresholds
 
 # What controllers append to a workload's name. Their alphabet has no vowels, so that it never spells a word.
-_GENERATED = re.compile(r"(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-[0-9]+$")
 _NOTABLE_RATIO = 0.02
 _NOTABLE_FACTOR = 1.5
 _NODE = "the node"
@@ -73,7 +72,7 @@ def compare(
 def _workload(subject: Subject) -> str:
     if subject.pod is None:
         return subject.cgroup or _NODE
-    return "/".join(filter(None, (subject.namespace, _GENERATED.sub("", subject.pod), subject.container)))
+    return "/".join(filter(None, (subject.namespace, workload_of(subject.pod), subject.container)))
 
 
 def _busiest_of_each(cases: Iterable[Case]) -> dict[str, Case]:

@@ -95,10 +95,12 @@ def about(diagnosis: Diagnosis, target: str | None) -> Diagnosis:
     """The part of a diagnosis about a target, with the node's findings and those that blame it. Raises InputError."""
     if not target:
         return diagnosis
-    verdicts: tuple[Finding | Verdict, ...] = (*diagnosis.findings, *diagnosis.ruled_out, *diagnosis.not_measurable)
-    subjects = {each.subject for each in verdicts} | {each.culprit for each in diagnosis.findings if each.culprit}
-    if not (named := named_by(subjects, target)):
+    if not (named := named_by(subjects := diagnosis.subjects, target)):
         raise unknown_target(target, subjects, "runs on this node")
+    return about_subjects(diagnosis, named)
+
+
+def about_subjects(diagnosis: Diagnosis, named: set[Subject]) -> Diagnosis:
     chosen = named | {NODE}
     direct = [each for each in diagnosis.findings if each.subject in chosen or each.culprit in named]
     kept = {ref for each in direct for ref in (FindingRef(each.rule, each.subject), each.caused_by)}

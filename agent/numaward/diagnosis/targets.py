@@ -12,6 +12,7 @@ from numaward.model.text import clean
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of generated names
 # What a Deployment, a CronJob, an indexed Job, a DaemonSet or Job, and a StatefulSet add to their name.
 _SUFFIX = re.compile(rf"-(?:(?:{_RANDOM}{{6,10}}|[0-9]+)-)?{_RANDOM}{{5}}|-[0-9]+")
+_ENDING = re.compile(f"(?:{_SUFFIX.pattern})$")
 
 
 def named_by(subjects: Iterable[Subject], target: str) -> set[Subject]:
@@ -38,6 +39,11 @@ def running_in(sample: NodeSample) -> Iterator[Subject]:
         yield from (Subject(namespace, name, each) for each in pod.without_cgroup)
         yield from (Subject(namespace, name, each.name, each.cgroup.path) for each in pod.containers)
     yield from (Subject(cgroup=each.path) for each in sample.limited_groups)
+
+
+def workload_of(pod: str) -> str:
+    """A pod's name without what its controller added."""
+    return _ENDING.sub("", pod)
 
 
 def unknown_target(target: str, subjects: Iterable[Subject], where: str) -> InputError:

@@ -2,7 +2,7 @@
 
 ```
 sys/ proc/ var/log/     the later sample
-numaward/manifest.json  the format, when it was taken, boot id and page size
+numaward/manifest.json  the format, when it was taken, boot id, page size and the node's name
 numaward/NAME.json      answers that are no file on a node: NVML's, the kubelet's, the agent's
 numaward/earlier/       the earlier sample, as a root with a numaward/ folder of its own
 ```
@@ -11,7 +11,10 @@ numaward/earlier/       the earlier sample, as a root with a numaward/ folder of
 from __future__ import annotations
 
 import json
+import lzma
 import posixpath
+import tarfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +23,7 @@ from numaward.host.nvml.client import GpuReport
 from numaward.host.nvml.facts import GpuFacts
 from numaward.host.root import Root
 from numaward.model.errors import InputError
+from numaward.model.text import clean
 
 FORMAT = 1
 FOLDER = "numaward"
@@ -27,6 +31,7 @@ EARLIER = f"{FOLDER}/earlier"
 MANIFEST = "manifest"
 NVML = "nvml"
 
+_MOST_MANIFEST_BYTES = 1 << 16
 _YEAR_9000 = 221_845_392_000
 
 _Part = TypeVar("_Part")
@@ -61,6 +66,23 @@ def read_part(root: Root, name: str, parse: Callable[[Any], _Part]) -> _Part | N
         return parse(json.loads(root.read(part_path(name)) or ""))
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{root.name}: {part_path(name)} is damaged; copy or take the snapshot again") from None
+
+
+def node_name_in(path: Path) -> str:
+    """The node's name, if the snapshot at this path knows it. Only an archive's first entry, its manifest, is read."""
+    try:
+        if path.is_dir():
+            text = (path / part_path(MANIFEST)).read_bytes()
+        elif not path.is_file():
+            return ""
+        else:
+            with tarfile.open(path) as archive:
+                first = archive.next()
+                content = first and first.name == part_path(MANIFEST) and archive.extractfile(first)
+                text = content.read(_MOST_MANIFEST_BYTES) if content else b"{}"
+        return clean(json.loads(text).get("node_name") or "")
+    except (OSError, EOFError, ValueError, TypeError, AttributeError, tarfile.TarError, lzma.LZMAError, zlib.error):
+        return ""  # reading all of it will give the cause
 
 
 def taken_at(root: Root) -> float | None:

@@ -127,3 +127,9 @@ class Diagnosis:
     ruled_out: tuple[Verdict, ...]
     not_measurable: tuple[Verdict, ...]
     age_seconds: float | None = None  # since the window ended, if it was not measured for this caller
+
+    @property
+    def subjects(self) -> set[Subject]:
+        """Everything that was judged or blamed."""
+        judged = {each.subject for part in (self.findings, self.ruled_out, self.not_measurable) for each in part}
+        return judged | {each.culprit for each in self.findings if each.culprit}

@@ -88,7 +88,7 @@ SENTENCES = {
     # preflight
     "checkpoint_edited": "{subject} does not match its checksum; if it was edited, the kubelet will refuse it",
     "checkpoint_unreadable": "{subject} is missing or unreadable, and a stale one stops the kubelet; run as root on "
-    "the node",
+    "the node, or turn on the chart's privileges.kubeletCheckpoints",
     "gates_not_judged": "whether kubelet {subject} has the feature gates {detail}; it stops at one that it lacks",
     "cgroup_v1_setting": "whether failCgroupV1: false is written in the configuration or only reported as the present "
     "default; unless it is written, kubelet {subject} refuses this node's cgroup v1",

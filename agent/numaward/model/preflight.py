@@ -59,6 +59,7 @@ class NodePods:
     invalid: tuple[tuple[PodRef, str], ...] = ()  # those that the API server would refuse, and why
     node_name: str | None = None
     finished: tuple[Pod, ...] = ()  # without their containers
+    visitors: tuple[Pod, ...] = ()  # of the pool's other nodes; each could be sent here, and is judged alone
 
     @property
     def with_finished(self) -> tuple[Pod, ...]:

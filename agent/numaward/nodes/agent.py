@@ -1,10 +1,12 @@
 """A node whose running agent answers."""
 
 import math
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from grpc import StatusCode
@@ -13,16 +15,22 @@ from numaward.client import AgentError, Client
 from numaward.diagnosis.recall import Recalled
 from numaward.kubernetes.manifests.objects import WorkloadManifest
 from numaward.model.allocation import Listing
+from numaward.model.errors import InputError
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Query, during
 from numaward.model.pod import REJECTED_PREFIX, ContainerKind, Pod, PodRef, PodStatus
+from numaward.model.preflight import PresentNode
+from numaward.model.summary import NodeSummary
+from numaward.nodes.local import open_node
 from numaward.nodes.node import WINDOW_SECONDS, Wait
 from numaward.report.values import amounts_json, resources_json
+from numaward.store.atomic import replace_file
 from numaward.wire.allocations import decode_listing
 from numaward.wire.explanations import decode_explanation
 from numaward.wire.findings import decode_diagnosis, decode_episodes
 from numaward.wire.specs import MAX_DEPTH
+from numaward.wire.summaries import decode_summary
 from numaward.wire.times import unix_time_of
 
 
@@ -59,6 +67,25 @@ class AgentNode:
         answer = self._client.findings(query.target, since_time=since, until_time=until)
         episodes = during(decode_episodes(answer), query)  # an older agent ignores the dates
         return Recalled(episodes, answer.history_problem or None, answer.target_problem or None)
+
+    def summary(self) -> NodeSummary:
+        return decode_summary(self._client.status())
+
+    def present(self) -> PresentNode:
+        with tempfile.TemporaryDirectory() as folder:
+            self._save(file := Path(folder, "node.tar.xz"), self._client.snapshot(counters=False))
+            return open_node(file).present()
+
+    def save_snapshot(self, file: Path, seconds: float) -> None:
+        self._save(file, self._client.snapshot(window=seconds))
+
+    def _save(self, file: Path, chunks: Iterable[bytes]) -> None:
+        try:
+            replace_file(file, b"".join(chunks))
+        except OSError as error:
+            raise InputError(
+                f"{file}: cannot be written ({error.strerror}); make room, or name another place"
+            ) from None
 
     def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
         for state in self._client.watch() if watch else [self._client.allocations()]:

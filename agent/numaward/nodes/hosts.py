@@ -1,11 +1,7 @@
 """Reads `plan --node`: snapshots and roots, Node manifests, and the two joined by name."""
 
-import os
-import re
-import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from numaward.kubernetes.documents.fields import Field
@@ -16,6 +12,7 @@ from numaward.model.errors import FailedPrecondition, InputError
 from numaward.model.gaps import UNKNOWN_REQUESTS, Gap
 from numaward.model.pod import Pod
 from numaward.nodes.local import LocalOptions, open_node
+from numaward.nodes.naming import is_root, named, roots_in
 from numaward.placement.state import NodeState
 from numaward.planning.hosts import Host, Qualify, host_with_kubelet, host_without_kubelet
 from numaward.state.decisions import qualified
@@ -23,7 +20,6 @@ from numaward.state.given_pods import without_finished
 
 Snapshot = tuple[NodeState, Qualify | None]
 
-_ARCHIVE_SUFFIX = re.compile(r"(?<=.)\.(tar(\.\w+)?|tgz|txz)$")
 _WAY_OUT = "--node takes a snapshot, a folder that holds sys/ and proc/, or `kubectl get nodes -o yaml`"
 _UNSEEN_PODS = Gap("residents_unknown")
 
@@ -32,11 +28,12 @@ def read_hosts(
     paths: Sequence[Path], found: Sequence[tuple[str, Field]], options: LocalOptions | None = None
 ) -> list[Host]:
     """`found` is the objects of -f, whose Nodes count too."""
-    roots = [path for path in paths if _is_root(path)]
-    named = _named(roots)
+    paths = [each for path in paths for each in roots_in(path) or [path]]
+    roots = [path for path in paths if is_root(path)]
+    by_name = named(roots)
     found = [*found, *(each for path in paths if path not in roots for each in _read_manifests(path))]
-    versions = {name: node.kubelet_version for name, node in nodes.read_nodes(found, named).items()}
-    sources = {name: (path, versions.get(name)) for name, path in named.items()}
+    versions = {name: node.kubelet_version for name, node in nodes.read_nodes(found, by_name).items()}
+    sources = {name: (path, versions.get(name)) for name, path in by_name.items()}
     read = {source: _read_root(*source, options or LocalOptions()) for source in dict.fromkeys(sources.values())}
     return join_hosts({name: read[source] for name, source in sources.items()}, found)
 
@@ -50,26 +47,6 @@ def join_hosts(snapshots: Mapping[str, Snapshot], found: Sequence[tuple[str, Fie
         host_with_kubelet(name, described.get(name), without_finished(state, listed), qualify)
         for name, (state, qualify) in snapshots.items()
     ]
-
-
-def _is_root(path: Path) -> bool:
-    if os.path.isdir(path):
-        return os.path.lexists(path / "sys")
-    try:
-        # Looking into a pipe would use it up.
-        return bool(_ARCHIVE_SUFFIX.search(path.name)) or (os.path.isfile(path) and tarfile.is_tarfile(path))
-    except (OSError, EOFError):
-        return False  # reading it will give the cause
-
-
-def _named(roots: Sequence[Path]) -> dict[str, Path]:
-    """After the file. A second of one name is `name-2`, unless another file is called that."""
-    names = [_ARCHIVE_SUFFIX.sub("", os.path.basename(os.path.abspath(path))) or "localhost" for path in roots]
-    named: dict[str, Path] = {}
-    for name, path in zip(names, roots, strict=True):
-        spare = (each for n in count(2) if (each := f"{name}-{n}") not in named and each not in names)
-        named[next(spare) if name in named else name] = path
-    return named
 
 
 def _read_root(path: Path, version: str | None, options: LocalOptions) -> Snapshot:

@@ -24,9 +24,12 @@ from numaward.model.findings import Diagnosis
 from numaward.model.history import Episode, Query
 from numaward.model.observation import Window
 from numaward.model.pod import Pod
+from numaward.model.preflight import PresentNode
 from numaward.model.settings import KubeletSettings
+from numaward.model.summary import NodeSummary
 from numaward.model.thresholds import Thresholds
 from numaward.nodes.node import WINDOW_SECONDS, Wait
+from numaward.nodes.preflight import present_node
 from numaward.paths import default_state_dir
 from numaward.placement.explain.account import of_invalid_pod
 from numaward.placement.state import NodeState
@@ -34,6 +37,7 @@ from numaward.sampling.node import NodeReading, read_node
 from numaward.sampling.sampler import Sampler
 from numaward.sampling.windows import WindowMaker, check_order
 from numaward.state.pins import placement_facts
+from numaward.state.pools import node_summary
 from numaward.store.history import read_history, snapshot_episodes
 from numaward.store.snapshot_parts import stored_limit_advice
 
@@ -63,11 +67,28 @@ def open_node(path: Path, options: LocalOptions | None = None, earlier: Path | N
 class RootNode:
     def __init__(self, root: Root, options: LocalOptions | None = None, earlier: Root | None = None) -> None:
         self.root, self.options, self._earlier = root, options or LocalOptions(), earlier
+        self._readings: dict[Root, NodeReading] = {}  # of copies, which never change
 
     def read(self, root: Root | None = None) -> NodeReading:
+        root = root or self.root
+        if root.live or root not in self._readings:
+            self._readings[root] = self._read(root)
+        return self._readings[root]
+
+    def summary(self) -> NodeSummary:
+        reading = self.read()
+        return node_summary(reading.state, reading.machine)
+
+    def present(self) -> PresentNode:
+        return present_node(self.root, self.read())
+
+    def save_snapshot(self, file: Path, seconds: float) -> None:
+        raise InputError(f"{self.root.name}: only an agent can be asked for a snapshot; use `numaward snapshot`")
+
+    def _read(self, root: Root) -> NodeReading:
         options = self.options
         return read_node(
-            root or self.root,
+            root,
             kubelet_config=options.kubelet_config,
             kubelet_version=options.kubelet_version,
             policy=options.policy,

@@ -1,6 +1,7 @@
 """The questions that commands ask of a node. `AgentNode`, `RootNode` and `SnapshotNode` answer them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from numaward.diagnosis.recall import Recalled
@@ -10,6 +11,8 @@ from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis
 from numaward.model.history import Query
 from numaward.model.pod import Pod
+from numaward.model.preflight import PresentNode
+from numaward.model.summary import NodeSummary
 
 WINDOW_SECONDS = 5.0
 
@@ -36,6 +39,14 @@ class Node(Protocol):
 
     def history(self, query: Query) -> Recalled:
         """The episodes that the query asks for."""
+
+    def summary(self) -> NodeSummary: ...
+
+    def present(self) -> PresentNode:
+        """The machine, and the kubelet's settings and checkpoints, for `preflight`."""
+
+    def save_snapshot(self, file: Path, seconds: float) -> None:
+        """Save the node over `seconds`. The file appears only once it is whole."""
 
     def allocations(self, *, watch: bool) -> Iterator[tuple[Listing, float]]:
         """What the agent holds, with the Unix time of that. With `watch`, again after every change."""

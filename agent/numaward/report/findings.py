@@ -18,11 +18,13 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
 
 
 def history_json(episodes: Iterable[Episode]) -> dict[str, object]:
-    findings = [
-        _phase_json(each, each.worst) | {"ended": each.ended, "phases": list(map(_outline_json, each.phases))}
-        for each in episodes
-    ]
+    findings = [episode_json(each) for each in episodes]
     return {"window_seconds": None, "age_seconds": None, "findings": findings, "not_measurable": [], "ruled_out": []}
+
+
+def episode_json(episode: Episode) -> dict[str, object]:
+    phases = [_outline_json(each) for each in episode.phases]
+    return _phase_json(episode, episode.worst) | {"ended": episode.ended, "phases": phases}
 
 
 def event_json(event: Event, episode: Episode, now: float) -> dict[str, object]:

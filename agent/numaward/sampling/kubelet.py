@@ -60,6 +60,9 @@ class KubeletReader:
     def asks_api(self) -> bool:
         return bool(self._api) and not self._config
 
+    def read(self) -> KubeletFacts:
+        return self.current(self.configured())
+
     def configured(self) -> KubeletFacts:
         """What holds until the kubelet restarts. It can cost a look at every process."""
         if self._stored and not self._config:

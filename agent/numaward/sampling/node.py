@@ -61,7 +61,7 @@ def read_node(
 ) -> NodeReading:
     """`policy` and `state_dir` are the agent's own. Raises InputError."""
     machine, reader = read_machine(root), KubeletReader(root, kubelet_config, kubelet_version)
-    kubelet, allocations = reader.current(reader.configured()), _allocations(root, state_dir)
+    kubelet, allocations = reader.read(), _allocations(root, state_dir)
     state = build_state(machine, policy or stored_policy(root) or DEFAULT_POLICY, kubelet, None, allocations)
     if kubelet_version and state.node and not (kubelet.present or state.allocations):
         node = as_release(state.node, release_of(kubelet_version))  # a bare machine stands in for such a kubelet

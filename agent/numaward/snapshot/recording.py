@@ -1,6 +1,8 @@
 """What may enter a snapshot from a node's files, and the root that notes it as our own readers ask for it."""
 
+import gzip
 import io
+import json
 import lzma
 import posixpath
 import re
@@ -11,7 +13,6 @@ from typing import NamedTuple
 
 from numaward.host.proc.kernel import HIDEPID
 from numaward.host.root import Root
-from numaward.host.snapshot import EARLIER
 
 _THREAD = r"proc/[0-9]+/task/[0-9]+"
 _CONTENTS = re.compile(
@@ -34,6 +35,7 @@ _CONTENTS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NAMES = re.compile(rf"sys/.+|{_THREAD}|var/log/(containers|pods)/[^/]+", re.DOTALL)
+_TASKS = re.compile(r"proc/[0-9]+/task")
 _THREAD_FILE = re.compile(rf"{_THREAD}/(\w+)")
 _THREAD_LINES = {
     "sched": re.compile(r"^se\.nr_migrations\s*:.*\n?", re.MULTILINE),
@@ -65,17 +67,36 @@ class RecordingRoot:
         self._names: dict[str, list[str]] = {}
         self._folders: dict[str, list[str]] = {}
         self._exists: dict[str, bool] = {}
+        self._packed = io.BytesIO()
+        self._spool = io.BufferedWriter(gzip.GzipFile(fileobj=self._packed, mode="wb", compresslevel=1))
 
     def read(self, path: str) -> str | None:
         if not _CONTENTS.fullmatch(path) or ".." in path.split("/"):
             self.refused.add(path)
             return None
+        if _THREAD_FILE.fullmatch(path):
+            return self._spooled(path)
         if path not in self._texts:
             text = self._root.read(path)
             self._texts[path] = text and _scrubbed(path, text)
         return self._texts[path]
 
+    def _spooled(self, path: str) -> str | None:
+        """A thread's file. There can be hundreds of thousands, so they are kept compressed."""
+        if (text := self._root.read(path)) is not None:
+            text = text and _scrubbed(path, text)
+            self._spool.write(json.dumps([path, text]).encode() + b"\n")
+        return text
+
+    def thread_entries(self) -> Iterator[Entry]:
+        """The threads' files. Nothing more can be recorded afterwards."""
+        self._spool.close()
+        with gzip.open(io.BytesIO(self._packed.getvalue())) as lines:
+            yield from (Entry(*json.loads(line)) for line in lines)
+
     def names(self, path: str) -> list[str]:
+        if _TASKS.fullmatch(path):  # a thread's folder comes with its files
+            return sorted(self._root.names(path))
         if path not in self._names:
             self._names[path] = sorted(self._root.names(path))
         return list(self._names[path])
@@ -96,7 +117,7 @@ class RecordingRoot:
         return self._exists[path]
 
     def entries(self) -> Iterator[Entry]:
-        """The leaves of a tree that answers as the node did. A file that was only listed is there, and empty."""
+        """With `thread_entries`, a tree that answers as the node did. A file that was only listed is empty."""
         texts = {path: text for path, text in self._texts.items() if text is not None}
         links = {path: target for path, target in self._targets.items() if target and _NAMES.fullmatch(path)}
         folders = {f"{folder}/{name}" for folder, names in self._folders.items() for name in names}
@@ -137,19 +158,17 @@ def _parents(path: str) -> Iterator[str]:
 _XZ_PRESET = 2  # it needs 17 MiB; the default's 94 MiB would count against the limit of the agent's pod
 
 
-def pack(entries: Iterable[Entry], unix_time: float) -> bytes:
-    """The entries as a .tar.xz. A file's two samples lie side by side, so that they compress together."""
-    packed = io.BytesIO()
-    with (
-        lzma.open(packed, "wb", preset=_XZ_PRESET) as stream,
-        tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT) as archive,
-    ):
-        for entry in sorted(entries, key=lambda each: (each.path.removeprefix(f"{EARLIER}/"), each.path)):
-            member, content = tarfile.TarInfo(entry.path), (entry.text or "").encode()
-            member.mtime, member.size = int(unix_time), len(content)
-            if entry.target is not None:
-                member.type, member.linkname = tarfile.SYMTYPE, entry.target
-            elif entry.text is None:
-                member.type, member.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()
+def pack(entries: Iterable[Entry], unix_time: float) -> Iterator[bytes]:
+    """The entries as a .tar.xz, piece by piece. It holds on to none of them, as `tarfile.TarFile` would."""
+    packer = lzma.LZMACompressor(preset=_XZ_PRESET)
+    for entry in entries:
+        member, content = tarfile.TarInfo(entry.path), (entry.text or "").encode()
+        member.mtime, member.size = int(unix_time), len(content)
+        if entry.target is not None:
+            member.type, member.linkname = tarfile.SYMTYPE, entry.target
+        elif entry.text is None:
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+        padding = bytes(-len(content) % tarfile.BLOCKSIZE)
+        if piece := packer.compress(member.tobuf(tarfile.GNU_FORMAT) + content + padding):
+            yield piece
+    yield packer.compress(bytes(tarfile.RECORDSIZE)) + packer.flush()

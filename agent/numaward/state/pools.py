@@ -7,10 +7,11 @@ from numaward.model.allocation import Owner
 from numaward.model.decision import ContainerPlacement, PluginDevice
 from numaward.model.gaps import Unknown
 from numaward.model.idset import IdSet
-from numaward.model.machine import Machine
+from numaward.model.machine import DeviceKind, Machine
 from numaward.model.pod import CPU, MEMORY, Container, ContainerKind, Pod, PodRef, Resources
 from numaward.model.quantity import Quantity
 from numaward.model.samples import ContainerKey, CpuPools, DeviceStock, HeldDevices, KubeletSummary
+from numaward.model.summary import NodeSummary
 from numaward.placement.admission import Admitted, admit
 from numaward.placement.search import Budget, BudgetExceeded
 from numaward.placement.state import NodeState
@@ -65,6 +66,23 @@ def _figures(state: AllocatorState, machine: Machine) -> CpuPools:
         largest_pod_devices={name: _largest(books, name, len(books.free_devices(name))) for name in books.setup.devices}
         if books
         else {},
+    )
+
+
+def node_summary(state: AllocatorState, machine: Machine, pools: CpuPools | None = None) -> NodeSummary:
+    """Without `pools`, the room that is left stays unknown. Where nobody applies pins, there is none."""
+    free, largest = None, None
+    if pools and not (state.owner is Owner.KUBELET or state.agent_places_pods):
+        free, largest = 0, 0
+    elif pools and pools.free_exclusive:
+        free, largest = sum(pools.free_exclusive.values()), pools.largest_pod_cpus
+    return NodeSummary(
+        cpus=len(machine.online_cpus),
+        numa_nodes=len(machine.numa_nodes),
+        gpus=sum(device.kind is DeviceKind.GPU for device in machine.devices),
+        kubelet=kubelet_summary(state),
+        free_exclusive_cpus=free,
+        largest_pod_cpus=largest,
     )
 
 

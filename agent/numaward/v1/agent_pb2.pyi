@@ -144,6 +144,7 @@ class GetStatusResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     ENFORCING_FIELD_NUMBER: _builtins.int
     REFUSING_UNALIGNED_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The agent's version, such as "0.1.0"."""
     root: _builtins.str
@@ -171,6 +172,8 @@ class GetStatusResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What an operator should look at, such as allocations on CPUs that have gone offline. A sentence each."""
 
+    @_builtins.property
+    def node(self) -> Global___NodeSummary: ...
     def __init__(
         self,
         *,
@@ -186,10 +189,11 @@ class GetStatusResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         enforcing: _builtins.bool = ...,
         refusing_unaligned: _builtins.bool = ...,
+        node: Global___NodeSummary | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "ledger_problem", b"ledger_problem", "placement_problem", b"placement_problem", "policy", b"policy", "shared_cpus", b"shared_cpus"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "ledger_problem", b"ledger_problem", "node", b"node", "placement_problem", b"placement_problem", "policy", b"policy", "shared_cpus", b"shared_cpus"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "enforcing", b"enforcing", "ledger_problem", b"ledger_problem", "live", b"live", "owner", b"owner", "owner_reason", b"owner_reason", "placement_problem", b"placement_problem", "policy", b"policy", "refusing_unaligned", b"refusing_unaligned", "root", b"root", "shared_cpus", b"shared_cpus", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem", "_placement_problem", b"_placement_problem", "_shared_cpus", b"_shared_cpus", "enforcing", b"enforcing", "ledger_problem", b"ledger_problem", "live", b"live", "node", b"node", "owner", b"owner", "owner_reason", b"owner_reason", "placement_problem", b"placement_problem", "policy", b"policy", "refusing_unaligned", b"refusing_unaligned", "root", b"root", "shared_cpus", b"shared_cpus", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ledger_problem: _TypeAlias = _typing.Literal["ledger_problem"]  # noqa: Y015
     _WhichOneofArgType__ledger_problem: _TypeAlias = _typing.Literal["_ledger_problem", b"_ledger_problem"]  # noqa: Y015
@@ -205,6 +209,132 @@ class GetStatusResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_cpus) -> _WhichOneofReturnType__shared_cpus | None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class NodeSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CPU_COUNT_FIELD_NUMBER: _builtins.int
+    NUMA_NODE_COUNT_FIELD_NUMBER: _builtins.int
+    GPU_COUNT_FIELD_NUMBER: _builtins.int
+    KUBELET_FIELD_NUMBER: _builtins.int
+    FREE_EXCLUSIVE_CPUS_FIELD_NUMBER: _builtins.int
+    LARGEST_POD_CPUS_FIELD_NUMBER: _builtins.int
+    cpu_count: _builtins.int
+    numa_node_count: _builtins.int
+    gpu_count: _builtins.int
+    free_exclusive_cpus: _builtins.int
+    """The CPUs that can still be pinned, and the most that one new pod would get on one NUMA node."""
+    largest_pod_cpus: _builtins.int
+    @_builtins.property
+    def kubelet(self) -> Global___KubeletSummary:
+        """Absent without a kubelet."""
+
+    def __init__(
+        self,
+        *,
+        cpu_count: _builtins.int = ...,
+        numa_node_count: _builtins.int = ...,
+        gpu_count: _builtins.int = ...,
+        kubelet: Global___KubeletSummary | None = ...,
+        free_exclusive_cpus: _builtins.int | None = ...,
+        largest_pod_cpus: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_free_exclusive_cpus", b"_free_exclusive_cpus", "_largest_pod_cpus", b"_largest_pod_cpus", "free_exclusive_cpus", b"free_exclusive_cpus", "kubelet", b"kubelet", "largest_pod_cpus", b"largest_pod_cpus"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_free_exclusive_cpus", b"_free_exclusive_cpus", "_largest_pod_cpus", b"_largest_pod_cpus", "cpu_count", b"cpu_count", "free_exclusive_cpus", b"free_exclusive_cpus", "gpu_count", b"gpu_count", "kubelet", b"kubelet", "largest_pod_cpus", b"largest_pod_cpus", "numa_node_count", b"numa_node_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__free_exclusive_cpus: _TypeAlias = _typing.Literal["free_exclusive_cpus"]  # noqa: Y015
+    _WhichOneofArgType__free_exclusive_cpus: _TypeAlias = _typing.Literal["_free_exclusive_cpus", b"_free_exclusive_cpus"]  # noqa: Y015
+    _WhichOneofReturnType__largest_pod_cpus: _TypeAlias = _typing.Literal["largest_pod_cpus"]  # noqa: Y015
+    _WhichOneofArgType__largest_pod_cpus: _TypeAlias = _typing.Literal["_largest_pod_cpus", b"_largest_pod_cpus"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__free_exclusive_cpus) -> _WhichOneofReturnType__free_exclusive_cpus | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__largest_pod_cpus) -> _WhichOneofReturnType__largest_pod_cpus | None: ...
+
+Global___NodeSummary: _TypeAlias = NodeSummary  # noqa: Y015
+
+@_typing.final
+class KubeletSummary(_message.Message):
+    """As the labels of numaward_kubelet_info. Each may be "unknown"."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    CPU_POLICY_FIELD_NUMBER: _builtins.int
+    MEMORY_POLICY_FIELD_NUMBER: _builtins.int
+    TOPOLOGY_POLICY_FIELD_NUMBER: _builtins.int
+    TOPOLOGY_SCOPE_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    cpu_policy: _builtins.str
+    memory_policy: _builtins.str
+    topology_policy: _builtins.str
+    topology_scope: _builtins.str
+    source: _builtins.str
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        cpu_policy: _builtins.str = ...,
+        memory_policy: _builtins.str = ...,
+        topology_policy: _builtins.str = ...,
+        topology_scope: _builtins.str = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_policy", b"cpu_policy", "memory_policy", b"memory_policy", "source", b"source", "topology_policy", b"topology_policy", "topology_scope", b"topology_scope", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KubeletSummary: _TypeAlias = KubeletSummary  # noqa: Y015
+
+@_typing.final
+class GetSnapshotRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WINDOW_FIELD_NUMBER: _builtins.int
+    WITHOUT_COUNTERS_FIELD_NUMBER: _builtins.int
+    without_counters: _builtins.bool
+    """Only the machine and the kubelet's state, which is all that `preflight` needs, and takes no time."""
+    @_builtins.property
+    def window(self) -> _duration_pb2.Duration:
+        """The time between its two samples, at most a minute. Absent: five seconds."""
+
+    def __init__(
+        self,
+        *,
+        window: _duration_pb2.Duration | None = ...,
+        without_counters: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["window", b"window", "without_counters", b"without_counters"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSnapshotRequest: _TypeAlias = GetSnapshotRequest  # noqa: Y015
+
+@_typing.final
+class GetSnapshotResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSnapshotResponse: _TypeAlias = GetSnapshotResponse  # noqa: Y015
 
 @_typing.final
 class GetTopologyRequest(_message.Message):

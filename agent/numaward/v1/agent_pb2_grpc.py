@@ -89,6 +89,11 @@ class AgentServiceStub:
                 request_serializer=numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.SerializeToString,
                 response_deserializer=numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.FromString,
                 _registered_method=True)
+        self.GetSnapshot = channel.unary_stream(
+                '/numaward.v1.AgentService/GetSnapshot',
+                request_serializer=numaward_dot_v1_dot_agent__pb2.GetSnapshotRequest.SerializeToString,
+                response_deserializer=numaward_dot_v1_dot_agent__pb2.GetSnapshotResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -198,6 +203,13 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetSnapshot(self, request, context):
+        """The node as a snapshot, in pieces that join to a .tar.xz. One is taken at a time; a second gets RESOURCE_EXHAUSTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -250,6 +262,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.ListFindings,
                     request_deserializer=numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.FromString,
                     response_serializer=numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.SerializeToString,
+            ),
+            'GetSnapshot': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetSnapshot,
+                    request_deserializer=numaward_dot_v1_dot_agent__pb2.GetSnapshotRequest.FromString,
+                    response_serializer=numaward_dot_v1_dot_agent__pb2.GetSnapshotResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -527,6 +544,33 @@ class AgentService:
             '/numaward.v1.AgentService/ListFindings',
             numaward_dot_v1_dot_agent__pb2.ListFindingsRequest.SerializeToString,
             numaward_dot_v1_dot_agent__pb2.ListFindingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSnapshot(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/numaward.v1.AgentService/GetSnapshot',
+            numaward_dot_v1_dot_agent__pb2.GetSnapshotRequest.SerializeToString,
+            numaward_dot_v1_dot_agent__pb2.GetSnapshotResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -98,6 +98,8 @@ class AgentServiceStub:
 
     INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
     """
+    GetSnapshot: _grpc.UnaryStreamMultiCallable[_agent_pb2.GetSnapshotRequest, _agent_pb2.GetSnapshotResponse]
+    """The node as a snapshot, in pieces that join to a .tar.xz. One is taken at a time; a second gets RESOURCE_EXHAUSTED."""
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -165,6 +167,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
     """
+    GetSnapshot: _aio.UnaryStreamMultiCallable[_agent_pb2.GetSnapshotRequest, _agent_pb2.GetSnapshotResponse]  # type: ignore[assignment]
+    """The node as a snapshot, in pieces that join to a .tar.xz. One is taken at a time; a second gets RESOURCE_EXHAUSTED."""
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Served on two Unix sockets, each with the standard health and reflection services. The main socket serves every
@@ -289,5 +293,13 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
         INVALID_ARGUMENT: a span is not positive, an end is given twice, or the range ends before it begins.
         """
+
+    @_abc_1.abstractmethod
+    def GetSnapshot(
+        self,
+        request: _agent_pb2.GetSnapshotRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_agent_pb2.GetSnapshotResponse], _abc.AsyncIterator[_agent_pb2.GetSnapshotResponse]]:
+        """The node as a snapshot, in pieces that join to a .tar.xz. One is taken at a time; a second gets RESOURCE_EXHAUSTED."""
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,5 +1,8 @@
 """Diagnoses and episodes, to protobuf and back. Rules that only a newer agent knows are left out on the way back."""
 
+import functools
+import sys
+
 from numaward.diagnosis.recall import Recalled
 from numaward.model.findings import (
     Advice,
@@ -152,7 +155,13 @@ def _encode_verdict(verdict: Verdict) -> pb.Verdict:
 
 
 def _decode_verdict(message: pb.Verdict) -> Verdict:
-    return Verdict(Rule(message.rule), _decode_subject(message.subject), message.reason, message.noteworthy)
+    subject = _subject_of(message.subject.SerializeToString())
+    return Verdict(Rule(message.rule), subject, sys.intern(message.reason), message.noteworthy)
+
+
+@functools.lru_cache(maxsize=1024)  # a node has a verdict for each rule and subject, and a cluster has many nodes
+def _subject_of(serialised: bytes) -> Subject:
+    return _decode_subject(pb.Subject.FromString(serialised))
 
 
 def _encode_subject(subject: Subject) -> pb.Subject:

@@ -38,6 +38,12 @@ enforcement:
   refuseUnaligned: false # fails a container that finds no room, rather than run it unpinned
   nriSocket: /run/nri/nri.sock # on the host. Whoever can reach it controls every container there
 
+# For `kubectl numaward`: a read-only port on the pod's loopback, and two roles. docs/cluster.md says what they show.
+onCall:
+  enabled: true
+  port: 9748
+  subjects: [] # who gets the roles, such as [{kind: Group, name: sre}]
+
 metrics:
   port: 9747
   detail: full # compact exports fewer series

@@ -49,7 +49,8 @@ def served():
     with tempfile.TemporaryDirectory(prefix="numaward-") as folder:
         root, metrics, socket = Node().root(), AgentMetrics(), Path(folder, "query.sock")
         monitor, history = HeldMonitor(), History(Path(folder), clock=lambda: time.time() - 1800)
-        server = GrpcServer(socket, 0o600, "--socket", metrics)
+        server = GrpcServer(metrics)
+        server.bind(socket, 0o600, "--socket")
         parts = {"writable": False, "monitor": monitor, "history": history}
         server.start(AgentService(root, lambda: read_machine(root), None, metrics, **parts))
         with Client(socket) as client:

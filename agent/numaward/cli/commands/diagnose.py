@@ -7,9 +7,20 @@ from typing import Annotated
 
 import typer
 
-from numaward.cli.connection import SocketOption, asking
-from numaward.cli.options import DrawnFormat, DrawnOutputOption, RootOption, StateDirOption, ThresholdsOption, seconds
-from numaward.cli.output import note, show_as, watch
+from numaward.cli.connection import SocketOption, asking, refuse_beside_node
+from numaward.cli.options import (
+    ByTimeOption,
+    DrawnFormat,
+    DrawnOutputOption,
+    NodesOption,
+    RootOption,
+    SinceOption,
+    StateDirOption,
+    ThresholdsOption,
+    UntilOption,
+    seconds,
+)
+from numaward.cli.output import asking_nodes, note, show_as, watch
 from numaward.cli.times import time_range
 from numaward.model.errors import InputError
 from numaward.model.thresholds import Thresholds
@@ -26,16 +37,14 @@ def diagnose(
         str | None,
         typer.Option(metavar="<duration>", help="Measure afresh for this long. Default: the agent's latest, or 5s."),
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="<time>", help='What the agent found since 30m, 02:00 or "2026-12-29 02:00", in UTC.'),
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="<time>", help="What the agent found until this time.")] = None,
-    by_time: Annotated[bool, typer.Option("--by-time", help="Show what it found in order of time.")] = False,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    by_time: ByTimeOption = False,
     compare: Annotated[Path | None, typer.Option(help="A snapshot of a good node: show what differs from it.")] = None,
     earlier: Annotated[Path | None, typer.Option("--from", help="With --to: an earlier copy of the node.")] = None,
     later: Annotated[Path | None, typer.Option("--to", help="With --from: the later copy.")] = None,
     root: RootOption = Path("/"),
+    nodes: NodesOption = None,
     socket: SocketOption = None,
     state_dir: StateDirOption = None,
     threshold: ThresholdsOption = None,
@@ -64,6 +73,26 @@ def diagnose(
     if by_time and not past:
         raise InputError("--by-time orders the agent's history; add --since or --until")
     length, thresholds = None if window is None else seconds(window, "--window"), Thresholds.parse(threshold or ())
+    if nodes:
+        from numaward.cli.fleet import answered, show_diagnoses, show_histories
+        from numaward.fleet.offline import offline_fleet
+        from numaward.fleet.questions import diagnose_on, recall_on
+
+        refuse_beside_node(context, "root", "socket", "earlier", "compare", "state_dir")
+        if output not in (DrawnFormat.TEXT, DrawnFormat.JSON):
+            raise InputError(f"--output {output} does not go with --node; give text or json")
+        as_json = output is DrawnFormat.JSON
+        with asking_nodes() as progress:
+            fleet = offline_fleet(nodes, LocalOptions(thresholds=thresholds), progress)
+            histories = (
+                recall_on(fleet, lambda now: Query(None, *time_range(since, until, now)), [target]) if past else None
+            )
+            diagnoses = None if past else diagnose_on(fleet, target, length)
+        if histories:
+            show_histories(answered(histories), as_json=as_json, by_time=by_time)
+        if diagnoses:
+            show_diagnoses(answered(diagnoses), as_json=as_json, verbose=verbose)
+        return
     local = partial(open_node, later or root, LocalOptions(state_dir=state_dir, thresholds=thresholds), earlier)
     with asking(context, socket, ("root", "earlier", "compare", "state_dir", "threshold"), local) as node:
         if past:

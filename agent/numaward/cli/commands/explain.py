@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from numaward.cli.connection import SocketOption, asking
+from numaward.cli.connection import SocketOption, asking, refuse_beside_node
 from numaward.cli.options import (
     EXIT_NO,
     FilesOption,
@@ -15,15 +15,13 @@ from numaward.cli.options import (
     KubeletConfigOption,
     KubeletVersionOption,
     NodeNameOption,
+    NodesOption,
     OutputOption,
     PodsOption,
     PolicyOption,
     RootOption,
 )
-from numaward.cli.output import show, show_json
-
-if TYPE_CHECKING:
-    from numaward.nodes.node import Node
+from numaward.cli.output import asking_nodes, show, show_json
 
 
 def explain(
@@ -36,6 +34,7 @@ def explain(
     node_name: NodeNameOption = None,
     socket: SocketOption = None,
     root: RootOption = Path("/"),
+    node: NodesOption = None,
     kubelet_config: KubeletConfigOption = None,
     kubelet_version: KubeletVersionOption = None,
     policy: PolicyOption = None,
@@ -45,26 +44,41 @@ def explain(
 
     It asks the agent if one runs, and reads the node itself if none does or --root is given.
 
-    Exit status 1 if the pod is rejected, or if that cannot be told.
+    Exit status 1 if the pod is rejected, or if that cannot be told. With --node: if no node admits it.
     """
     from numaward.cli.render.decisions import explanation_text
     from numaward.kubernetes.kubelet.given import read_kubelet_settings
-    from numaward.kubernetes.manifests.node_pods import read_node_pods
+    from numaward.kubernetes.manifests.node_pods import read_listing, read_node_pods
     from numaward.kubernetes.manifests.objects import read_templates
     from numaward.nodes.local import LocalOptions, open_node
     from numaward.nodes.manifests import explain_manifests
     from numaward.report.decisions import explanation_json
 
-    def local() -> Node:
-        settings = read_kubelet_settings([policy]) if policy else None
-        return open_node(root, LocalOptions(kubelet_config or (), kubelet_version, settings))
+    def options() -> LocalOptions:
+        return LocalOptions(kubelet_config or (), kubelet_version, read_kubelet_settings([policy]) if policy else None)
 
+    if node:
+        from numaward.cli.fleet import answered, show_explanations
+        from numaward.fleet.offline import offline_fleet
+        from numaward.fleet.questions import explain_on
+
+        refuse_beside_node(context, "root", "socket", "node_name")
+        chosen, listing = read_templates(files, template), read_listing([pods]) if pods else None
+        with asking_nodes() as progress:
+            fleet = offline_fleet(node, options(), progress)
+            answers = explain_on(
+                fleet, lambda name: chosen, lambda name: listing.on(name, len(fleet.openers)) if listing else None
+            )
+        show_explanations(str(chosen.templates[0].ref), answered(answers), as_json=output is Format.JSON)
+        return
     running = None
     if pods:
         listed = read_node_pods([pods], node_name)
         running, node_name = listed.with_finished, listed.node_name
-    with asking(context, socket, ("root", "kubelet_config", "kubelet_version", "policy"), local) as node:
-        workload, explanation = explain_manifests(node, read_templates(files, template), running, node_name or "")
+    with asking(
+        context, socket, ("root", "kubelet_config", "kubelet_version", "policy"), lambda: open_node(root, options())
+    ) as asked:
+        workload, explanation = explain_manifests(asked, read_templates(files, template), running, node_name or "")
     if output is Format.JSON:
         show_json(explanation_json(explanation))
     else:

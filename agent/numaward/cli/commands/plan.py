@@ -17,7 +17,7 @@ def plan(
     files: FilesOption,
     node: Annotated[
         list[Path] | None,
-        typer.Option(metavar="<path>", help="A snapshot or root of a node, or Node manifests. Repeatable."),
+        typer.Option(metavar="<path>", help="A snapshot, a folder of them, or Node manifests. Repeatable."),
     ] = None,
     scoring: Annotated[
         Scoring,

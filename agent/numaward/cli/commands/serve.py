@@ -74,6 +74,10 @@ def serve(
     query_socket: Annotated[
         Path | None, typer.Option(help="Serves reads and dry runs, to share with pods. Default: SOCKET.d/query.sock.")
     ] = None,
+    query_address: Annotated[
+        str | None,
+        typer.Option(metavar="<host:port>", help="Serves the same on loopback, for `kubectl numaward`. Default: off."),
+    ] = None,
     metrics_address: Annotated[
         str, typer.Option(metavar="<host:port>", help="For /metrics, /healthz and /readyz. :PORT is every interface.")
     ] = DEFAULT_METRICS_ADDRESS,
@@ -127,6 +131,7 @@ def serve(
         root=opened,
         socket=socket,
         query_socket=(query_socket or paths.query_socket_beside(socket)).absolute(),
+        query_address=query_address,
         metrics_address=metrics_address,
         state_dir=_state_dir(state_dir, opened),
         owner=None if owner is OwnerChoice.AUTO else Owner(owner),
@@ -216,6 +221,8 @@ def greeting(config: AgentConfig, agent: Agent) -> Iterator[str]:
     yield f"numaward {__version__} is serving {'this machine' if root.live else root.name}: {size}."
     yield f"  socket        {config.socket}"
     yield f"  query socket  {config.query_socket}"
+    if agent.query_address:
+        yield f"  query port    {agent.query_address}"
     yield f"  metrics       {agent.url}/metrics"
     yield f"  state         {config.state_dir.absolute()}"
     yield f"  CPUs' owner   the {state.owner}: {state.owner_reason}"

@@ -51,30 +51,36 @@ def diagnosis_text(diagnosis: Diagnosis, *, verbose: bool) -> RenderableType:
     full = groups if verbose else groups[:_MOST_IN_FULL]
     for alike in full:
         caused = [effect for each in alike for effect in effects[FindingRef(each.rule, each.subject)]]
-        parts += ["", _finding(alike, verbose=verbose, effects=caused)]
+        parts += ["", finding_text(alike, verbose=verbose, effects=caused)]
     if rest := groups[len(full) :]:
         parts += ["", Text("And, in full with --verbose:", "bold"), *(_title(alike) for alike in rest)]
     if calm := [each for each in diagnosis.ruled_out if each.noteworthy]:
         parts += ["", Text("Looks worse than it is", "bold")]
         parts += [Padding.indent(Text(_one_line(f"{each.subject}: {each.reason}")), 2) for each in calm[:_MOST_IN_FULL]]
     parts += _ruled_out(diagnosis, verbose)
-    if diagnosis.not_measurable:
-        parts += ["", Text("Not measurable", "bold"), *_verdicts(diagnosis.not_measurable, verbose)]
-    return Group(*parts)
+    return Group(*parts, *unmeasured_text(diagnosis.not_measurable, verbose))
+
+
+def unmeasured_text(verdicts: Sequence[Verdict], verbose: bool) -> list[RenderableType]:
+    return ["", Text("Not measurable", "bold"), *_verdicts(verdicts, verbose)] if verdicts else []
 
 
 def history_text(episodes: Sequence[Episode], query: Query) -> RenderableType:
-    ends = {"since": query.since, "until": query.until}
-    span = " ".join(f"{name} {spelt(moment)}" for name, moment in ends.items() if math.isfinite(moment))
+    span = range_text(query)
     if not episodes:
         return Text(f"Nothing was found {span}.", "bold green")
     parts: list[RenderableType] = [Text(f"{counted(len(episodes), 'finding')} {span}.", "bold")]
     for episode in episodes:
-        parts += ["", _finding([episode.finding], times=list(_times(episode)))]
+        parts += ["", finding_text([episode.finding], rows=list(episode_times(episode)))]
     return Group(*parts)
 
 
-def _times(episode: Episode) -> Iterator[tuple[str, str]]:
+def range_text(query: Query) -> str:
+    ends = {"since": query.since, "until": query.until}
+    return " ".join(f"{name} {spelt(moment)}" for name, moment in ends.items() if math.isfinite(moment))
+
+
+def episode_times(episode: Episode) -> Iterator[tuple[str, str]]:
     """The rows that date an episode: each severity's span, the whole if that is longer, and its figures."""
 
     def span(of: Episode | Phase) -> str:
@@ -137,18 +143,19 @@ def _title(alike: Sequence[Finding]) -> Text:
     return Text.assemble(severity, (first.rule, "bold"), "  ", some([_one_line(each.subject) for each in alike]), blame)
 
 
-def _finding(
+def finding_text(
     alike: Sequence[Finding],
-    times: Sequence[tuple[str, str]] = (),
+    rows: Sequence[tuple[str, str | Text]] = (),
     verbose: bool = False,
     effects: Sequence[Finding] = (),
+    title: Text | None = None,
 ) -> RenderableType:
     first = alike[0]
     details = Table.grid(padding=(0, 2, 0, 0))
     details.add_column(style="dim", no_wrap=True)
     details.add_column(overflow="fold")
-    for label, when in times:
-        details.add_row(label, when)
+    for label, value in rows:
+        details.add_row(label, value)
     if first.numa_map:
         details.add_row("Memory", _numa_map(first))
     for row, same in enumerate(_grouped((each.rule, each) for each in effects).values()):
@@ -164,7 +171,7 @@ def _finding(
     details.add_row("Numbers", Text(_one_line(_evidence(first.evidence)), "dim"))
     sources = first.sources if verbose else _shortened(first.sources)
     details.add_row("From", Text("\n".join(map(_one_line, sources)), "dim"))
-    return Group(_title(alike), Padding.indent(Group(Text(_sentence(first.summary)), details), 2))
+    return Group(title or _title(alike), Padding.indent(Group(Text(_sentence(first.summary)), details), 2))
 
 
 def _numa_map(finding: Finding) -> Table:

@@ -87,6 +87,10 @@ class Allocator:
         except LedgerError as error:
             self._ledger_failed(error)
 
+    @property
+    def kubelet(self) -> KubeletFacts:
+        return self._kubelet
+
     def allocate(self, request: AllocationRequest) -> Decision:
         rules.validate(request)
         if request.holder.process and has_ended(self._kernel, request.holder.process):

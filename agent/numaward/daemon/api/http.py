@@ -30,11 +30,11 @@ _BUSY = b"HTTP/1.0 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
 _log = logging.getLogger(__name__)
 
 
-def parse_address(address: str) -> tuple[str, int]:
+def parse_address(address: str, flag: str = "--metrics-address") -> tuple[str, int]:
     """The host and port in `HOST:PORT`. An empty host stands for every interface."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match[3]) > 65535:
-        raise InputError(f"--metrics-address: {address!r} is not HOST:PORT; write 127.0.0.1:9747, [::1]:9747 or :9747")
+        raise InputError(f"{flag}: {address!r} is not HOST:PORT; write 127.0.0.1:9747, [::1]:9747 or :9747")
     return match[1] or match[2], int(match[3])
 
 

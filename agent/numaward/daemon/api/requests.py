@@ -81,7 +81,7 @@ def release_target(request: pb.ReleaseRequest) -> str | PodRef:
     return request.allocation_id
 
 
-def window_of(request: pb.DiagnoseRequest) -> float | None:
+def window_of(request: pb.DiagnoseRequest | pb.GetSnapshotRequest) -> float | None:
     if not request.HasField("window"):
         return None
     seconds = seconds_of(request.window)

@@ -13,6 +13,7 @@ from numaward.daemon.allocator.allocator import Allocator
 from numaward.daemon.api import requests
 from numaward.daemon.api.interceptor import MAX_MEASUREMENTS, Forbidden, NotFound
 from numaward.daemon.metrics.own import AgentMetrics
+from numaward.daemon.snapshots import Snapshots
 from numaward.diagnosis.diagnose import about
 from numaward.diagnosis.recall import Recalled, recall
 from numaward.host.root import Root
@@ -24,8 +25,10 @@ from numaward.model.findings import Diagnosis, Subject
 from numaward.model.idset import EMPTY
 from numaward.model.machine import Machine
 from numaward.model.pod import opts_out_of_pinning
+from numaward.model.samples import CpuPools
 from numaward.nodes.local import SnapshotNode
 from numaward.placement.explain.account import of_invalid_pod
+from numaward.state.pools import node_summary
 from numaward.state.published import AllocatorState
 from numaward.store.history import History
 from numaward.v1 import agent_pb2 as pb
@@ -34,12 +37,14 @@ from numaward.wire.allocations import OWNERS, encode_allocation, encode_listing
 from numaward.wire.decisions import encode_decision, encode_hints, encode_ids
 from numaward.wire.explanations import encode_explanation
 from numaward.wire.findings import encode_diagnosis, encode_recalled
+from numaward.wire.summaries import encode_summary
 from numaward.wire.topology import encode_topology
 
 DEFAULT_HINTS = 64
 MAX_HINTS = 1024
 
 _WATCH_WAKE_SECONDS = 1.0  # how long a watcher that has left keeps its slot
+_SNAPSHOT_SECONDS = 5.0
 _FIRST_WINDOW_SECONDS = 3.0  # for a caller that comes before the agent's own first window has ended
 
 _Context = grpc.ServicerContext
@@ -67,6 +72,8 @@ class AgentService(AgentServiceServicer):
         history: History,
         warnings: Callable[[], Sequence[str]] = tuple,
         running: Callable[[], Iterable[Subject]] = tuple,
+        pools: Callable[[], CpuPools | None] = lambda: None,
+        snapshots: Snapshots | None = None,
     ) -> None:
         self._root = root
         self._machine = machine
@@ -75,6 +82,7 @@ class AgentService(AgentServiceServicer):
         self._writable = writable
         self._monitor = monitor
         self._history = history
+        self._pools, self._snapshots = pools, snapshots
         self._warnings = warnings
         self._running = running
         self._measurements = threading.BoundedSemaphore(MAX_MEASUREMENTS)
@@ -100,6 +108,7 @@ class AgentService(AgentServiceServicer):
             warnings=(*state.warnings, *self._warnings()),
             enforcing=state.enforcement.active,
             refusing_unaligned=state.enforcement.refusing,
+            node=encode_summary(node_summary(state, self._machine(), self._pools())),
         )
 
     def GetTopology(self, request: pb.GetTopologyRequest, context: _Context) -> pb.GetTopologyResponse:
@@ -163,6 +172,13 @@ class AgentService(AgentServiceServicer):
             return encode_recalled(Recalled((), str(error)), now)
         problem = None if snapshot else self._history.problem
         return encode_recalled(replace(recall(episodes, query, self._running), history_problem=problem), now)
+
+    def GetSnapshot(self, request: pb.GetSnapshotRequest, context: _Context) -> Iterator[pb.GetSnapshotResponse]:
+        if not self._snapshots:
+            raise Forbidden("this agent takes no snapshots")
+        seconds = None if request.without_counters else requests.window_of(request) or _SNAPSHOT_SECONDS
+        for piece in self._snapshots.take(seconds, context.is_active):
+            yield pb.GetSnapshotResponse(data=piece)
 
     def _diagnosis(self, window: float | None) -> Diagnosis:
         if window is None and (latest := self._monitor.latest):

@@ -5,6 +5,7 @@ from numaward.daemon.metrics import catalogue as families
 _THROTTLING = (families.PERIODS, families.THROTTLED_PERIODS, families.THROTTLED)
 
 CORE = (
+    families.KUBELET,
     *families.NUMASTAT.values(),
     *(measure.container for measure in (families.USAGE, families.LIMIT, families.MEMORY, *_THROTTLING)),
     *(measure.pod for measure in _THROTTLING),
@@ -39,7 +40,6 @@ _READ = (
     families.UNNAMED_PODS,
     families.BUILD,
     families.OWNER,
-    families.KUBELET,
     families.LEDGER_USABLE,
     families.ENFORCING,
     families.DRIFT,

@@ -89,7 +89,10 @@ class Chosen(NamedTuple):
 
 def read_templates(paths: Sequence[Path], role: str | None = None) -> Chosen:
     """The one pod or workload in these files: the template of this `role`, or all that make pods."""
-    place, everything = ", ".join(map(name_of, paths)), list(objects(read_documents(paths)))
+    return templates_in(list(objects(read_documents(paths))), ", ".join(map(name_of, paths)), role)
+
+
+def templates_in(everything: list[tuple[str, Field]], place: str, role: str | None = None) -> Chosen:
     found = _of_one_object(everything, place)
     if role is None:
         return Chosen([each for each in found if not each.made or each.made.replicas] or found, everything)

@@ -43,6 +43,11 @@ def judge_pods(node: NodeState, given: NodePods, pinning_expected: bool) -> Pods
         else PodForecast(pod.ref, PodOutcome.NEVER_ADMITTED, refusal=outcome.decision)
         for pod, outcome in alone
     ]
+    for pod in given.visitors:
+        # The scheduler sends no pod to a node that is too small for it, or that lacks its devices.
+        decision = admit(node, pod).decision
+        if not decision.admitted and _would_be_sent(node, pod):
+            forecasts.append(PodForecast(pod.ref, PodOutcome.NEVER_ADMITTED, refusal=decision))
     for ref, message in given.invalid:
         refusal = invalid_pod(message, node.shared_cpus)
         forecasts.append(PodForecast(ref, PodOutcome.NEVER_ADMITTED, refusal=refusal))
@@ -65,6 +70,12 @@ def shared_pool(node: NodeState, running: Sequence[PlacedPod] = ()) -> SharedPoo
     charges = (capacity.requested([placed], CPU) - Quantity.of(_exclusive_cpus(placed)) for placed in running)
     requested = sum((max(ZERO, charge) for charge in charges), ZERO)
     return SharedPool(node.shared_cpus, node.shared_cpus & node.setup.reserved_cpus, requested)
+
+
+def _would_be_sent(node: NodeState, pod: Pod) -> bool:
+    offered = node.setup.allocatable
+    requests = ((name, size) for name, size in pod.effective_request.items() if name in offered or is_extended(name))
+    return all(size <= offered.get(name, ZERO) for name, size in requests)
 
 
 def _forecast(node: NodeState, pod: Pod, placed: PlacedPod, orders: Orders, pinning_expected: bool) -> PodForecast:

@@ -84,7 +84,7 @@ groups:
       summary: A pod is held back by a CPU limit.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} is held back by a CPU limit: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodthrottled
   - alert: NumawardPodWaitingForCPU
@@ -96,7 +96,7 @@ groups:
       summary: A pod waits for busy CPUs.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} waits for busy CPUs: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodwaitingforcpu
   - alert: NumawardNoisyNeighbour
@@ -108,7 +108,7 @@ groups:
       summary: One workload fills the CPUs that others wait for.
       description: '{{ $labels.culprit }} fills the CPUs of {{ $labels.node }}, and other pods wait for them.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardnoisyneighbour
   - alert: NumawardPinningBroken
@@ -120,7 +120,7 @@ groups:
       summary: A pod does not have its cores to itself.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} does not have its cores to itself: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpinningbroken
   - alert: NumawardPodMisaligned
@@ -132,7 +132,7 @@ groups:
       summary: A pod runs far from its memory or device.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} runs far from its memory or device: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodmisaligned
   - alert: NumawardPodStalledOnMemory
@@ -144,7 +144,7 @@ groups:
       summary: A pod stalls on memory.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} stalls on memory: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardpodstalledonmemory
   - alert: NumawardBoundMemoryShort
@@ -156,7 +156,7 @@ groups:
       summary: A pod is bound to NUMA nodes that are nearly full.
       description: '{{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} is bound to NUMA nodes that are nearly full: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose '{{ reReplaceAll `'` `'\''` $labels.namespace }}/{{ reReplaceAll `'` `'\''` $labels.pod }}'
+        kubectl numaward diagnose -n '{{ reReplaceAll `'` `'\''` $labels.namespace }}' '{{ reReplaceAll `'` `'\''` $labels.pod }}'
       dashboard_url: /d/numaward-workload?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-namespace={{ $labels.namespace | urlquery }}&var-pod={{ $labels.pod | urlquery }}
       runbook_url: docs/runbook.md#numawardboundmemoryshort
   - alert: NumawardNumaNodeFull
@@ -168,7 +168,7 @@ groups:
       summary: A node has a NUMA node whose allocations spill to another.
       description: '{{ $labels.node }} has a NUMA node whose allocations spill to another.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardnumanodefull
   - alert: NumawardSharedPoolSqueezed
@@ -180,7 +180,7 @@ groups:
       summary: A node has too few CPUs left for unpinned pods.
       description: '{{ $labels.node }} has too few CPUs left for unpinned pods.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardsharedpoolsqueezed
   - alert: NumawardHostInterference
@@ -192,7 +192,7 @@ groups:
       summary: A node loses CPU time to its hypervisor or interrupts.
       description: '{{ $labels.node }} loses CPU time to its hypervisor or interrupts.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardhostinterference
   - alert: NumawardMemoryManagementCostly
@@ -204,7 +204,7 @@ groups:
       summary: A node loses time to managing memory.
       description: '{{ $labels.node }} loses time to managing memory: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardmemorymanagementcostly
   - alert: NumawardCPUsSlowed
@@ -216,7 +216,7 @@ groups:
       summary: A node has CPUs that run slower than they should.
       description: '{{ $labels.node }} has CPUs that run slower than they should: {{ $labels.rule }}.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardcpusslowed
   - alert: NumawardBPFScheduler
@@ -228,7 +228,7 @@ groups:
       summary: A node runs a BPF scheduler that may ignore limits and requests.
       description: '{{ $labels.node }} runs a BPF scheduler that may ignore limits and requests.'
       command: |-
-        kubectl -n numaward exec "$(kubectl -n numaward get pod -l app.kubernetes.io/name=numaward --field-selector spec.nodeName='{{ reReplaceAll `'` `'\''` $labels.node }}' -o name)" -- numaward diagnose
+        kubectl numaward diagnose node/'{{ reReplaceAll `'` `'\''` $labels.node }}'
       dashboard_url: /d/numaward-node?var-cluster={{ or $labels.cluster $externalLabels.cluster | urlquery }}&var-node={{ $labels.node | urlquery }}
       runbook_url: docs/runbook.md#numawardbpfscheduler
   - alert: NumawardRejectionsWhileFragmented

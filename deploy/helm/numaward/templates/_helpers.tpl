@@ -99,6 +99,9 @@ NUMAWARD_ROOT: /host
 NUMAWARD_SOCKET: /run/numaward/agent.sock
 NUMAWARD_STATE_DIR: /var/lib/numaward
 NUMAWARD_METRICS_ADDRESS: ":{{ .Values.metrics.port }}"
+{{- if (.Values.onCall | default dict).enabled }}
+NUMAWARD_QUERY_ADDRESS: "127.0.0.1:{{ .Values.onCall.port }}"
+{{- end }}
 NUMAWARD_METRICS_DETAIL: {{ .Values.metrics.detail }}
 NUMAWARD_OWNER: {{ .Values.agent.owner }}
 NUMAWARD_DIAGNOSE_INTERVAL: {{ .Values.agent.diagnoseInterval }}

@@ -87,6 +87,9 @@ spec:
             {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- if (.Values.onCall | default dict).enabled }}
+            - {name: query, containerPort: {{ .Values.onCall.port }}} # on loopback; the name is for kubectl numaward
+            {{- end }}
           # Patient, since the agent matters most on a node that is short of CPU.
           startupProbe:
             httpGet: {path: /readyz, port: metrics}

@@ -10,6 +10,9 @@ spec:
   {{- /* Replaced as text, since the templates inside are Prometheus's. */}}
   {{- $rules := .Files.Get "rules/numaward.yaml" }}
   {{- $rules = replace "kubectl -n numaward " (print "kubectl -n " .Release.Namespace " ") $rules }}
+  {{- if ne .Release.Namespace "numaward" }}
+  {{- $rules = replace "kubectl numaward diagnose " (print "kubectl numaward diagnose --agent-namespace " .Release.Namespace " ") $rules }}
+  {{- end }}
   {{- with .Values.prometheusRule.grafanaUrl }}
   {{- $rules = replace "dashboard_url: /" (print "dashboard_url: " (trimSuffix "/" .) "/") $rules }}
   {{- end }}

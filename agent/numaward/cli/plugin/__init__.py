@@ -1,0 +1,1 @@
+"""`kubectl numaward`: the commands that ask a whole cluster from a laptop."""

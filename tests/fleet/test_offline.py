@@ -1,0 +1,89 @@
+"""`--node`: one question to many snapshots."""
+
+import json
+import shutil
+
+import pytest
+
+from numaward.fleet.merging import merged_episodes
+from numaward.model.history import without_phases
+from tests.support.commands import refusal, run, run_json
+from tests.support.findings import finding
+from tests.support.fleet import CALM, SICK
+from tests.support.needs import REPOSITORY
+
+TWO_GPUS = ("-f", REPOSITORY / "examples/two-gpu-pod.yaml")
+NEW_SETTINGS = ("--kubelet-config", REPOSITORY / "examples/kubelet-config.yaml")
+WITH_HISTORY = REPOSITORY / "tests/data/snapshots/format-1.tar.xz"
+
+
+@pytest.fixture
+def pool(tmp_path):
+    for name, snapshot in {"a": SICK, "b": CALM, "c": SICK}.items():
+        shutil.copy(snapshot, tmp_path / f"{name}.tar.xz")
+    return tmp_path
+
+
+@pytest.mark.parametrize("question", [("diagnose",), ("explain", *TWO_GPUS), ("preflight", *NEW_SETTINGS)])
+def test_each_node_has_the_usual_keys_and_its_files_name(question):
+    alone = run(*question, "--root", CALM, "-o", "json")
+    (node,) = run_json(*question, "--node", CALM, status=alone.returncode)["nodes"]
+    assert node == {"node": "calm-node"} | json.loads(alone.stdout.replace("node/NODE_NAME", "node/calm-node"))
+
+
+@pytest.mark.parametrize("question", [("diagnose",), ("explain", *TWO_GPUS), ("preflight", *NEW_SETTINGS)])
+def test_no_root_is_dropped(question):
+    assert "--node" in refusal(*question, "--root", SICK, "--root", CALM)
+    assert "--root" in refusal(*question, "--root", SICK, "--node", CALM)
+
+
+def test_replicas_with_one_finding_are_one_entry_beside_their_twins(pool):
+    (merged,) = run_json("diagnose", "shop/api", "--node", pool)["merged"]
+    assert (merged["rule"], merged["workload"], merged["replicas"]) == ("limit-too-low", "api", 4)
+    assert [each["node"] for each in merged["affected"]] == ["a", "c"]
+    assert sorted(each["pod"] for each in merged["healthy"]) == ["api-4kx2m", "api-9zt7w"]
+    text = run("diagnose", "shop/api", "--node", pool).stdout
+    assert "2 of 4 replicas" in text
+    assert "For 2 other replicas, on b:" in text
+
+
+def test_a_name_that_no_node_has_is_no_all_clear(pool):
+    assert "shop/api" in refusal("diagnose", "shop/apo", "--node", pool)
+    assert "shop/apo" in refusal("diagnose", "shop/apo", "--since=1h", "--node", WITH_HISTORY)
+
+
+def test_nodes_are_grouped_by_verdict(pool):
+    assert [each["nodes"] for each in run_json("explain", *TWO_GPUS, "--node", pool)["groups"]] == [["b"], ["a", "c"]]
+    assert "admitted on 1, rejected on 2" in run("explain", *TWO_GPUS, "--node", pool).stdout
+    assert run("explain", *TWO_GPUS, "--node", SICK).returncode == 1
+
+
+def test_a_broken_snapshot_is_named_and_the_others_answer(pool):
+    (pool / "a.tar.xz").write_bytes(SICK.read_bytes()[:900])
+    answer = run_json("diagnose", "data/postgres", "--node", pool, status=3)
+    assert [[each["node"] for each in answer[key]] for key in ("nodes", "unanswered")] == [["b", "c"], ["a"]]
+    assert "not the whole picture" in run("diagnose", "data/postgres", "--node", pool).stdout
+
+
+def test_a_folder_without_snapshots_is_refused(tmp_path):
+    assert "holds no snapshot" in refusal("diagnose", "--node", tmp_path)
+
+
+def test_histories_are_read_by_each_snapshots_clock():
+    alone = run_json("diagnose", "--since=1h", "--root", WITH_HISTORY)["findings"]
+    together = run_json("diagnose", "--since=1h", "--node", WITH_HISTORY)
+    assert alone
+    assert together["nodes"][0]["findings"] == alone
+    assert f"{len(together['merged'])} finding" in run("diagnose", "--since=1h", "--node", WITH_HISTORY).stdout
+
+
+def test_episodes_merge_only_where_they_overlap():
+    histories = {
+        "a": [without_phases(finding("api-4kx2m"), 100, 200), without_phases(finding("api-4kx2m"), 5000, 5100)],
+        "b": [without_phases(finding("api-9zt7w"), 150, 300)],
+    }
+    merged = merged_episodes(histories, by_time=True)
+    assert [(len(each.affected), each.first_seen, each.last_seen) for each in merged] == [
+        (2, 100, 300),
+        (1, 5000, 5100),
+    ]
