@@ -124,7 +124,7 @@ def _whole_cores(setup: Setup, finding: Finding, machine: Machine) -> Setup:
         return setup
     elsewhere = str(max(machine.online_cpus - core))
     setup = replace(setup, pods={name: replace(pod, cpus=elsewhere) for name, pod in setup.pods.items()})
-    return _with(setup, finding["pod"], cpus=str(core))
+    return _with(setup, finding["pod"], cpus=str(core), assigned=str(core))
 
 
 def _bind_locally(setup: Setup, finding: Finding, machine: Machine) -> Setup:

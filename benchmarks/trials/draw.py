@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from random import Random
 
@@ -58,3 +59,7 @@ class Draw:
 
     def free_mib(self, node: int) -> int:
         return (numastat.read_memory(self.root, node)[1] or 0) >> 20
+
+    def cached_mib(self, node: int) -> int:
+        meminfo = self.root.read(f"sys/devices/system/node/node{node}/meminfo") or ""
+        return sum(map(int, re.findall(r"ctive\(file\): +(\d+)", meminfo))) >> 10

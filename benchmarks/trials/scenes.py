@@ -141,7 +141,7 @@ def _stacked_threads(draw: Draw) -> Pod:
 def _shootdowns(draw: Draw) -> Pod:
     """Its allocator unmaps every block that is freed."""
     burst = draw.count(250, 400)
-    server = f"-t 2 -p -a {draw.count(8, 16)} -w 20 -b {burst},{burst} -e 50000 -s 60"
+    server = f"-t 2 -p -a {draw.count(8, 16)} -w 20 -b {burst},{burst} -e 50000"
     return Pod(server, env=("MALLOC_MMAP_THRESHOLD_=4096", "MALLOC_TOP_PAD_=0", "MALLOC_ARENA_MAX=1"))
 
 
@@ -183,7 +183,7 @@ def _packets(draw: Draw, *, pinned: bool) -> Setup:
 def _device_interrupts(draw: Draw) -> Setup:
     cpu = draw.pinnable()
     reader = Pod(f"-w 0 -d {_RANDOM_DEVICE}", cpus=str(draw.machine.online_cpus - _core_of(draw, cpu)))
-    victim = _pinned(cpu, draw.steady(draw.between(0.4, 0.6), 1, _LONG_US))
+    victim = _pinned(cpu, "-t 1")
     return Setup({VICTIM: victim, NEIGHBOUR: reader}, {f"/proc/irq/{_random_irq()}/smp_affinity_list": str(cpu)})
 
 
@@ -242,29 +242,30 @@ def _balancing(draw: Draw) -> Setup:
     return Setup({VICTIM: victim}, {"/proc/sys/kernel/numa_balancing": "1", pace: "1000"})
 
 
-def _filling(draw: Draw, node: int, beyond_mib: int, kind: str = "") -> Pod:
-    """A neighbour that takes what is free on a node, and this much more or less."""
-    return Pod(f"{_IDLE} -m {draw.free_mib(node) + beyond_mib} -n {node}" + f" -k {kind}" * bool(kind))
+def _filling(draw: Draw, node: int, beyond_mib: int, kind: str = "small") -> Pod:
+    """A neighbour that takes what is free on a node, and this much more or less. Huge pages would leave the gaps."""
+    return Pod(f"{_IDLE} -m {draw.free_mib(node) + beyond_mib} -n {node} -k {kind}")
 
 
 def _full_node(draw: Draw) -> Setup:
     node = draw.two_nodes()[0]
     victim = _pinned(draw.pinnable(node), f"-c {draw.count(8, 32)}")
-    return Setup({VICTIM: victim, NEIGHBOUR: _filling(draw, node, draw.count(20, 60))})
+    return Setup({VICTIM: victim, NEIGHBOUR: _filling(draw, node, draw.count(120, 160))})
 
 
 def _bound_memory(draw: Draw) -> Setup:
-    node = draw.machine.numa_nodes[draw.two_nodes()[0]]
-    server = f"-t 3 -w 0 -f {draw.free_mib(node.id) * 3 // 4}"
-    victim = Pod(server, cpus=str(node.cpus), mems=str(node.id))
-    return Setup({VICTIM: victim, NEIGHBOUR: _filling(draw, node.id, -draw.count(40, 80))})
+    """Both are bound to one node, where the neighbour leaves less than the victim's worker needs."""
+    node = list(draw.machine.numa_nodes.values())[-1]
+    victim = Pod(f"-o {draw.count(400, 500)} -e 500000", cpus=str(node.cpus), mems=str(node.id))
+    neighbour = _filling(draw, node.id, draw.cached_mib(node.id) - draw.count(70, 90))
+    return Setup({VICTIM: victim, NEIGHBOUR: replace(neighbour, mems=str(node.id))})
 
 
 def _zone_reclaim(draw: Draw) -> Setup:
     node = draw.two_nodes()[0]
     victim = _pinned(draw.pinnable(node), f"-w 0 -f {draw.free_mib(node) * 3 // 4}")
-    pods = {VICTIM: victim, NEIGHBOUR: _filling(draw, node, -draw.count(100, 150))}
-    return Setup(pods, {"/proc/sys/vm/zone_reclaim_mode": "1"})
+    pods = {VICTIM: victim, NEIGHBOUR: _filling(draw, node, -draw.count(40, 60))}
+    return Setup(pods, {"/proc/sys/vm/zone_reclaim_mode": "7"})  # the multi-generational LRU ignores less
 
 
 def _fragmented(draw: Draw) -> Setup:

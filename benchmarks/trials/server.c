@@ -7,10 +7,11 @@
  *   -h          a thread moves to the next CPU before each request
  *   -p          each thread keeps to a CPU of its own, and its share of the memory is first touched there
  *   -m MIB      memory to hold; -n NODE prefers a NUMA node for it
- *   -k KIND     of that memory: `hugetlb` pages, small ones that each request `walked`, or small ones with `holes`
+ *   -k KIND     of that memory: `hugetlb` pages, `small` ones, small ones that each request `walked`, or with `holes`
  *   -c MIB      each request also maps, touches and frees this much
  *   -a KIB      each request also takes this much from malloc, and frees it
  *   -l          each request also takes a transparent huge page, and keeps it
+ *   -o MIB      each request also waits for a child that needs this much, and that the OOM killer takes first
  *   -f MIB      each request also reads the next MiB of a sparse file of this size
  *   -d DEVICE   each request also reads a little from this device
  *   -u CPU      each request also sends itself packets, in a network namespace of its own that steers them to this CPU
@@ -22,6 +23,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,14 +31,16 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { MOST_REQUESTS = 1 << 20, MOST_THREADS = 256, MILLION = 1000000, PAGE = 4096, MIB = 1 << 20, PACKETS = 100 };
 
 static long arrival[MOST_REQUESTS], latency[MOST_REQUESTS], requests, start, work = 2000, churn;
-static long threads = 1, held, borrowed, file_size;
+static long threads = 1, held, borrowed, file_size, childs_need;
 static atomic_long taken;
 static int hops, bound, leaks, file = -1, device = -1, packets = -1;
 static char *walked;
@@ -88,6 +92,8 @@ static int cpu_of(long thread) {
 static void hold(const char *kind) {
     if (!strcmp(kind, "hugetlb")) {
         touch(held, MADV_NORMAL, MAP_HUGETLB);
+    } else if (!strcmp(kind, "small")) {
+        touch(held, MADV_NOHUGEPAGE, 0);
     } else if (!strcmp(kind, "walked")) {
         walked = touch(held, MADV_NOHUGEPAGE, 0);
     } else if (!strcmp(kind, "holes")) {
@@ -117,11 +123,24 @@ static int steered_socket(int cpu) {
     return own;
 }
 
+static void run_child(void) {
+    pid_t child = fork();
+    if (child < 0) die("fork");
+    if (!child) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL)) die("prctl");
+        if (write(open("/proc/self/oom_score_adj", O_WRONLY), "1000", 4) < 0) die("oom_score_adj");
+        touch(childs_need, MADV_HUGEPAGE, 0);
+        _exit(0);
+    }
+    waitpid(child, NULL, 0);
+}
+
 static void side_effects(long request) {
     static char sink[MIB];
     if (hops) move_to(next_cpu(sched_getcpu())), keep_to(&offered);
     if (churn) munmap(touch(churn, MADV_NOHUGEPAGE, 0), churn);
     if (leaks) touch(2 * MIB, MADV_HUGEPAGE, 0);
+    if (childs_need) run_child();
     if (walked) write_pages(walked, held);
     if (borrowed) {
         char *memory = malloc(borrowed);
@@ -151,9 +170,9 @@ static int ascending(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-    long every = 0, gap = 0, least = 1, most = 1, seconds = 120, node = -1;
+    long every = 0, gap = 0, least = 1, most = 1, seconds = 600, node = -1;
     const char *kind = "";
-    for (int option; (option = getopt(argc, argv, "t:w:b:e:g:r:s:hpm:n:k:c:a:lf:d:u:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "t:w:b:e:g:r:s:hpm:n:k:c:a:lo:f:d:u:")) != -1;) {
         switch (option) {
         case 't': threads = atol(optarg); break;
         case 'w': work = atol(optarg); break;
@@ -170,6 +189,7 @@ int main(int argc, char **argv) {
         case 'k': kind = optarg; break;
         case 'a': borrowed = atol(optarg) << 10; break;
         case 'l': leaks = 1; break;
+        case 'o': childs_need = atol(optarg) << 20; break;
         case 'f': file_size = atol(optarg) << 20; break;
         case 'd': if ((device = open(optarg, O_RDONLY)) < 0) die(optarg); break;
         case 'u': packets = steered_socket(atoi(optarg)); break;

@@ -28,6 +28,7 @@ from numaward.model.samples import Throttling
 NAMESPACE = "trial"
 PERIOD_US = 100_000
 RESERVED_CPU = 0
+_EXIT_SECONDS = 10
 _MOST_SHARES = 262_144
 _ADVANTAGE = 256  # in CPUs requested, over whatever else runs on the machine
 
@@ -75,7 +76,7 @@ class Cgroup:
             (above / "cgroup.subtree_control").write_text(f"+cpu +cpuset +memory{huge}")
         for folder in self.folders:
             folder.mkdir()
-            cleanup.callback(folder.rmdir)
+            cleanup.callback(_remove, folder)
         if mounts.version == 1:  # no task can join an empty cpuset
             for name in ("cpuset.cpus", "cpuset.mems"):
                 file = Path(f"/{mounts.cpuset}{path}/{name}")
@@ -280,6 +281,14 @@ def build_server(folder: Path) -> Path:
     source, program = Path(__file__).with_name("server.c"), folder / "server"
     subprocess.run(["gcc", "-O1", "-Wall", "-static", "-pthread", "-o", program, source], check=True)
     return program
+
+
+def _remove(cgroup: Path) -> None:
+    """A killed server's child may take a moment to follow it."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while (cgroup / "cgroup.procs").read_text() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    cgroup.rmdir()
 
 
 def _after(steps: Iterable[str], command: list[str]) -> list[str]:
