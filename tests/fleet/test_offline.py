@@ -2,13 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
-from numaward.fleet.merging import merged_episodes
+from numaward.cli.output import show
+from numaward.cli.render.fleet import unanswered_text
+from numaward.fleet.asking import Answers
+from numaward.fleet.merging import merged_episodes, merged_findings
+from numaward.model.findings import NODE, Rule, Severity
 from numaward.model.history import without_phases
 from tests.support.commands import refusal, run, run_json
-from tests.support.findings import finding
+from tests.support.findings import diagnosis, finding
 from tests.support.fleet import CALM, SICK
 from tests.support.needs import REPOSITORY
 
@@ -87,3 +92,29 @@ def test_episodes_merge_only_where_they_overlap():
         (2, 100, 300),
         (1, 5000, 5100),
     ]
+
+
+def test_one_cause_keeps_its_victims_on_every_node():
+    cause = replace(finding(rule=Rule.NUMA_NODE_FULL), subject=NODE, caused_by=None)
+    victims = {"a": finding("api-4kx2m"), "b": finding("api-9zt7w"), "c": finding("postgres-0", Severity.SEVERE)}
+    (merged,) = merged_findings({node: diagnosis(cause, each) for node, each in victims.items()})
+    assert merged.effects == (victims["a"], victims["c"])
+
+
+def test_no_silent_node_is_dropped_among_many_causes(capsys):
+    show(*unanswered_text(Answers({}, {f"n{number}": f"cause {number}" for number in range(14)})))
+    assert "n12, n13: other causes" in capsys.readouterr().out
+
+
+def test_pods_that_match_no_snapshot_are_no_all_clear(pool, tmp_path_factory):
+    def listing(node):
+        spec = {"nodeName": node, "containers": [{"name": "app"}]}
+        pod = {"kind": "Pod", "metadata": {"name": "api"}, "spec": spec, "status": {"phase": "Running"}}
+        (file := tmp_path_factory.mktemp("pods") / "pods.json").write_text(json.dumps(pod))
+        return "--pods", file, "--node", pool
+
+    assert "its pods are on worker-1" in refusal("preflight", *NEW_SETTINGS, *listing("worker-1"))
+    nodes = json.loads(run("preflight", *NEW_SETTINGS, *listing("a"), "-o", "json").stdout)["nodes"]
+    assert [each["node"] for each in nodes if "its own pods" in str(each["unchecked"])] == ["b", "c"]
+    groups = run_json("explain", "-f", REPOSITORY / "examples/two-gpu-pod.yaml", *listing("a"))["groups"]
+    assert sorted(each["nodes"] for each in groups) == [["a"], ["b"], ["c"]]

@@ -70,6 +70,96 @@ def test_a_manifest_is_tried_on_every_node_that_the_scheduler_would_use(cluster,
     assert told == {"calm": None, "sick": "TopologyAffinityError", "tainted": "FailedScheduling"}
 
 
+def test_nodes_that_the_scheduler_shuns_for_different_reasons_stay_apart(cluster, agents):
+    cluster.node("tainted", agents[1], spec={"taints": [{"key": "repair", "effect": "NoSchedule"}]})
+    cluster.node("cordoned", agents[1], spec={"unschedulable": True})
+    text = cluster.ask("explain", "-f", TWO_GPUS)
+    assert "untolerated taint" in text
+    assert "were unschedulable" in text
+
+
+def test_a_workload_is_the_pods_that_it_owns(cluster):
+    cluster.own("api-7d9f8", "ReplicaSet", "api-canary-5c7b9d")
+    cluster.own("api-4kx2m", "ReplicaSet", "api-6d8f9b")
+    assert nodes_of(cluster.ask_json("diagnose", "deploy/api")) == ["calm"]
+    cluster.add("Service", "front", "shop", spec={"selector": {"app": "api"}})
+    assert nodes_of(cluster.ask_json("diagnose", "svc/front")) == ["calm", "sick"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "owner"),
+    [("CronJob", "api", ("Job", "api-29001234")), ("PyTorchJob", "trainer", ("PyTorchJob", "trainer"))],
+)
+def test_a_workload_without_a_selector_is_found_by_its_pods_owner(cluster, kind, name, owner):
+    cluster.add(kind, name, "shop")
+    cluster.own("api-7d9f8", *owner)
+    for pod in ("api-4kx2m", "api-9zt7w"):
+        cluster.own(pod, "ReplicaSet", "api-6d8f9b")
+    assert nodes_of(cluster.ask_json("diagnose", f"{kind.lower()}/{name}")) == ["sick"]
+
+
+def test_the_history_does_not_ignore_a_targets_type(cluster):
+    cluster.add("Service", "front", "shop", spec={"selector": {"app": "api"}})
+    assert nodes_of(cluster.ask_json("diagnose", "svc/front", "--since=1h")) == ["calm", "sick"]
+    assert "staging" in cluster.ask("diagnose", "staging/api", "--since=1h", status=2)
+
+
+def test_a_running_replica_that_no_agent_saw_makes_the_answer_partial(cluster):
+    cluster.deployment("api", [("api-b2b2b", "calm")])
+    assert "api-b2b2b on calm: it runs, but its agent has not seen it" in cluster.ask("diagnose", "api", status=3)
+
+
+def test_replicas_that_do_not_run_are_named_in_the_answer(cluster):
+    pulling = {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}
+    cluster.deployment("api", [("api-b2b2b", "calm")], pulling)
+    cluster.deployment("api", [("api-c2c2c", None)], {"phase": "Pending"})
+    cluster.deployment("api", [("api-d2d2d", "calm")])
+    cluster.metadata("api-d2d2d")["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    left_out = cluster.ask_json("diagnose", "deploy/api")["left_out"]
+    assert {each["pod"]: each["reason"].partition(";")[0] for each in left_out} == {
+        "api-b2b2b": "is not running (ErrImagePull)",
+        "api-c2c2c": "waits for a node",
+        "api-d2d2d": "is terminating",
+    }
+
+
+def test_a_pod_in_its_init_containers_is_diagnosed(cluster):
+    pod = next(each for each in cluster.objects if each["metadata"]["name"] == "api-7d9f8")
+    pod["status"] = {"phase": "Pending", "initContainerStatuses": [{"state": {"running": {}}}]}
+    assert "limit-too-low" in cluster.ask("diagnose", "pod/api-7d9f8")
+
+
+def test_a_terminating_pod_does_not_speak_for_its_workload(cluster):
+    cluster.metadata("api-7d9f8")["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    assert nodes_of(cluster.ask_json("explain", "deploy/api")) == ["calm"]
+
+
+def test_a_nodes_deadline_holds_and_is_named_whatever_hangs(cluster):
+    cluster.silent += ["agent-sick", "calm"]
+    answer = cluster.ask_json("explain", "-f", TWO_GPUS, "--timeout=4s", status=3)
+    problems = [each["problem"] for each in answer["unanswered"]]
+    assert problems == ["kubectl get gave no answer in 4 s", "it gave no answer in 4 s"]
+
+
+def test_one_missing_right_is_one_cause(cluster):
+    cluster.forbidden.append("portforward")
+    assert "calm, sick: " in cluster.ask("nodes", status=3)
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("echo '[]'", "not JSON of Kubernetes objects"),
+        ("""echo '{"items": [{}]}'""", "not JSON of Kubernetes objects"),
+        ("exit 7", "ended with status 7"),
+        ("echo 'error: log in first\nWarning: old' >&2; exit 1", "log in first"),
+    ],
+)
+def test_odd_output_of_kubectl_is_told_as_it_is(cluster, script, told):
+    (cluster.folder / "kubectl").write_text(f"#!/bin/sh\n{script}\n")
+    assert told in cluster.ask("nodes", status=2)
+
+
 def test_preflight_judges_a_workload_where_it_could_land(cluster, tmp_path):
     cluster.deployment("wide", [("wide-x2x4x", "calm")], cpu="40", memory="1Gi")
     (tmp_path / "new.yaml").write_text(

@@ -29,7 +29,7 @@ class StandInCluster:
         self.folder = folder
         self.objects = []
         self.forbidden = []  # resources, and "portforward"
-        self.silent = []  # agents' pods for which the forwarding never starts
+        self.silent = []  # agents' pods for which the forwarding never starts, and nodes whose pods are never listed
         standin = Path(__file__).with_name("kubectl_standin.py")
         command = shlex.join([sys.executable, "-I", "-S", str(standin), str(folder)])
         (folder / "kubectl").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
@@ -55,6 +55,12 @@ class StandInCluster:
         self.add("Deployment", name, "shop", spec={"selector": {"matchLabels": labels}, "template": template})
         for pod, node in pods:
             self.add("Pod", pod, "shop", labels, spec | ({"nodeName": node} if node else {}), status)
+
+    def metadata(self, name):
+        return next(each["metadata"] for each in reversed(self.objects) if each["metadata"]["name"] == name)
+
+    def own(self, pod, kind, name):
+        self.metadata(pod)["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
 
     def start(self, *arguments, command=PLUGIN):
         state = {"objects": self.objects, "forbidden": self.forbidden, "silent": self.silent}

@@ -9,6 +9,7 @@ import threading
 import time
 
 KINDS = {"pods": "Pod", "pod": "Pod", "nodes": "Node", "deploy": "Deployment", "deployments": "Deployment"}
+KINDS |= {"cronjob": "CronJob", "svc": "Service", "pytorchjob": "PyTorchJob"}
 
 
 def get(cluster, options, what):
@@ -19,6 +20,8 @@ def get(cluster, options, what):
         )
     wanted = dict(each.split("=") for each in options.get("--selector", "").split(",") if each)
     node = options.get("--field-selector", "").removeprefix("spec.nodeName=")
+    if node in cluster["silent"]:
+        time.sleep(600)
     found = [
         each
         for each in cluster["objects"]
@@ -40,6 +43,7 @@ def forward(cluster, pod, port):
     if "portforward" in cluster["forbidden"]:
         sys.exit(f'error: error upgrading connection: pods "{pod}" is forbidden: cannot create "pods/portforward"')
     if pod in cluster["silent"]:
+        print("Warning: this version of the API is deprecated", file=sys.stderr, flush=True)
         time.sleep(600)
 
     def relay(source, sink):

@@ -53,7 +53,8 @@ def show_preflights(answers: Answers[Shaped[Preflight]], *, as_json: bool) -> No
 def show_diagnoses(answers: Answers[Diagnosis], *, as_json: bool, verbose: bool) -> None:
     merged = merged_findings(answers.by_node)
     text = render.diagnoses_text(answers, merged, verbose=verbose)
-    show_answers(answers, diagnosis_json, {"merged": [_merged_json(each) for each in merged]}, text, as_json=as_json)
+    more = {"merged": list(map(_merged_json, merged)), "left_out": [each._asdict() for each in answers.left_out]}
+    show_answers(answers, diagnosis_json, more, text, as_json=as_json)
     finish(answers)
 
 
@@ -100,7 +101,7 @@ def answered(answers: Answers[Any]) -> Any:
 
 def finish(answers: Answers[Any], *, no: bool = False) -> None:
     """A partial answer never ends with status 0."""
-    if no or answers.unanswered:
+    if no or answers.partial:
         raise typer.Exit(EXIT_NO if no else EXIT_UNREACHABLE)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from numaward.model.errors import AgentUnreachable, InputError
 from numaward.nodes.node import Node
@@ -17,10 +17,25 @@ Opener = Callable[[], AbstractContextManager[Node]]
 Progress = Callable[[int, int], None]  # nodes done, of how many
 
 
+class LeftOut(NamedTuple):
+    """A pod that was asked about, and of which the answer says nothing."""
+
+    namespace: str
+    pod: str
+    node: str | None
+    reason: str
+    running: bool  # so it could have been measured, and the answer is partial
+
+
 @dataclass(frozen=True)
 class Answers(Generic[_Answer]):
     by_node: Mapping[str, _Answer]  # in the order of their names
     unanswered: Mapping[str, str] = field(default_factory=dict)  # the cause, by node
+    left_out: tuple[LeftOut, ...] = ()
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.unanswered) or any(each.running for each in self.left_out)
 
 
 @dataclass(frozen=True)

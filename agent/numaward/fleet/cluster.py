@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ QUERY_PORT = "query"  # its name in the agent's pod
 
 _AGENTS = "app.kubernetes.io/name=numaward"
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+# The kind through which a workload owns its pods, and what it adds to its own name to name that.
+_THROUGH = {"Deployment": ("ReplicaSet", "-[a-z0-9]+"), "CronJob": ("Job", "-[0-9]+")}
+_CONTROLLERS = {*_THROUGH, "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,8 @@ class Cluster:
     def pods_on(self, node: str) -> list[Object] | None:
         """None if the user may not list the pods of all namespaces."""
         try:
-            return self.pods(None, f"--field-selector=spec.nodeName={node}")
+            here = f"--field-selector=spec.nodeName={node}"
+            return self.kubectl.get("pods", "--all-namespaces", here, seconds=self.deadline)
         except Forbidden:
             return None
 
@@ -65,9 +70,13 @@ class Cluster:
             if found["kind"] == "Pod":
                 return found, [found]
             if selector := _selector(found):
-                return found, self.pods(namespace, f"--selector={selector}")
+                selected = self.pods(namespace, f"--selector={selector}")
+                return found, [each for each in selected if not _is_anothers(each, found)]
         pods = {Subject(namespace, name_of(each)): each for each in self.pods(namespace)}
+        if found and (owned := [each for each in pods.values() if _is_owned(each, found)]):
+            return found, owned
         chosen = [pods[each] for each in named_by(pods, f"{namespace}/{name}")]
+        chosen = [each for each in chosen if not (found and _is_anothers(each, found))]
         if not (chosen or found):
             raise unknown_target(name, pods, f"is in the namespace {namespace}")
         return found, chosen
@@ -77,7 +86,7 @@ class Cluster:
             pods = self.kubectl.get("pods", f"--namespace={self.agent_namespace}", f"--selector={_AGENTS}")
         if not pods:
             raise InputError(f"the namespace {self.agent_namespace} has no agents; name theirs with --agent-namespace")
-        agents = {node_of(each): each for each in sorted(pods, key=_is_running)}
+        agents = {node_of(each): each for each in sorted(pods, key=lambda pod: (_is_running(pod), not is_ending(pod)))}
         return Fleet({node: partial(self._connect, agents.get(node)) for node in nodes}, self.parallel, self.progress)
 
     @contextmanager
@@ -91,6 +100,7 @@ class Cluster:
         if port is None:
             raise AgentUnreachable("its agent is of an older release, or has the chart's onCall.enabled off")
         with (
+            _unnamed(name_of(agent)),
             _cure("Role numaward-on-call", self.agent_namespace),
             self.kubectl.forwarding(self.agent_namespace, name_of(agent), port, self.deadline) as address,
             Client(address=address, timeout=self.deadline) as client,
@@ -119,6 +129,26 @@ def phase_of(pod: Object) -> str:
     return str(pod.get("status", {}).get("phase") or "")
 
 
+def is_ending(pod: Object) -> bool:
+    return bool(pod["metadata"].get("deletionTimestamp"))
+
+
+def _controller_of(pod: Object) -> tuple[str, str] | None:
+    owners = pod["metadata"].get("ownerReferences") or ()
+    return next(((each["kind"], each["name"]) for each in owners if each.get("controller")), None)
+
+
+def _is_owned(pod: Object, workload: Object) -> bool:
+    kind, name = _controller_of(pod) or ("", "")
+    between, suffix = _THROUGH.get(workload["kind"], (workload["kind"], ""))
+    return kind == between and bool(re.fullmatch(re.escape(name_of(workload)) + suffix, name))
+
+
+def _is_anothers(pod: Object, workload: Object) -> bool:
+    """Selectors and names overlap, as a canary's or a migration's do with their Deployment's. Owners do not."""
+    return workload["kind"] in _CONTROLLERS and bool(_controller_of(pod)) and not _is_owned(pod, workload)
+
+
 def _is_running(pod: Object) -> bool:
     states = (each.get("state", {}) for each in pod.get("status", {}).get("containerStatuses", ()))
     return phase_of(pod) == "Running" and all("running" in state for state in states)
@@ -126,12 +156,23 @@ def _is_running(pod: Object) -> bool:
 
 def _selector(workload: Object) -> str:
     selector = workload.get("spec", {}).get("selector") or {}
+    if not isinstance(selector, dict):
+        return selector if isinstance(selector, str) else ""  # a custom resource may write it as kubectl takes it
     if not selector.keys() & {"matchLabels", "matchExpressions"}:
         selector = {"matchLabels": selector}  # as a Service or a ReplicationController writes it
     terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
     for each in selector.get("matchExpressions") or ():
         terms.append(_OPERATORS[each["operator"]].format(each["key"], ",".join(each.get("values") or ())))
     return ",".join(terms)
+
+
+@contextmanager
+def _unnamed(agent: str) -> Iterator[None]:
+    """Takes the agent's own name out of a refusal, so that hundreds of nodes have one cause."""
+    try:
+        yield
+    except Forbidden as error:
+        raise Forbidden(str(error).replace(f'pods "{agent}"', "its agent's pod")) from None
 
 
 @contextmanager

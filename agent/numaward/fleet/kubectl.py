@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -20,6 +21,7 @@ from numaward.model.errors import AgentUnreachable, InputError
 Object = dict[str, Any]
 
 _FORWARDING = re.compile(r"Forwarding from 127\.0\.0\.1:([0-9]+)")
+_WARNING = re.compile(r"Warning:|[IW][0-9]{4} ", re.IGNORECASE)  # the API server's, and klog's
 _GET_SECONDS = 120
 
 
@@ -49,38 +51,44 @@ class Kubectl:
         for child in children:
             _end(child)
 
-    def get(self, *arguments: str) -> list[Object]:
+    def get(self, *arguments: str, seconds: float = _GET_SECONDS) -> list[Object]:
         """The objects of `kubectl get`. Raises InputError."""
         try:
-            document = json.loads(self.output("get", "--output=json", *arguments))
-            return list(document["items"]) if "items" in document else [document]
-        except (ValueError, TypeError):
-            raise InputError("kubectl get: its output is not JSON; check what `kubectl` runs") from None
+            document = json.loads(self.output("get", "--output=json", *arguments, seconds=seconds))
+            found = list(document["items"] or ()) if "items" in document else [document]
+            if all(each["metadata"]["name"] for each in found):
+                return found
+        except (ValueError, TypeError, KeyError):
+            pass
+        raise InputError("kubectl get: its output is not JSON of Kubernetes objects; check what `kubectl` runs")
 
-    def output(self, *arguments: str) -> str:
-        with self._running(arguments, _GET_SECONDS) as (child, complaint):
+    def output(self, *arguments: str, seconds: float = _GET_SECONDS) -> str:
+        with self._running(arguments, seconds) as (child, complaint):
             output = child.stdout.read() if child.stdout else ""
             if child.wait():
-                raise _error(complaint() or f"kubectl {arguments[0]} gave no answer in {_GET_SECONDS} s")
+                raise _error(_cause(child, complaint(), f"kubectl {arguments[0]}", seconds))
             return output
 
     @contextmanager
     def forwarding(self, namespace: str, pod: str, port: int, seconds: float) -> Iterator[str]:
         """A local address that leads to the pod's port. After `seconds` it is cut, which ends any call that hangs."""
         arguments = ("port-forward", f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", f":{port}")
+        began = time.monotonic()
         with self._running(arguments, seconds) as (child, complaint):
             if not (found := next(filter(None, map(_FORWARDING.match, child.stdout or ())), None)):
                 child.wait()
-                raise _error(complaint()) if complaint() else AgentUnreachable(f"it gave no answer in {seconds:g} s")
+                who = "it" if child.returncode == -signal.SIGKILL else "kubectl port-forward"
+                raise _error(_cause(child, complaint(), who, seconds))
             try:
                 yield f"127.0.0.1:{found[1]}"
             except AgentUnreachable:
-                late = f"it gave no answer in {seconds:g} s"
-                raise AgentUnreachable(complaint() or late) from None
+                late = time.monotonic() - began >= seconds
+                silence = f"it gave no answer in {seconds:g} s" if late else "the connection to its agent broke"
+                raise AgentUnreachable(complaint() or silence) from None
 
     @contextmanager
     def _running(self, arguments: Sequence[str], seconds: float) -> Iterator[tuple[subprocess.Popen[str], Any]]:
-        """The process, and a function that gives the last line of its standard error."""
+        """The process, and a function that gives the last line of its standard error that is no warning."""
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             with self._lock:
                 if self._closed:
@@ -96,7 +104,8 @@ class Kubectl:
 
             def complaint() -> str:
                 errors.seek(0)
-                return errors.read().strip().rpartition("\n")[2]
+                lines = map(str.strip, reversed(errors.read().splitlines()))
+                return next((line for line in lines if line and not _WARNING.match(line)), "")
 
             deadline = threading.Timer(seconds, _end, [child])
             deadline.daemon = True
@@ -120,6 +129,13 @@ def _end(child: subprocess.Popen[str]) -> None:
                 os.kill(each.pid, signal.SIGKILL)
         child.kill()
         child.wait()
+
+
+def _cause(child: subprocess.Popen[str], complaint: str, who: str, seconds: float) -> str:
+    """Why a process that has ended gave no answer. Only its deadline kills it."""
+    if child.returncode == -signal.SIGKILL:
+        return f"{who} gave no answer in {seconds:g} s" + (f": {complaint}" if complaint else "")
+    return complaint or f"{who} ended with status {child.returncode}, and did not say why"
 
 
 def _error(complaint: str) -> InputError:

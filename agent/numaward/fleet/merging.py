@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from numaward.diagnosis.targets import workload_of
@@ -15,6 +16,8 @@ from numaward.model.findings import Diagnosis, Finding, FindingRef, Severity, Su
 from numaward.model.history import MAX_GAP_SECONDS, Episode
 from numaward.model.preflight import Preflight
 from numaward.model.summary import NodeSummary
+
+NOT_SCHEDULABLE = "FailedScheduling"
 
 _Answer = TypeVar("_Answer")
 
@@ -39,7 +42,7 @@ class MergedFinding:
     affected: tuple[Replica, ...]
     replicas: int  # that were seen; for a finding about a node, the nodes
     healthy: Mapping[Replica, str]  # the other replicas for which the rule was ruled out, and why
-    effects: tuple[Finding, ...]  # of the worst one
+    effects: tuple[Finding, ...]  # all of the worst one, and the gravest of each other kind
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,25 @@ def merged_findings(diagnoses: Mapping[str, Diagnosis]) -> list[MergedFinding]:
         node, worst = min(members, key=lambda each: (_rank(each[1].severity), -each[1].weight))
         workload = as_workload(worst.subject)
         affected = tuple(dict.fromkeys(Replica(name, each.subject.pod) for name, each in members))
-        effects = tuple(each for each in diagnoses[node].findings if _is_cause(worst, each))
+        effects = _effects([(node, worst), *members], diagnoses)
         count = len(replicas[workload]) if workload.pod else len(diagnoses)
         merged.append(MergedFinding(worst, node, workload, affected, count, cleared[worst.rule, workload], effects))
     return sorted(
         merged, key=lambda each: (min(_rank(f.severity) for f in (each.worst, *each.effects)), -len(each.affected))
     )
+
+
+def _effects(causes: Sequence[tuple[str, Finding]], diagnoses: Mapping[str, Diagnosis]) -> tuple[Finding, ...]:
+    """One cause has other victims on each node. The first cause's are all told, and of the rest each kind once."""
+    first, *rest = ([each for each in diagnoses[node].findings if _is_cause(cause, each)] for node, cause in causes)
+    told: dict[Hashable, int] = {}
+    for each in first:
+        told[_kind(each)] = min(_rank(each.severity), told.get(_kind(each), len(Severity)))
+    for each in sorted(chain(*rest), key=lambda each: (_rank(each.severity), -each.weight)):
+        if _rank(each.severity) < told.get(_kind(each), len(Severity)):
+            told[_kind(each)] = _rank(each.severity)
+            first.append(each)
+    return tuple(first)
 
 
 def merged_episodes(histories: Mapping[str, Sequence[Episode]], *, by_time: bool) -> list[MergedEpisode]:
@@ -131,7 +147,9 @@ def grouped_explanations(answers: Mapping[str, Shaped[Explanation]]) -> list[Nod
         decision = explanation.decision
         pinned = any(each.cpus for each in decision.containers)
         faults = tuple(each.code for each in explanation.pin_faults)
-        return decision.admitted, pinned, faults, decision.reason, decision.cause, explanation.outlook
+        cause = decision.message if decision.reason == NOT_SCHEDULABLE else decision.cause
+        gaps = frozenset(gap.code for gap in decision.unchecked)
+        return decision.admitted, pinned, faults, decision.reason, cause, explanation.outlook, gaps
 
     def order(group: NodeGroup[Explanation]) -> tuple[bool, bool, int]:
         decision = group.answer.decision

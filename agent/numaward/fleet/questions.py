@@ -10,7 +10,7 @@ from numaward.diagnosis.diagnose import about_subjects
 from numaward.diagnosis.recall import Recalled
 from numaward.diagnosis.targets import named_by, unknown_target
 from numaward.fleet.asking import Answers, Fleet
-from numaward.fleet.merging import Shaped
+from numaward.fleet.merging import NOT_SCHEDULABLE, Shaped
 from numaward.kubernetes.kubelet.given import GivenSettings
 from numaward.kubernetes.manifests.constraints import read_constraints
 from numaward.kubernetes.manifests.node_pods import PodListing
@@ -20,15 +20,15 @@ from numaward.model.decision import Decision
 from numaward.model.errors import InputError
 from numaward.model.explanation import Explanation
 from numaward.model.findings import Diagnosis, Subject
+from numaward.model.gaps import Gap
 from numaward.model.history import Episode, Query
 from numaward.model.idset import EMPTY
 from numaward.model.preflight import NodePods, Preflight
+from numaward.model.wording import some
 from numaward.nodes.manifests import explain_manifests
 from numaward.nodes.node import WINDOW_SECONDS, Node
 from numaward.nodes.preflight import check_node
 from numaward.planning.filters import exclusion
-
-NOT_SCHEDULABLE = "FailedScheduling"
 
 
 def explain_on(
@@ -67,6 +67,14 @@ def preflight_on(
     manifests: Mapping[str, NodeManifest] | None = None,
 ) -> Answers[Shaped[Preflight]]:
     """Each node's verdict on its own pods together, and on each workload of the other nodes that could land on it."""
+    unlisted = {name for name in fleet.openers if listing and not listing.on(name, len(fleet.openers))}
+    if manifests:
+        unlisted = set()  # the cluster gave both, so such a node is really empty
+    elif listing and unlisted == set(fleet.openers):
+        raise InputError(
+            f"{listing.place}: its pods are on {some(listing.node_names)}, and none is on {some(fleet.openers)}; "
+            "give these nodes' pods, or name each snapshot's file after its node"
+        )
     movable = listing.movable_workloads(fleet.openers) if listing else []
 
     def ask(name: str, node: Node) -> Shaped[Preflight]:
@@ -78,7 +86,10 @@ def preflight_on(
                 if name not in nodes and not (manifests and exclusion(manifests[name], constraints))
             ]
             pods = replace(listing.on(name, len(fleet.openers)) or NodePods(), visitors=tuple(allowed))
-        return Shaped(node.summary(), check_node(node.present(), written, version, pods, name))
+        verdict = check_node(node.present(), written, version, pods, name)
+        if name in unlisted:
+            verdict = replace(verdict, unchecked=(*verdict.unchecked, Gap("node_unlisted")))
+        return Shaped(node.summary(), verdict)
 
     return fleet.ask(ask)
 
@@ -86,7 +97,7 @@ def preflight_on(
 def diagnose_on(
     fleet: Fleet, target: str | None, seconds: float | None, pods: Mapping[str, Sequence[Subject]] | None = None
 ) -> Answers[Diagnosis]:
-    """The diagnoses of the nodes that run the `target`, or else these `pods`. Raises InputError if none runs it."""
+    """The diagnoses of the nodes that know the `target`, or one of their `pods`. Raises InputError for the former."""
     seen: set[Subject] = set()
 
     def ask(name: str, node: Node) -> Diagnosis | None:
@@ -101,8 +112,6 @@ def diagnose_on(
             chosen = named_by(subjects, target or "")
         else:
             chosen = {each for each in subjects if Subject(each.namespace, each.pod) in pods[name]}
-            if not chosen:
-                raise unknown_target(str(pods[name][0]), subjects, "was seen by its agent yet")
         return about_subjects(whole, chosen) if chosen else None
 
     answers = fleet.ask(ask)

@@ -92,6 +92,7 @@ SENTENCES = {
     "gates_not_judged": "whether kubelet {subject} has the feature gates {detail}; it stops at one that it lacks",
     "cgroup_v1_setting": "whether failCgroupV1: false is written in the configuration or only reported as the present "
     "default; unless it is written, kubelet {subject} refuses this node's cgroup v1",
+    "node_unlisted": "its own pods, since --pods has none on a node of this name",
     "pods_not_judged": "the pods, since the kubelet refuses the settings",
     "devices_not_found": "pods ask for {subject}, and no such device was found on the node, so they were judged "
     "without it",

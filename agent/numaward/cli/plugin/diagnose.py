@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from numaward.cli.options import ByTimeOption, Format, OutputOption, SinceOption, UntilOption, seconds
-from numaward.cli.output import note
 from numaward.cli.plugin import options
 from numaward.cli.times import time_range
 from numaward.model.errors import InputError
-from numaward.model.findings import Subject
+from numaward.model.findings import Diagnosis, Subject
 from numaward.model.history import Query
 
 if TYPE_CHECKING:
+    from numaward.fleet.asking import Answers
     from numaward.fleet.cluster import Cluster
     from numaward.fleet.kubectl import Object
+
+# The types whose pods are named after them, as kubectl spells them.
+_NAMES_ITS_PODS = re.compile(
+    r"(po|deploy|rs|rc|sts|ds|cj|(pod|deployment|replicaset|replicationcontroller|statefulset|daemonset|job|cronjob)s?)"
+    r"(\.v1)?(\.apps|\.batch)?",
+    re.IGNORECASE,
+)
 
 
 def diagnose(
@@ -75,8 +84,7 @@ def diagnose(
             within = None if everywhere else namespace or cluster.own_namespace
             chosen = [f"--selector={selector}"] if selector else []
             pods = cluster.workload(within or "", target)[1] if target else cluster.pods(within, *chosen)
-            by_node = _running(pods, target or selector or f"the namespace {within}")
-            answers = diagnose_on(cluster.fleet(by_node), None, length, by_node)
+            answers = _diagnose_pods(cluster, pods, target or selector or f"the namespace {within}", length)
     show_diagnoses(answers, as_json=output is Format.JSON, verbose=verbose)
 
 
@@ -85,30 +93,79 @@ def _targets(cluster: Cluster, namespace: str | None, target: str | None, select
     from numaward.diagnosis.targets import workload_of
     from numaward.fleet.cluster import name_of
 
-    if not selector:
-        return [f"{namespace}/{target.rpartition('/')[2]}" if target else namespace]
-    if not (pods := cluster.pods(namespace, f"--selector={selector}")):
-        raise InputError(f"no pod matches {selector} now, so the workloads that it means are not known")
+    kind, _, name = (target or "").rpartition("/")
+    if not selector and (not kind or _NAMES_ITS_PODS.fullmatch(kind)):
+        return [f"{namespace}/{name}" if target else namespace]
+    pods = cluster.workload(namespace or "", target)[1] if target else cluster.pods(namespace, f"--selector={selector}")
+    if not pods:
+        raise InputError(f"no pod matches {target or selector} now, so the workloads that it means are not known")
     return [*sorted({f"{each['metadata']['namespace']}/{workload_of(name_of(each))}" for each in pods})]
 
 
-def _running(pods: list[Object], asked: str) -> dict[str, list[Subject]]:
-    """The running pods by node. Raises InputError if there is none, since that must not read as healthy."""
-    from numaward.fleet.cluster import name_of, node_of, phase_of
+def _diagnose_pods(cluster: Cluster, pods: list[Object], asked: str, seconds: float | None) -> Answers[Diagnosis]:
+    """Every pod that has not finished is accounted for. Raises InputError if none runs: that is not healthy."""
+    from numaward.fleet.asking import LeftOut
+    from numaward.fleet.cluster import is_ending, node_of, phase_of
     from numaward.fleet.objects import status_of
+    from numaward.fleet.questions import diagnose_on
 
     by_node = defaultdict(list)
-    for pod in pods:
-        if phase_of(pod) == "Running":
-            by_node[node_of(pod)].append(Subject(pod["metadata"]["namespace"], name_of(pod)))
-    stuck = [(pod, status.rejection) for pod in pods if (status := status_of(pod)).rejection or not status.node_name]
-    why = ""
-    if stuck:
-        pod, rejection = stuck[-1]
-        why = f"{name_of(pod)} {f'was rejected ({rejection})' if rejection else 'waits for a node'}"
-        why += f"; `kubectl numaward explain -n {pod['metadata']['namespace']} pod/{name_of(pod)}` tells why"
+    for pod in filter(_has_started, pods):
+        by_node[node_of(pod)].append(_subject(pod))
+    unfinished = [pod for pod in pods if not status_of(pod).finished]
+    rejected = sorted((pod for pod in pods if status_of(pod).rejection), key=_created)[-1:]  # a storm makes thousands
     if not by_node:
-        raise InputError(f"{asked}: it has no running pod" + (f": {why}" if why else ""))
-    if why:
-        note(why)
-    return by_node
+        why = "".join(f": {_subject(pod).pod} {_why_unseen(pod)}" for pod in (unfinished + rejected)[-1:])
+        raise InputError(f"{asked}: it has no running pod{why}")
+    answers = diagnose_on(cluster.fleet(by_node), None, seconds, by_node)
+    seen = {(node, each.namespace, each.pod) for node, told in answers.by_node.items() for each in told.subjects}
+    left_out = []
+    for pod in unfinished + rejected:
+        node, namespace, name = node_of(pod), pod["metadata"]["namespace"], pod["metadata"]["name"]
+        if (node, namespace, name) not in seen and not (_has_started(pod) and node in answers.unanswered):
+            running = (_has_started(pod) or phase_of(pod) == "Unknown") and not is_ending(pod) and not _waiting(pod)
+            left_out.append(LeftOut(namespace, name, node or None, _why_unseen(pod), running))
+    if not answers.by_node and not answers.unanswered and not any(each.running for each in left_out):
+        raise InputError(f"{asked}: it has no running pod: {left_out[0].pod} {left_out[0].reason}")
+    return replace(answers, left_out=tuple(left_out))
+
+
+def _subject(pod: Object) -> Subject:
+    return Subject(pod["metadata"]["namespace"], pod["metadata"]["name"])
+
+
+def _created(pod: Object) -> str:
+    return str(pod["metadata"].get("creationTimestamp") or "")
+
+
+def _states(pod: Object) -> list[Object]:
+    status = pod.get("status", {})
+    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    return [each.get("state") or {} for each in containers]
+
+
+def _has_started(pod: Object) -> bool:
+    """A pod is Pending while its init containers run, and those can be slow too."""
+    phase = pod.get("status", {}).get("phase")
+    return phase == "Running" or (phase == "Pending" and any("running" in each for each in _states(pod)))
+
+
+def _waiting(pod: Object) -> str:
+    """Why none of its containers runs, in the kubelet's word."""
+    reasons = [each["waiting"].get("reason") or "waiting" for each in _states(pod) if "waiting" in each]
+    return str(reasons[0]) if reasons and not any("running" in each for each in _states(pod)) else ""
+
+
+def _why_unseen(pod: Object) -> str:
+    from numaward.fleet.cluster import is_ending
+    from numaward.fleet.objects import status_of
+
+    status, subject = status_of(pod), _subject(pod)
+    if status.rejection or not status.node_name:
+        why = f"was rejected ({status.rejection})" if status.rejection else "waits for a node"
+        return f"{why}; `kubectl numaward explain -n {subject.namespace} pod/{subject.pod}` tells why"
+    if is_ending(pod):
+        return "is terminating"
+    if _waiting(pod) or not _has_started(pod):
+        return f"is not running ({_waiting(pod) or status.phase})"
+    return "runs, but its agent has not seen it"

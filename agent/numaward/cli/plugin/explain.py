@@ -70,8 +70,10 @@ def explain(
 
 def _worth_explaining(pods: list[Object]) -> list[Object]:
     """A rejection counts only if no pod was admitted after it, or else it would hide a workload that has recovered."""
+    from numaward.fleet.cluster import is_ending
     from numaward.fleet.objects import status_of
 
+    pods = [pod for pod in pods if not is_ending(pod)] or pods  # a rollout's old pods have the old requests
     by_age = [
         (pod, status_of(pod)) for pod in sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", ""))
     ]

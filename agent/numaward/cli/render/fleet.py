@@ -16,7 +16,7 @@ from numaward.cli.render.findings import COLOURS, episode_times, finding_text, r
 from numaward.cli.render.preflight import preflight_text
 from numaward.cli.times import spelt
 from numaward.diagnosis.recall import Recalled
-from numaward.fleet.asking import Answers
+from numaward.fleet.asking import Answers, LeftOut
 from numaward.fleet.merging import MergedEpisode, MergedFinding, NodeGroup, Replica, as_workload
 from numaward.model.decision import UNDECIDED
 from numaward.model.explanation import Explanation
@@ -39,8 +39,26 @@ def unanswered_text(answers: Answers[Any]) -> Iterator[RenderableType]:
     by_cause = defaultdict(list)
     for node, cause in answers.unanswered.items():
         by_cause[cause].append(node)
-    for cause, nodes in list(by_cause.items())[:_MOST_IN_FULL]:
-        yield Padding.indent(Text.assemble((_names(nodes), "bold"), f": {cause}"), 2)
+    yield from _causes(by_cause)
+
+
+def _left_out_text(pods: Sequence[LeftOut]) -> Iterator[RenderableType]:
+    if not pods:
+        return
+    colour = "red" if any(each.running for each in pods) else "yellow"
+    yield from ("", Text(f"This answer leaves out {counted(len(pods), 'pod')}.", f"bold {colour}"))
+    by_cause = defaultdict(list)
+    for each in sorted(pods, key=lambda each: not each.running):
+        by_cause[f"it {each.reason}"].append(f"{each.pod} on {each.node}" if each.node else each.pod)
+    yield from _causes(by_cause)
+
+
+def _causes(by_cause: Mapping[str, Sequence[str]]) -> Iterator[RenderableType]:
+    rows = list(by_cause.items())
+    if others := [name for _, names in rows[_MOST_IN_FULL:] for name in names]:
+        rows[_MOST_IN_FULL:] = [("other causes, which -o json has", others)]
+    for cause, names in rows:
+        yield Padding.indent(Text.assemble((_names(names), "bold"), f": {cause}"), 2)
 
 
 def diagnoses_text(
@@ -55,7 +73,7 @@ def diagnoses_text(
         )
     elif nodes:
         partly = ", as far as could be measured" if unmeasured else ""
-        yield Text(f"Nothing found {where}{partly}.", "bold" if answers.unanswered else "bold green")
+        yield Text(f"Nothing found {where}{partly}.", "bold" if answers.partial or answers.left_out else "bold green")
     for place, each in enumerate(merged):
         share = f"{len(each.affected)} of {counted(each.replicas, 'replica' if each.worst.subject.pod else 'node')}"
         title = _title(each.worst, each.workload, share)
@@ -70,6 +88,7 @@ def diagnoses_text(
     if unmeasured:
         alike = dict.fromkeys(each._replace(subject=as_workload(each.subject)) for each in unmeasured)
         yield from unmeasured_text(list(alike), verbose)
+    yield from _left_out_text(answers.left_out)
 
 
 def histories_text(
