@@ -15,7 +15,7 @@ from numaward.daemon.api.interceptor import MAX_MEASUREMENTS, Forbidden, NotFoun
 from numaward.daemon.metrics.own import AgentMetrics
 from numaward.daemon.snapshots import Snapshots
 from numaward.diagnosis.diagnose import about
-from numaward.diagnosis.recall import Recalled, recall
+from numaward.diagnosis.recall import recall
 from numaward.host.root import Root
 from numaward.host.snapshot import is_snapshot
 from numaward.kubernetes.manifests.pod_validation import InvalidPod
@@ -166,11 +166,11 @@ class AgentService(AgentServiceServicer):
         snapshot = SnapshotNode(self._root) if is_snapshot(self._root) else None
         now = snapshot.now() if snapshot else time.time()
         query = requests.query_of(request, now)
+        problem = None if snapshot else self._history.problem
         try:
             episodes = snapshot.episodes() if snapshot else self._history.episodes
         except InputError as error:
-            return encode_recalled(Recalled((), str(error)), now)
-        problem = None if snapshot else self._history.problem
+            episodes, problem = (), str(error)
         return encode_recalled(replace(recall(episodes, query, self._running), history_problem=problem), now)
 
     def GetSnapshot(self, request: pb.GetSnapshotRequest, context: _Context) -> Iterator[pb.GetSnapshotResponse]:
