@@ -70,7 +70,7 @@ def _choices(group: TyperGroup, words: Sequence[str], last: str) -> Iterator[str
             yield from kubectl.output("config", "get-contexts", "--output=name").split()
             return
         else:
-            yield from getattr(vars(before)["type"], "choices", ())
+            yield from map(str, before.type_descriptor.choices or ())
             kind = "namespaces" if "namespace" in str(before.name) else None
         for name in kubectl.output("get", kind, "--output=name").split() if kind else ():
             yield name if kind == _WORKLOADS else name.partition("/")[2]
