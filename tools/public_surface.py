@@ -83,6 +83,7 @@ def _uses(socket: Path) -> Iterator[list[object]]:
     yield ["allocate", *agent, "a/refused", "--cpus", 99]
     yield ["release", *agent, "a/released"]
     yield ["allocations", "--root", _SNAPSHOT]
+    yield ["diagnose", "--root", _SNAPSHOT]
     yield ["diagnose", "--root", _SNAPSHOT, "--since", "1h"]
     yield ["diagnose", "--root", _SICK, "--compare", _SNAPSHOT]
     yield ["simulate", "--root", _SICK, _EXAMPLES / "scenario.yaml"]
