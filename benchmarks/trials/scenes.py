@@ -248,8 +248,9 @@ def _filling(draw: Draw, node: int, beyond_mib: int, kind: str = "small") -> Pod
 
 
 def _full_node(draw: Draw) -> Setup:
+    """The victim needs more than can still come free there, as from the per-CPU lists of pages."""
     node = draw.two_nodes()[0]
-    victim = _pinned(draw.pinnable(node), f"-c {draw.count(8, 32)}")
+    victim = _pinned(draw.pinnable(node), f"-c {draw.count(200, 260)}")
     return Setup({VICTIM: victim, NEIGHBOUR: _filling(draw, node, draw.count(120, 160))})
 
 

@@ -200,7 +200,8 @@ int main(int argc, char **argv) {
     if (node >= 0 && syscall(SYS_set_mempolicy, MPOL_PREFERRED, &(unsigned long){1UL << node}, 65)) die("mempolicy");
     if (sched_getaffinity(0, sizeof offered, &offered)) die("sched_getaffinity");
     if (held) hold(kind);
-    if (file_size && ((file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600)) < 0 || ftruncate(file, file_size))) die("file");
+    if (file_size) file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600);
+    if (file_size && ftruncate(file, file_size)) die("/var/tmp");
     if (file_size) posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM); /* small pages, as a database reads them */
 
     if (!every) requests = MOST_REQUESTS;
