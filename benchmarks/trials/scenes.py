@@ -110,11 +110,11 @@ def _noisy_neighbour(draw: Draw, pool: IdSet | None = None) -> Setup:
 
 
 def _noisy_beside_pinned(draw: Draw) -> Setup:
-    """A pinned pod holds a quarter of the CPUs, but it is the neighbour that fills the rest."""
+    """A pinned pod holds a quarter of the CPUs, but it is the neighbour that fills the slightly larger pool."""
     cpus = list(draw.machine.online_cpus)
     held = IdSet(cpus[-len(cpus) // 4 :])
-    setup = _noisy_neighbour(draw, draw.machine.online_cpus - held)
-    return Setup({**setup.pods, BYSTANDER: _pinned(held, _light(draw))}, static=True)
+    setup = _noisy_neighbour(draw, IdSet(cpus[: len(held) + 1]))
+    return Setup({**setup.pods, BYSTANDER: _pinned(held, _light(draw))})
 
 
 def _narrow_affinity(draw: Draw) -> Pod:
