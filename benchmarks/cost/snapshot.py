@@ -15,7 +15,9 @@ from cost import namespace, programs
 from cost.node import build_node
 from numaward.client import Client
 
-PODS, THREADS, LIMIT_MIB = 250, 100, 256
+PODS, LIMIT_MIB = 250, 256
+# In each of a pod's two containers. With the smallest usual pid_max, 100 would leave the machine no process ids.
+THREADS = 100 if int(Path("/proc/sys/kernel/pid_max").read_text()) >= 65_536 else 50
 MIB = 1 << 20
 
 
