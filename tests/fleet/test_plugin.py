@@ -50,7 +50,8 @@ def test_a_node_is_a_target_and_kubectls_options_are_passed_on(cluster):
 
 
 def test_the_history_is_asked_of_every_node(cluster):
-    assert nodes_of(cluster.ask_json("diagnose", "-A", "--since=1h")) == ["calm", "sick"]
+    # These agents serve snapshots that hold no history, so the answer is partial.
+    assert nodes_of(cluster.ask_json("diagnose", "-A", "--since=1h", status=3)) == ["calm", "sick"]
     assert "shop/apo" in cluster.ask("diagnose", "deploy/apo", "--since=1h", status=2)
 
 
@@ -100,7 +101,7 @@ def test_a_workload_without_a_selector_is_found_by_its_pods_owner(cluster, kind,
 
 def test_the_history_does_not_ignore_a_targets_type(cluster):
     cluster.add("Service", "front", "shop", spec={"selector": {"app": "api"}})
-    assert nodes_of(cluster.ask_json("diagnose", "svc/front", "--since=1h")) == ["calm", "sick"]
+    assert nodes_of(cluster.ask_json("diagnose", "svc/front", "--since=1h", status=3)) == ["calm", "sick"]
     assert "staging" in cluster.ask("diagnose", "staging/api", "--since=1h", status=2)
 
 
