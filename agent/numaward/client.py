@@ -30,7 +30,6 @@ from numaward.wire.times import duration, timestamp
 __all__ = ["AgentError", "Client", "Unreachable"]
 
 _CHANNEL_OPTIONS = (
-    ("grpc.min_reconnect_backoff_ms", 5000),  # despite its name: how long a silent listener is waited for
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),  # a new client must not inherit another's failures
@@ -68,7 +67,9 @@ class Client:
     ) -> None:
         self._socket = address or Path(socket or os.environ.get("NUMAWARD_SOCKET") or find_socket())
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(address or grpc_target(Path(self._socket)), _CHANNEL_OPTIONS)
+        # Despite its name, this is how long a silent listener is waited for. A starved node may need all the timeout.
+        patience = ("grpc.min_reconnect_backoff_ms", max(5000, round(timeout * 1000) if address else 0))
+        self._channel = grpc.insecure_channel(address or grpc_target(Path(self._socket)), (patience, *_CHANNEL_OPTIONS))
         self._stub = AgentServiceStub(self._channel)
 
     def __enter__(self) -> Self:

@@ -45,6 +45,7 @@ def test_the_sockets_are_private_and_http_answers(first):
     assert first.get("/healthz") == first.get("/readyz") == "ok\n"
 
 
+@pytest.mark.slow
 def test_the_commands_that_it_suggests_work_when_pasted(first):
     *commands, curl = first.output.partition("another terminal:\n")[2].splitlines()
     done = subprocess.run(["sh", "-ec", "\n".join(commands)], capture_output=True, text=True, cwd="/", timeout=120)

@@ -48,6 +48,7 @@ def test_every_captured_machine_matches_its_expected_answer():
             assert document["numa_nodes"] == expected["numa_nodes"], name
 
 
+@pytest.mark.slow
 def test_every_captured_machine_is_drawn_whole_in_80_columns():
     for name, machine, _ in expected_machines():
         picture = drawing(machine, width=200)

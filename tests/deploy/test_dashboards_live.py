@@ -32,8 +32,10 @@ pytestmark = pytest.mark.slow
 # Only on a live root does the agent ask the kubelet's socket, which alone tells of devices.
 AS_IF_LIVE = """
 import numaward.cli.main, numaward.host.root
+from numaward.host.proc import cpu_times
 
 numaward.host.root._same_file = lambda *paths: True
+cpu_times._ask_psutil = lambda root: cpu_times.parse_proc_stat(root.read("proc/stat"))  # psutil sees the real CPUs
 numaward.cli.main.main()
 """
 GPUS = {"0000:1b:00.0": 0, "0000:9d:00.0": 1, "spare-0": 0, "spare-1": 1}

@@ -10,7 +10,9 @@ def still_serving():
         assert "\nnumaward_numa_memory_total_bytes{" in agent.get("/metrics")
         for client in (agent.client(), agent.client(query=True)):
             assert client.topology().online_cpus
-            assert client.allocate(cpus=1, dry_run=True).admitted
+            answer = client.allocate(cpus=1, dry_run=True)
+            # With no ledger to read, the honest answer is that it cannot tell.
+            assert answer.admitted or (answer.reason, answer.unchecked_codes) == ("undecided", ["ledger_unreadable"])
             client.findings()
         assert "Traceback" not in agent.log
 

@@ -15,6 +15,8 @@ from tests.support.needs import REPOSITORY
 
 TWO_GPUS = REPOSITORY / "examples/two-gpu-pod.yaml"
 
+pytestmark = pytest.mark.slow  # every question starts Python several times
+
 
 @pytest.fixture(scope="module")
 def agents():
@@ -246,7 +248,6 @@ def test_the_port_is_on_loopback_or_nowhere(address, tmp_path):
     assert "not on loopback" in refusal("serve", "--root", CALM, *places, "--query-address", address)
 
 
-@pytest.mark.slow
 def test_twenty_agents_of_which_some_hang(tmp_path):
     cluster = StandInCluster(tmp_path)
     with contextlib.ExitStack() as undo:

@@ -129,8 +129,11 @@ def _options(
 
 
 def _refuse_second_root(arguments: Sequence[str]) -> None:
-    """The parser would keep only the last, and the answer would pass for both. What follows `exec` is a program's."""
-    if arguments[0] != "exec" and sum(each.partition("=")[0] == "--root" for each in arguments) > 1:
+    """The parser would keep only the last, and the answer would pass for both.
+
+    What follows `exec` is a program's. `serve` gives no answer, and there a later option overrides an earlier one.
+    """
+    if arguments[0] not in ("exec", "serve") and sum(each.partition("=")[0] == "--root" for each in arguments) > 1:
         several = arguments[0] in ("diagnose", "explain", "preflight")
         raise InputError(f"--root was given twice; {'for several nodes, repeat --node' if several else 'give one'}")
 

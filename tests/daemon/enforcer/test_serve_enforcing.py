@@ -15,6 +15,7 @@ from tests.support.machines import write_tree
 from tests.support.nri import running_runtime
 
 
+@pytest.mark.slow
 def test_a_running_agent_pins_reports_and_hands_back(tmp_path):
     (kubelet := tmp_path / "kubelet.yaml").write_text("cpuManagerPolicy: none\n")
     options = "--kubelet-config", kubelet, "--diagnose-interval", "1s", "--enforce", "nri"

@@ -73,6 +73,7 @@ def test_a_fault_costs_only_what_it_touches(driver, fault, found, problem):
     assert [problem in text for text in report.problems] == ([True] if problem else [])
 
 
+@pytest.mark.slow
 def test_a_hang_ends_at_the_deadline_and_keeps_the_earlier_gpus(driver):
     driver.fail_with("hang-at-gpu-1")
     report = Nvml(SHORT_DEADLINE).ask()
@@ -80,6 +81,7 @@ def test_a_hang_ends_at_the_deadline_and_keeps_the_earlier_gpus(driver):
     assert not psutil.pid_exists(*driver.callers())
 
 
+@pytest.mark.slow
 def test_no_second_child_while_one_cannot_be_killed(driver, monkeypatch):
     driver.fail_with("hang-at-init")
     asker = Nvml(SHORT_DEADLINE)
