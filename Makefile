@@ -34,8 +34,9 @@ demo: $(RUNTIME) ## Draw, explain and diagnose a made-up sick node; needs no roo
 run: $(RUNTIME) ## Install into .venv and serve on this machine; ARGS go to `numaward serve`
 	@exec $(BIN)/numaward serve $(ARGS)
 
+# Without cached bytecode, each process that a test starts would compile the package again.
 test: $(DEV) ## Run the tests but the slow ones, or all with SLOW=1; ARGS go to pytest
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(if $(SLOW),,-m 'not slow') $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(if $(SLOW),,-m 'not slow') $(ARGS)
 
 test-all: SLOW = 1
 test-all: test ## Run all the tests, as CI does
