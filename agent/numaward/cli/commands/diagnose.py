@@ -84,13 +84,13 @@ def diagnose(
         as_json = output is DrawnFormat.JSON
         with asking_nodes() as progress:
             fleet = offline_fleet(nodes, LocalOptions(thresholds=thresholds), progress)
-            histories = (
-                recall_on(fleet, lambda now: Query(None, *time_range(since, until, now)), [target]) if past else None
-            )
-            diagnoses = None if past else diagnose_on(fleet, target, length)
-        if histories:
+            if past:
+                histories = recall_on(fleet, lambda now: Query(None, *time_range(since, until, now)), [target])
+            else:
+                diagnoses = diagnose_on(fleet, target, length)
+        if past:
             show_histories(answered(histories), as_json=as_json, by_time=by_time)
-        if diagnoses:
+        else:
             show_diagnoses(answered(diagnoses), as_json=as_json, verbose=verbose)
         return
     local = partial(open_node, later or root, LocalOptions(state_dir=state_dir, thresholds=thresholds), earlier)
